@@ -1,0 +1,3 @@
+from refluid.cli import main
+
+main(prog_name="refluid")

@@ -1,0 +1,49 @@
+"""The user's line: cheap to take, made text only when an error needs it."""
+
+import contextlib
+import linecache
+import os
+import sys
+import warnings
+from types import FrameType
+from typing import NamedTuple
+
+from refluid.errors.kinds import RefluidWarning
+
+_LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, "<frozen")
+
+
+class Source(NamedTuple):
+    path: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.path)}:{self.line}"
+
+    def describe(self, verb: str = "built") -> list[str]:
+        """Detail lines for an error: the place, then the code if the file is still there."""
+        code = linecache.getline(self.path, self.line).strip()
+        return [f"{verb} at {self}", *([f"  {code[:160]}"] if code else [])]
+
+
+def is_library(path: str) -> bool:
+    return path.startswith(_LIBRARY)
+
+
+def _user_frame() -> tuple[FrameType | None, int]:
+    frame: FrameType | None = sys._getframe(1)
+    depth = 1
+    while frame is not None and is_library(frame.f_code.co_filename):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def user_source() -> Source | None:
+    """The innermost line on the stack that is not refluid's."""
+    frame, _ = _user_frame()
+    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno)
+
+
+def warn(message: str) -> None:
+    """Warn, pointing at the user's line."""
+    warnings.warn(message, RefluidWarning, stacklevel=_user_frame()[1])

@@ -1,0 +1,17 @@
+"""Phrases that many messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def listing(names: Iterable[object], most: int = 6) -> str:
+    """`a`, `b` and `c`; a long list is cut short."""
+    quoted = [f"`{name}`" for name in names]
+    if len(quoted) > most:
+        quoted[most - 1 :] = [f"{len(quoted) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), *quoted[-1:]]))
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is most likely a misspelling of."""
+    return next(iter(difflib.get_close_matches(name, list(known), n=1)), None)

@@ -1,0 +1,1 @@
+"""Bytes to and from Programs and arrays, and safe writes."""

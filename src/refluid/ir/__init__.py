@@ -1,0 +1,58 @@
+"""Programs as plain data, the operator table, and `emit`. No torch, no protobuf."""
+
+from refluid.ir import unique_name
+from refluid.ir.block import Block
+from refluid.ir.builder import (
+    BlockBuilder,
+    Builder,
+    Call,
+    building,
+    current_builder,
+    switch_builder,
+)
+from refluid.ir.defaults import default_main_program, default_startup_program, program_guard
+from refluid.ir.dtypes import FLOATS, INTEGERS, NUMBERS, DTypeLike, VarType, as_dtype
+from refluid.ir.emit import emit, emit_all
+from refluid.ir.operator import Operator, OpRole
+from refluid.ir.program import Program
+from refluid.ir.spec import Dim, Spec, as_dims, product, show_shape
+from refluid.ir.table import OPERATORS, AnyOp, OpDef, lookup
+from refluid.ir.variable import GRAD_SUFFIX, METHODS, Parameter, Variable
+
+__all__ = [
+    "FLOATS",
+    "GRAD_SUFFIX",
+    "INTEGERS",
+    "METHODS",
+    "NUMBERS",
+    "OPERATORS",
+    "AnyOp",
+    "Block",
+    "BlockBuilder",
+    "Builder",
+    "Call",
+    "DTypeLike",
+    "Dim",
+    "OpDef",
+    "OpRole",
+    "Operator",
+    "Parameter",
+    "Program",
+    "Spec",
+    "VarType",
+    "Variable",
+    "as_dims",
+    "as_dtype",
+    "building",
+    "current_builder",
+    "default_main_program",
+    "default_startup_program",
+    "emit",
+    "emit_all",
+    "lookup",
+    "product",
+    "program_guard",
+    "show_shape",
+    "switch_builder",
+    "unique_name",
+]

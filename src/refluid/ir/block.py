@@ -1,0 +1,184 @@
+"""Block: a list of operators, and the variables that they name."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from refluid.errors import ArgumentError, ProgramError, RefluidError, nearest, user_source
+from refluid.ir.attributes import complete, refuse_unknown
+from refluid.ir.boundary import blame
+from refluid.ir.inference import infer
+from refluid.ir.operator import Operator, OpRole
+from refluid.ir.spec import Spec
+from refluid.ir.table import AnyOp, SlotSpecs, lookup
+from refluid.ir.variable import Parameter, Variable
+
+if TYPE_CHECKING:
+    from refluid.ir.program import Program
+
+Slots: TypeAlias = Mapping[str, Variable | str | Sequence[Variable | str] | None]
+
+
+class Block:
+    def __init__(self, program: "Program", idx: int, parent_idx: int = -1) -> None:
+        self.program = program
+        self.idx = idx
+        self.parent_idx = parent_idx
+        self.vars: dict[str, Variable] = {}
+        self.ops: list[Operator] = []
+
+    @property
+    def parent(self) -> "Block | None":
+        return None if self.parent_idx < 0 else self.program.blocks[self.parent_idx]
+
+    def has_var(self, name: str) -> bool:
+        return name in self.vars
+
+    def var(self, name: str) -> Variable:
+        """The variable of this very block."""
+        if name not in self.vars:
+            close = nearest(str(name), self.vars)
+            raise ProgramError(
+                f"the program has no variable `{name}` in block {self.idx}",
+                fix=close and f"did you mean `{close}`?",
+            )
+        return self.vars[name]
+
+    def find(self, name: str) -> Variable | None:
+        """The variable of this block or of one around it."""
+        block: Block | None = self
+        while block is not None and name not in block.vars:
+            block = block.parent
+        return None if block is None else block.vars[name]
+
+    def resolve(self, given: Variable | str) -> Variable:
+        """This program's variable of that name, so that a clone's variable is accepted."""
+        if isinstance(given, str):
+            return self.find(given) or self.var(given)
+        found = self.find(given.name)
+        if found is not None:
+            return found
+        made = given.source.describe(f"`{given.name}` was made") if given.source else []
+        if given.block.program is self.program:
+            raise ProgramError(
+                f"cannot see `{given.name}`, which exists only inside a loop or a branch",
+                details=made,
+                fix="return it from the branch, or assign it to a variable that is made outside",
+            )
+        raise ProgramError(
+            f"is given `{given.name}`, which belongs to another Program",
+            details=made,
+            fix="make it inside the same `with fluid.program_guard(...)` as the layers that use it",
+        )
+
+    def iter_parameters(self) -> Iterator[Parameter]:
+        return (var for var in self.vars.values() if isinstance(var, Parameter))
+
+    def all_parameters(self) -> list[Parameter]:
+        return list(self.iter_parameters())
+
+    def create_var(self, *args: Any, **kwargs: Any) -> Variable:
+        """Declare a variable. Declaring a name again gives the variable that has it."""
+        variable = self.vars.get(kwargs.get("name") or "") or Variable(self, *args, **kwargs)
+        if kwargs.get("initializer") is not None:
+            kwargs["initializer"](variable, self)
+        return variable
+
+    def create_parameter(self, *args: Any, **kwargs: Any) -> Parameter:
+        parameter = Parameter(self.program.global_block(), *args, **kwargs)
+        if kwargs.get("initializer") is not None:
+            kwargs["initializer"](parameter, self)
+        return parameter
+
+    def add(self, op: Operator, index: int | None = None) -> Operator:
+        """Put in an operator as it is, with no checks; at the end by default."""
+        self.ops.insert(len(self.ops) if index is None else index, op)
+        for name in op.output_arg_names:
+            if (variable := self.find(name)) is not None:
+                variable.op = op
+        self.program.touch()
+        return op
+
+    def infer(
+        self, definition: AnyOp, inputs: Mapping[str, Sequence[Variable]], attrs: Mapping[str, Any]
+    ) -> list[list[Spec]]:
+        """The Specs of what the operator would compute from these variables."""
+        specs: list[SlotSpecs] = []
+        for slot in definition.inputs:
+            given = [self.resolve(variable).spec for variable in inputs.get(slot.name, ())]
+            if not (given or slot.optional):
+                raise ArgumentError(f"needs the input `{slot.name}`")
+            specs.append(given if slot.many else given[0] if given else None)
+        return infer(definition, specs, attrs)
+
+    def append_op(
+        self,
+        type: str,
+        inputs: Slots | None = None,
+        outputs: Slots | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        stop_gradient: bool = False,
+    ) -> Operator:
+        """Append an operator by Paddle's names for its type, slots and attributes."""
+        return self._insert_op(len(self.ops), type, inputs, outputs, attrs)
+
+    def _insert_op(
+        self,
+        index: int,
+        type: str,
+        inputs: Slots | None = None,
+        outputs: Slots | None = None,
+        attrs: Mapping[str, Any] | None = None,
+    ) -> Operator:
+        definition, attrs, source = lookup(type), dict(attrs or {}), user_source()
+        role = OpRole(int(attrs.pop("op_role", self.program.role)))
+        read: dict[str, list[Variable]] = {}
+        try:
+            read, written = self._variables(inputs), self._variables(outputs)
+            refuse_unknown(definition, attrs, [slot for slot in read if read[slot]])
+            values = complete(definition, attrs)
+            inferred = self.infer(definition, read, values)
+        except RefluidError as error:
+            described = {slot: [(v.name, v.spec) for v in given] for slot, given in read.items()}
+            raise blame(error, definition, described, source) from None
+        for output, specs in zip(definition.results, inferred, strict=True):
+            for variable, spec in zip(written.get(output.name, ()), specs, strict=False):
+                redeclare(variable, spec)
+        return self.add(
+            Operator(self, type, named(read), named(written), values, role, source), index
+        )
+
+    def _prepend_op(self, *args: Any, **kwargs: Any) -> Operator:
+        return self._insert_op(0, *args, **kwargs)
+
+    def _remove_op(self, index: int) -> None:
+        del self.ops[index]
+        self.program.touch()
+
+    def _variables(self, slots: Slots | None) -> dict[str, list[Variable]]:
+        return {
+            slot: [
+                self.resolve(v) for v in ([given] if isinstance(given, Variable | str) else given)
+            ]
+            for slot, given in (slots or {}).items()
+            if given is not None
+        }
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        inside = "" if self.parent is None else f", inside block {self.parent_idx}"
+        lines = map(str, [*self.vars.values(), *self.ops])
+        return "\n  ".join([f"block {self.idx}{inside}:", *lines])
+
+    __str__ = to_string
+
+    def __repr__(self) -> str:
+        return f"<block {self.idx}>"
+
+
+def named(slots: Mapping[str, Sequence[Variable]]) -> dict[str, list[str]]:
+    return {slot: [variable.name for variable in given] for slot, given in slots.items()}
+
+
+def redeclare(variable: Variable, spec: Spec) -> None:
+    """A variable takes the Spec of what is written to it, unless that would lose what is known."""
+    if not isinstance(variable, Parameter) and (spec.shape or not variable.spec.shape):
+        variable.spec = spec

@@ -1,0 +1,127 @@
+"""Where `emit` sends an operator: to a Block, or to whatever else is the current builder."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from refluid.errors import ShapeError, user_source
+from refluid.ir import unique_name
+from refluid.ir.block import Block, named, redeclare
+from refluid.ir.defaults import default_main_program, default_startup_program
+from refluid.ir.operator import Operator
+from refluid.ir.spec import Spec
+from refluid.ir.table import AnyOp
+from refluid.ir.variable import Parameter, Variable
+
+
+class Call(NamedTuple):
+    """One use of an operator, checked, with everything under Paddle's names."""
+
+    definition: AnyOp
+    inputs: Mapping[str, Sequence[Variable]]
+    attrs: Mapping[str, Any]
+    into: Mapping[str, Sequence[Variable]]  # Outputs that go to variables which exist already.
+    name: str | None  # New variables are called `name.tmp_N`.
+
+
+class Builder(Protocol):
+    def apply(self, call: Call) -> list[Variable]:
+        """Append or run the operator, and give its computed outputs in order."""
+
+    def declare(
+        self,
+        name: str,
+        spec: Spec,
+        initialize: Callable[[Variable], object],
+        parameter: Mapping[str, Any] | None = None,
+    ) -> Variable:
+        """Make a persistable variable; with `parameter`, a Parameter that has those options."""
+
+
+class BlockBuilder:
+    """Appends to one block, or else to the current block of the default main program."""
+
+    def __init__(self, block: Block | None = None) -> None:
+        self._block = block
+
+    @property
+    def block(self) -> Block:
+        return self._block or default_main_program().current_block()
+
+    def apply(self, call: Call) -> list[Variable]:
+        block, definition = self.block, call.definition
+        inferred = block.infer(definition, call.inputs, call.attrs)
+        specs = {slot.name: found for slot, found in zip(definition.results, inferred, strict=True)}
+        prefix = call.name
+        outputs: dict[str, list[Variable]] = {}
+        for slot in definition.outputs:
+            if slot.name in call.into:
+                outputs[slot.name] = [block.resolve(variable) for variable in call.into[slot.name]]
+                for variable, spec in zip(
+                    outputs[slot.name], specs.get(slot.name, ()), strict=False
+                ):
+                    redeclare(variable, spec)
+            elif slot.name in specs or not (slot.many or definition.in_place):
+                prefix = prefix or unique_name.generate(definition.type)
+                outputs[slot.name] = [
+                    self.temporary(prefix, spec) for spec in specs.get(slot.name, [Spec()])
+                ]
+        slots = named(call.inputs), named(outputs)
+        block.add(
+            Operator(block, definition.type, *slots, call.attrs, block.program.role, user_source())
+        )
+        return [variable for slot in definition.results for variable in outputs[slot.name]]
+
+    def temporary(self, prefix: str, spec: Spec) -> Variable:
+        return Variable(self.block, name=unique_name.generate(f"{prefix}.tmp"), spec=spec)
+
+    def declare(
+        self,
+        name: str,
+        spec: Spec,
+        initialize: Callable[[Variable], object],
+        parameter: Mapping[str, Any] | None = None,
+    ) -> Variable:
+        def declare_in(block: Block) -> Variable:
+            if parameter is None:
+                return Variable(block, name=name, spec=spec, persistable=True)
+            return Parameter(block, spec.shape, spec.dtype, name=name, **parameter)
+
+        main, startup = self.block.program.global_block(), default_startup_program().global_block()
+        for earlier in filter(None, (main.find(name), startup.find(name))):
+            if earlier.spec.shape != spec.shape:
+                raise ShapeError(
+                    f"`{name}` is wanted as {spec}, but it exists already as {earlier.spec}",
+                    details=earlier.source.describe("first made") if earlier.source else (),
+                    fix="layers that share a name share the value: give this one a name of its own",
+                )
+        if name not in startup.vars:
+            with building(BlockBuilder(startup)):
+                initialize(declare_in(startup))
+        return main.find(name) or declare_in(main)
+
+
+_default: Builder = BlockBuilder()
+_override: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder", default=None)
+
+
+def current_builder() -> Builder:
+    return _override.get() or _default
+
+
+def switch_builder(builder: Builder) -> Builder:
+    """Change the builder of every thread, as imperative mode does, and give back the old one."""
+    global _default
+    previous, _default = _default, builder
+    return previous
+
+
+@contextlib.contextmanager
+def building(builder: Builder) -> Iterator[None]:
+    """Send this thread's operators to `builder` inside the block."""
+    token = _override.set(builder)
+    try:
+        yield
+    finally:
+        _override.reset(token)

@@ -1,0 +1,142 @@
+"""Program: blocks of operators, with copying and pruning."""
+
+import contextlib
+import copy
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from refluid.errors import ArgumentError
+from refluid.ir.block import Block
+from refluid.ir.dataflow import slice_for, walk
+from refluid.ir.operator import Operator, OpRole
+from refluid.ir.variable import Parameter, Variable
+
+_TRAINING = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
+
+
+class Program:
+    """A computation, as data: layers append to it, and an Executor runs it."""
+
+    def __init__(self) -> None:
+        self.blocks = [Block(self, 0)]
+        self.current_block_idx = 0
+        self.role = OpRole.Forward  # What the operators that are appended now are for.
+        self.backward_count = 0
+        self.plans: dict[Any, Any] = {}  # The runtime's, valid until the program changes.
+        self._seed = 0
+
+    def touch(self) -> None:
+        """Say that the program has changed."""
+        if self.plans:
+            self.plans = {}
+
+    @property
+    def random_seed(self) -> int:
+        """The seed of random operators that are built without one; 0 draws anew each time."""
+        return self._seed
+
+    @random_seed.setter
+    def random_seed(self, seed: int) -> None:
+        if not isinstance(seed, int):
+            raise ArgumentError(f"random_seed must be an integer, but it is {seed!r}")
+        self._seed = seed
+
+    @property
+    def num_blocks(self) -> int:
+        return len(self.blocks)
+
+    def block(self, index: int) -> Block:
+        return self.blocks[index]
+
+    def global_block(self) -> Block:
+        return self.blocks[0]
+
+    def current_block(self) -> Block:
+        return self.blocks[self.current_block_idx]
+
+    def list_vars(self) -> Iterator[Variable]:
+        return (variable for block in self.blocks for variable in list(block.vars.values()))
+
+    def all_parameters(self) -> list[Parameter]:
+        return [parameter for block in self.blocks for parameter in block.iter_parameters()]
+
+    def _create_block(self, parent_idx: int | None = None) -> Block:
+        parent = self.current_block_idx if parent_idx is None else parent_idx
+        self.current_block_idx = len(self.blocks)
+        self.blocks.append(Block(self, self.current_block_idx, parent))
+        return self.current_block()
+
+    def _rollback(self) -> None:
+        self.current_block_idx = self.current_block().parent_idx
+
+    @contextlib.contextmanager
+    def sub_block(self) -> Iterator[Block]:
+        """Layers append to a new block inside the current one."""
+        block = self._create_block()
+        try:
+            yield block
+        finally:
+            self._rollback()
+
+    @contextlib.contextmanager
+    def role_guard(self, role: OpRole) -> Iterator[None]:
+        previous, self.role = self.role, role
+        try:
+            yield
+        finally:
+            self.role = previous
+
+    def clone(self, for_test: bool = False) -> "Program":
+        """A copy. One for testing has no backward pass, updates or schedules, and no dropout."""
+        if not for_test:
+            return self.copy(lambda op: True)
+        twin = self.copy(lambda op: not op.role & _TRAINING)
+        twin.drop_unused_variables(v.name for v in twin.list_vars() if v.is_data)
+        twin.set_test_mode()
+        return twin
+
+    def prune(self, targets: Sequence[str], feeds: Sequence[str] = ()) -> "Program":
+        """A copy with only what computes `targets` from `feeds`."""
+        kept = set(slice_for(self.global_block().ops, targets, feeds))
+        twin = self.copy(lambda op: op.block.idx != 0 or op in kept)
+        twin.drop_unused_variables([*targets, *feeds])
+        return twin
+
+    def set_test_mode(self) -> None:
+        for op in walk(self.global_block().ops):
+            if "is_test" in op.attrs:
+                op._set_attr("is_test", True)
+
+    def drop_unused_variables(self, keep: Iterable[str] = ()) -> None:
+        used = set(keep)
+        for op in walk(self.global_block().ops):
+            used.update(op.input_arg_names, op.output_arg_names)
+        block = self.global_block()
+        block.vars = {name: variable for name, variable in block.vars.items() if name in used}
+        self.touch()
+
+    def copy(self, keep: Callable[[Operator], bool]) -> "Program":
+        """A copy with the operators that `keep` accepts, and the blocks that those reach."""
+        twin = copy.copy(self)
+        twin.blocks, twin.plans, twin.current_block_idx = [], {}, 0
+
+        def copy_block(block: Block, parent_idx: int) -> Block:
+            new = Block(twin, len(twin.blocks), parent_idx)
+            twin.blocks.append(new)
+            for variable in block.vars.values():
+                variable.copy_into(new)
+            for op in filter(keep, block.ops):
+                attrs = {
+                    name: copy_block(value, new.idx) if isinstance(value, Block) else value
+                    for name, value in op.attrs.items()
+                }
+                new.add(Operator(new, op.type, op.inputs, op.outputs, attrs, op.role, op.source))
+            return new
+
+        copy_block(self.global_block(), -1)
+        return twin
+
+    def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
+        return "\n".join(map(str, self.blocks))
+
+    __str__ = to_string

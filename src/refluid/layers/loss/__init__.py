@@ -1,0 +1,1 @@
+"""Losses, and measures of a model's quality."""

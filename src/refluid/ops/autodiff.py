@@ -1,0 +1,58 @@
+"""The backward pass is one operator, which makes one autograd call."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from refluid.ir import Operator, Spec
+from refluid.ops.context import Run
+from refluid.ops.define import operator
+from refluid.values import Ragged, SelectedRows, dense
+
+
+def _like_sources(*, x: Sequence[Spec]) -> Sequence[Spec]:
+    return x
+
+
+def _as_value(gradient: Tensor | None, source: Tensor | Ragged) -> Tensor | Ragged | SelectedRows:
+    if gradient is None:
+        gradient = torch.zeros_like(dense(source))
+    if gradient.is_sparse:
+        return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
+    fits = isinstance(source, Ragged) and source.data.shape == gradient.shape
+    return source.with_data(gradient) if isinstance(source, Ragged) and fits else gradient
+
+
+@operator(outputs="*Grads", shape_rule=_like_sources, lod=None)
+def backward(
+    targets: Sequence[Tensor],
+    x: Sequence[Tensor | Ragged],
+    target_grads: Sequence[Tensor] = (),
+    *,
+    seeded: Sequence[int] = (),
+    stop_gradients: Sequence[str] = (),
+    retain_graph: bool = False,
+    create_graph: bool = False,
+    run: Run,
+    op: Operator,
+) -> list[Tensor | Ragged | SelectedRows]:
+    """The gradients of the targets' sum. `target_grads` weigh the targets numbered in `seeded`."""
+    weights = dict(zip(seeded, target_grads, strict=True))
+    live = {index: target for index, target in enumerate(targets) if target.requires_grad}
+    gradients: Sequence[Tensor | None] = [None] * len(x)
+    if live and x:
+        run.stopped.clear()
+        run.stopped.update(stop_gradients)
+        gradients = torch.autograd.grad(
+            list(live.values()),
+            [run.watched[name] for name in op.inputs["X"]],
+            [
+                weights[i].reshape(t.shape) if i in weights else torch.ones_like(t)
+                for i, t in live.items()
+            ],
+            retain_graph=retain_graph or create_graph,
+            create_graph=create_graph,
+            allow_unused=True,
+        )
+    return list(map(_as_value, gradients, x))

@@ -1,0 +1,33 @@
+"""What a kernel may ask of the run that it is part of, by taking a keyword `run: Run`."""
+
+import contextvars
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from refluid.errors import UnsupportedError
+from refluid.ir import Block
+
+# Set while a program differentiates a gradient: kernels with a derivative of their own stand back.
+plain_kernels = contextvars.ContextVar("plain_kernels", default=False)
+
+
+class Run:
+    """Enough to run one operator by itself. The Executor's subclass also runs blocks."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.values: dict[str, Any] = {}
+        self.watched: dict[str, torch.Tensor] = {}  # First values of what gradients are taken for.
+        self.stopped: set[str] = set()  # What the backward pass now under way must not go through.
+
+    def block(
+        self, block: Block, given: Mapping[str, Any] | None = None, results: Sequence[str] = ()
+    ) -> list[Any]:
+        """Run a sub-block once, with `given` values, and give the values named in `results`.
+
+        The block's own variables start empty and are gone afterwards. What it writes to outer
+        variables stays in `values`.
+        """
+        raise UnsupportedError("runs only as part of a Program")

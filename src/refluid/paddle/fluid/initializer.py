@@ -1,0 +1,5 @@
+"""`paddle.fluid.initializer`."""
+
+from refluid.layers.initializers import Constant, Initializer, Normal, Uniform, Xavier
+
+__all__ = ["Constant", "Initializer", "Normal", "Uniform", "Xavier"]

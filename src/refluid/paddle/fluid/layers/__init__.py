@@ -1,0 +1,3 @@
+"""`paddle.fluid.layers`."""
+
+from refluid.layers import *

@@ -1,0 +1,5 @@
+"""`paddle.fluid.param_attr`."""
+
+from refluid.layers.parameters import ParamAttr
+
+__all__ = ["ParamAttr"]

@@ -1,0 +1,79 @@
+"""What autograd must be told about each variable, so that the `backward` operators can work."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from refluid.ir import Block, Operator
+from refluid.ir.dataflow import reads, walk, writes
+from refluid.ops.autodiff import backward
+from refluid.ops.context import Run
+from refluid.values import Ragged
+
+Treatment: TypeAlias = Callable[[Run, str, Tensor], Tensor]
+
+
+def treat(treatment: Treatment, run: Run, name: str, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return treatment(run, name, value)
+    return value.with_data(treatment(run, name, value.data)) if isinstance(value, Ragged) else value
+
+
+def _watch(run: Run, name: str, value: Tensor) -> Tensor:
+    if name in run.watched or not value.is_floating_point():
+        return value
+    # A kernel may have returned its input itself, and each name needs a gradient of its own.
+    # `.data` has its own version counter, so an update does not spoil a graph that is kept.
+    value = value.view_as(value) if value.requires_grad else value.data.requires_grad_()
+    run.watched[name] = value
+    return value
+
+
+def _stop(run: Run, name: str, value: Tensor) -> Tensor:
+    return value.detach() if value.requires_grad else value
+
+
+def _gate(run: Run, name: str, value: Tensor) -> Tensor:
+    """Stops the gradient in some backward passes, and lets it through in others."""
+    if value.requires_grad:
+        stopped, value = run.stopped, value.view_as(value)
+        value.register_hook(lambda grad: torch.zeros_like(grad) if name in stopped else grad)
+    return value
+
+
+class Tape:
+    """Marks the backward operators of a planned program, and says how to treat each value."""
+
+    def __init__(self, block: Block) -> None:
+        self.passes = [op for op in walk(block.ops) if op.type == backward.type]
+        self.treatments: dict[str, list[Treatment]] = {}
+        for op in self.passes:
+            self.treatments |= {name: [_watch] for name in op.inputs["X"]}
+        stops = [set(op.attrs.get("stop_gradients", ())) for op in self.passes]
+        always = (
+            functools.reduce(set.intersection, stops) - set(self.treatments) if stops else set()
+        )
+        for name in set().union(*stops):
+            self.treatments.setdefault(name, []).append(_stop if name in always else _gate)
+        ops = list(walk(block.ops))
+        for op in self.passes:
+            op.attrs["retain_graph"] = op is not self.passes[-1] or op.block is not block
+            op.attrs["create_graph"] = op is not self.passes[-1] and _is_differentiated(op, ops)
+        self.second_order = any(op.attrs["create_graph"] for op in self.passes)
+
+    def ends_in(self, op: Operator) -> bool:
+        """Whether autograd has nothing more to record after `op`."""
+        return bool(self.passes) and self.passes[-1] in walk([op])
+
+
+def _is_differentiated(first: Operator, ops: list[Operator]) -> bool:
+    derived = set(writes(first))
+    for op in ops[ops.index(first) + 1 :]:
+        if op.type == backward.type and not derived.isdisjoint(op.inputs["Targets"]):
+            return True
+        if not (op.definition.in_place or derived.isdisjoint(reads(op))):
+            derived.update(writes(op))
+    return False

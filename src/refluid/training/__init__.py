@@ -1,0 +1,1 @@
+"""Backward, optimizers, schedules, clipping, regularizers, mixed precision and metrics."""

@@ -1,0 +1,131 @@
+"""`append_backward` and `gradients`: declare the `x@GRAD` variables, and append one operator."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from refluid.errors import ArgumentError, ShapeError, UnsupportedError, user_source
+from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, show_shape
+from refluid.ir.dataflow import reads, walk, writes
+from refluid.ops.autodiff import backward
+
+Named = Variable | str
+
+
+def _names(items: Iterable[Named] | None) -> set[str]:
+    return {item if isinstance(item, str) else item.name for item in items or ()}
+
+
+def _listed(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def _reached(
+    ops: Sequence[Operator], start: Iterable[str], passable: set[str], forward: bool
+) -> set[str]:
+    """The names that a change in `start` flows to, or flows from, through passable variables."""
+    reached = set(start) & passable
+    for op in ops if forward else reversed(ops):
+        near, far = (reads(op), writes(op)) if forward else (writes(op), reads(op))
+        if not (reached.isdisjoint(near) or op.definition.in_place):
+            reached.update(passable.intersection(far))
+    return reached
+
+
+def _history(block: Block) -> list[Operator]:
+    """The operators that have run when the end of `block` is reached."""
+    return [*(_history(block.parent) if block.parent else []), *block.ops]
+
+
+def _append(
+    targets: Sequence[Variable],
+    seeds: Sequence[Variable | None],
+    sources: Iterable[Variable],
+    no_grad_set: Iterable[Named] | None,
+) -> dict[str, Variable]:
+    """Append the backward operator, and give the gradient of each variable on the way to `sources`."""
+    program = targets[0].block.program
+    block, excluded = program.current_block(), _names(no_grad_set)
+    floats = [variable for variable in program.list_vars() if variable.dtype in FLOATS]
+    stops = {v.name for v in floats if v.stop_gradient or v.name in excluded}
+    passable = {variable.name for variable in floats} - stops
+    ops = _history(block)
+    upstream = _reached(ops, _names(targets), passable, forward=False)
+    leaves = upstream - {name for op in ops for name in writes(op)}
+    on_the_way = upstream & _reached(ops, leaves | _names(sources), passable, forward=True)
+
+    program.backward_count += 1
+    gradients = {}
+    for variable in floats:
+        if (
+            variable.name in on_the_way
+            and block.find(variable.name) is variable
+            and variable.is_tensor
+        ):
+            name = variable.grad_name
+            if block.find(name) is not None:
+                name = "grad/" * program.backward_count + name
+            gradients[variable.name] = block.create_var(name=name, spec=variable.spec)
+
+    seeded = {index: seed for index, seed in enumerate(seeds) if seed is not None}
+    inputs = {
+        "Targets": [block.resolve(target).name for target in targets],
+        "X": list(gradients),
+        "TargetGrads": [block.resolve(seed).name for seed in seeded.values()],
+    }
+    written = {name for op in walk(ops) for name in op.output_arg_names}
+    attrs = {
+        "seeded": list(seeded),
+        "stop_gradients": sorted(stops & (written | leaves | excluded)),
+    }
+    outputs = {"Grads": [gradient.name for gradient in gradients.values()]}
+    block.add(
+        Operator(block, backward.type, inputs, outputs, attrs, OpRole.Backward, user_source())
+    )
+    return gradients
+
+
+def append_backward(
+    loss: Variable,
+    parameter_list: Iterable[Named] | None = None,
+    no_grad_set: Iterable[Named] | None = None,
+    callbacks: Sequence[Any] | None = None,
+    checkpoints: Sequence[Variable] | None = None,
+) -> list[tuple[Variable, Variable]]:
+    """Differentiate `loss`, and pair each trainable parameter that it depends on with its gradient."""
+    if not isinstance(loss, Variable):
+        raise ArgumentError(f"the loss must be a Variable, but it is a {type(loss).__name__}")
+    if callbacks:
+        raise UnsupportedError(
+            "append_backward has no gradient operators to give to `callbacks`: its pass is one operator",
+            fix="work on the (parameter, gradient) pairs that it returns",
+        )
+    if loss.spec.size not in (1, None):
+        raise ShapeError(
+            f"the loss `{loss.name}` must be one number, but it has the shape {show_shape(loss.shape)}",
+            details=loss.source.describe() if loss.source else (),
+            fix="minimize fluid.layers.mean(loss)",
+        )
+    block = loss.block.program.global_block()
+    if parameter_list:
+        parameters = [block.resolve(item) for item in parameter_list]
+    else:
+        parameters = [parameter for parameter in block.all_parameters() if parameter.trainable]
+    found = _append([loss], [], parameters, no_grad_set)
+    return [
+        (parameter, found[parameter.name]) for parameter in parameters if parameter.name in found
+    ]
+
+
+def gradients(
+    targets: Variable | Sequence[Variable],
+    inputs: Variable | Sequence[Variable],
+    target_gradients: Variable | Sequence[Variable | None] | None = None,
+    no_grad_set: Iterable[Named] | None = None,
+) -> list[Variable | None]:
+    """The gradient of the targets' sum for each input, or None where the input does not reach them."""
+    targets, inputs = _listed(targets), _listed(inputs)
+    seeds = _listed(target_gradients) if target_gradients is not None else [None] * len(targets)
+    if len(seeds) != len(targets):
+        raise ArgumentError(f"there are {len(targets)} targets, but {len(seeds)} target_gradients")
+    found = _append(targets, seeds, inputs, no_grad_set)
+    return [found.get(variable.name) for variable in inputs]

@@ -1,0 +1,61 @@
+"""The kinds of value that flow between kernels, beside the plain tensor."""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from torch import Tensor
+
+from refluid.values.lod import LoD
+
+
+@dataclass(slots=True, eq=False)
+class Ragged:
+    """Rows of data, and the LoD that divides them into sequences."""
+
+    data: Tensor
+    lod: LoD
+
+    def with_data(self, data: Tensor) -> "Ragged":
+        return Ragged(data, self.lod)
+
+
+@dataclass(slots=True, eq=False)
+class SelectedRows:
+    """A sparse gradient: `values[i]` adds to row `rows[i]` of a table. Rows may repeat."""
+
+    rows: Tensor
+    values: Tensor
+    height: int
+
+    def to_dense(self) -> Tensor:
+        table = self.values.new_zeros(self.height, *self.values.shape[1:])
+        return table.index_add_(0, self.rows, self.values)
+
+    def merged(self) -> "SelectedRows":
+        """The same gradient with each row once, in order."""
+        rows, owner = self.rows.unique(return_inverse=True)
+        return SelectedRows(
+            rows, SelectedRows(owner, self.values, len(rows)).to_dense(), self.height
+        )
+
+
+class TensorArray(list["Tensor | Ragged | None"]):
+    """What loops write to. A place that was skipped holds None."""
+
+
+@dataclass(slots=True, eq=False)
+class RankTable:
+    """Sequences, longest first: their indices, their lengths, and the LoD levels above them."""
+
+    order: tuple[int, ...]
+    lengths: tuple[int, ...]
+    outer: tuple[tuple[int, ...], ...] = ()
+
+
+Value: TypeAlias = Tensor | Ragged | SelectedRows | TensorArray | RankTable
+
+
+def dense(value: Tensor | Ragged | SelectedRows) -> Tensor:
+    if isinstance(value, Ragged):
+        return value.data
+    return value.to_dense() if isinstance(value, SelectedRows) else value

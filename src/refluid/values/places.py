@@ -1,0 +1,97 @@
+"""Places: Fluid's names for devices."""
+
+import os
+from collections.abc import Iterable
+
+import torch
+
+from refluid.errors import DeviceError
+
+
+def _cpu_stands_in() -> bool:
+    """Under `refluid run --cpu` a script sees one CUDA device, which is the CPU."""
+    return os.environ.get("REFLUID_CPU") == "1"
+
+
+def cuda_device_count() -> int:
+    return 1 if _cpu_stands_in() else torch.cuda.device_count()
+
+
+def is_compiled_with_cuda() -> bool:
+    return cuda_device_count() > 0
+
+
+class Place:
+    """Where tensors live. The bare class is a holder, for `set_place`."""
+
+    device = torch.device("cpu")
+
+    def set_place(self, place: "Place") -> None:
+        self.device = place.device
+
+    def is_cpu_place(self) -> bool:
+        return self.device.type == "cpu"
+
+    def is_gpu_place(self) -> bool:
+        return self.device.type == "cuda"
+
+    def gpu_device_id(self) -> int:
+        return self.device.index or 0
+
+    def _equals(self, other: object) -> bool:
+        return isinstance(other, Place) and self.device == other.device
+
+    def __eq__(self, other: object) -> bool:
+        return self._equals(other)
+
+    def __hash__(self) -> int:
+        return hash(self.device)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+
+class CPUPlace(Place):
+    """The processor, with all of its cores."""
+
+
+class CUDAPinnedPlace(Place):
+    """Host memory for feeding a GPU."""
+
+
+class CUDAPlace(Place):
+    """One GPU."""
+
+    def __init__(self, device_id: int = 0) -> None:
+        if not 0 <= device_id < cuda_device_count():
+            raise DeviceError(
+                f"CUDAPlace({device_id}) does not exist: PyTorch sees {cuda_device_count()} GPUs",
+                fix="use fluid.CPUPlace(), or run the script unchanged with `refluid run --cpu`",
+            )
+        if not _cpu_stands_in():
+            self.device = torch.device("cuda", device_id)
+
+    get_device_id = Place.gpu_device_id
+
+    def __repr__(self) -> str:
+        return f"CUDAPlace({self.gpu_device_id()})"
+
+
+def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
+    """As many CPUPlaces as asked for, or as the environment variable CPU_NUM says."""
+    count = int(os.environ.get("CPU_NUM", "1")) if device_count is None else device_count
+    return [CPUPlace() for _ in range(count)]
+
+
+def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace]:
+    """The GPUs asked for, or those in FLAGS_selected_gpus, or all."""
+    if device_ids is None:
+        selected = os.environ.get("FLAGS_selected_gpus")  # noqa: SIM112
+        device_ids = map(int, selected.split(",")) if selected else range(cuda_device_count() or 1)
+    return [
+        CUDAPlace(index) for index in ([device_ids] if isinstance(device_ids, int) else device_ids)
+    ]
+
+
+def cuda_pinned_places(device_count: int | None = None) -> list[CUDAPinnedPlace]:
+    return [CUDAPinnedPlace() for _ in (range(device_count) if device_count else cuda_places())]

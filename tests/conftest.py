@@ -1,0 +1,32 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import refluid
+
+refluid.install()
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("quick")
+torch.set_num_threads(1)  # Tests run side by side, on small tensors.
+
+
+@pytest.fixture(autouse=True)
+def fresh_fluid():
+    """Each test has its own programs, names, scope and random numbers."""
+    fluid = refluid.fluid
+    for seed in (random.seed, np.random.seed, torch.manual_seed):
+        seed(0)
+    with (
+        fluid.program_guard(fluid.Program(), fluid.Program()),
+        fluid.unique_name.guard(),
+        fluid.scope_guard(fluid.Scope()),
+    ):
+        yield
+
+
+@pytest.fixture
+def exe():
+    return refluid.fluid.Executor(refluid.fluid.CPUPlace())
