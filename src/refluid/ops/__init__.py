@@ -3,5 +3,7 @@
 import importlib
 import pkgutil
 
+# A private module holds compiled loops, and is imported by its first user: Numba is slow to load.
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+    if "._" not in _module.name:
+        importlib.import_module(_module.name)
