@@ -84,6 +84,18 @@ def _append(
     return gradients
 
 
+def require_loss(loss: Any) -> Variable:
+    if not isinstance(loss, Variable):
+        raise ArgumentError(f"the loss must be a Variable, but it is a {type(loss).__name__}")
+    if loss.spec.size not in (1, None):
+        raise ShapeError(
+            f"the loss `{loss.name}` must be one number, but it has the shape {show_shape(loss.shape)}",
+            details=loss.source.describe() if loss.source else (),
+            fix="minimize fluid.layers.mean(loss)",
+        )
+    return loss
+
+
 def append_backward(
     loss: Variable,
     parameter_list: Iterable[Named] | None = None,
@@ -92,18 +104,11 @@ def append_backward(
     checkpoints: Sequence[Variable] | None = None,
 ) -> list[tuple[Variable, Variable]]:
     """Differentiate `loss`, and pair each trainable parameter that it depends on with its gradient."""
-    if not isinstance(loss, Variable):
-        raise ArgumentError(f"the loss must be a Variable, but it is a {type(loss).__name__}")
+    require_loss(loss)
     if callbacks:
         raise UnsupportedError(
             "append_backward has no gradient operators to give to `callbacks`: its pass is one operator",
             fix="work on the (parameter, gradient) pairs that it returns",
-        )
-    if loss.spec.size not in (1, None):
-        raise ShapeError(
-            f"the loss `{loss.name}` must be one number, but it has the shape {show_shape(loss.shape)}",
-            details=loss.source.describe() if loss.source else (),
-            fix="minimize fluid.layers.mean(loss)",
         )
     block = loss.block.program.global_block()
     if parameter_list:

@@ -1,0 +1,1 @@
+"""Operators that change parameters and optimizers' state in place."""

@@ -1,0 +1,106 @@
+"""Running one update rule over many parameters, in as few kernel calls as their settings allow."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.values import SelectedRows
+
+Gradient: TypeAlias = Tensor | SelectedRows
+Settings: TypeAlias = tuple[float, ...]  # Numbers that may differ by parameter; L2 decay is first.
+
+# Takes lists of parameters, of gradients and of each kind of state, and then the settings.
+DenseRule: TypeAlias = Callable[..., None]
+# Takes one parameter, its SelectedRows and its state, and then the settings.
+SparseRule: TypeAlias = Callable[..., None]
+
+
+def numbers(scalars: Sequence[Tensor], count: int) -> list[float]:
+    """One number for each of `count` parameters, from as many tensors or from one for all."""
+    if len(scalars) == 1:
+        return [scalars[0].item()] * count
+    found: list[float] = torch.cat(list(scalars)).tolist()
+    return found
+
+
+@functools.cache
+def far_step(device: torch.device) -> Tensor:
+    """A step count at which the corrections that torch's fused kernels derive from it are 1."""
+    return torch.tensor(1e30, dtype=torch.float32, device=device)
+
+
+def _same_memory_order(one: Tensor, other: Tensor) -> bool:
+    if one.is_contiguous():
+        return other.is_contiguous()
+    axes = zip(one.shape, one.stride(), other.stride(), strict=True)
+    return all(size == 1 or mine == theirs for size, mine, theirs in axes)
+
+
+def _laid_out_as(param: Tensor, other: Tensor) -> Tensor:
+    """Fused kernels walk raw memory: they would neither notice nor survive a difference."""
+    if other.shape != param.shape:
+        if other.numel() != param.numel():
+            raise ShapeError(
+                f"cannot update a parameter of shape {list(param.shape)} "
+                f"with a gradient or state of shape {list(other.shape)}",
+                fix="load the parameters and the optimizer's state from the same checkpoint",
+            )
+    elif other.dtype == param.dtype and _same_memory_order(param, other):
+        return other
+    return torch.empty_like(param).copy_(other.detach().reshape(param.shape))
+
+
+def update(
+    dense_rule: DenseRule,
+    sparse_rule: SparseRule,
+    settings: Sequence[Settings],
+    params: Sequence[Tensor],
+    grads: Sequence[Gradient],
+    *states: Sequence[Tensor],
+) -> None:
+    """Apply a rule to each parameter. Dense ones with equal settings share one call."""
+    batches: dict[tuple[Settings, torch.dtype], list[list[Tensor]]] = {}
+    for setting, param, grad, *state in zip(settings, params, grads, *states, strict=True):
+        param = param.data
+        for item in state:
+            if (moved := _laid_out_as(param, item)) is not item:
+                item.data = moved  # Stays so in the scope, so this happens once.
+        if isinstance(grad, SelectedRows):
+            sparse_rule(param, _checked(param, grad), *state, *setting)
+        else:
+            row = [param, _laid_out_as(param, grad.data), *state]
+            batches.setdefault((setting, param.dtype), []).append(row)
+    for (setting, _), rows in batches.items():
+        dense_rule(*zip(*rows, strict=True), *setting)
+
+
+def _checked(param: Tensor, grad: SelectedRows) -> SelectedRows:
+    if (grad.height, *grad.values.shape[1:]) != param.shape:
+        raise ShapeError(
+            f"cannot update a table of shape {list(param.shape)} "
+            f"with a sparse gradient of shape {[grad.height, *grad.values.shape[1:]]}"
+        )
+    return SelectedRows(grad.rows, grad.values.detach().to(param.dtype), grad.height)
+
+
+def on_all_rows(
+    rule: DenseRule, tables: Sequence[Tensor], grad: SelectedRows, *settings: float
+) -> None:
+    """The plain sparse update, where a row without a gradient has one of zero."""
+    param, *state = tables
+    rule([param], [_laid_out_as(param, grad.to_dense())], *([item] for item in state), *settings)
+
+
+def on_given_rows(
+    rule: DenseRule, tables: Sequence[Tensor], grad: SelectedRows, *settings: float
+) -> None:
+    """The plain sparse update, where a row without a gradient stays as it is."""
+    grad = grad.merged()
+    param, *state = parts = [table.index_select(0, grad.rows).contiguous() for table in tables]
+    rule([param], [grad.values], *([item] for item in state), *settings)
+    for table, part in zip(tables, parts, strict=True):
+        table.index_copy_(0, grad.rows, part)

@@ -1,0 +1,30 @@
+"""`paddle.fluid.clip`."""
+
+from refluid.training.clipping import (
+    BaseErrorClipAttr,
+    ErrorClipByValue,
+    GradientClipBase,
+    GradientClipByGlobalNorm,
+    GradientClipByNorm,
+    GradientClipByValue,
+    append_gradient_clip_ops,
+    set_gradient_clip,
+)
+
+ClipByValue = GradientClipByValue
+ClipByNorm = GradientClipByNorm
+ClipByGlobalNorm = GradientClipByGlobalNorm
+
+__all__ = [
+    "BaseErrorClipAttr",
+    "ClipByGlobalNorm",
+    "ClipByNorm",
+    "ClipByValue",
+    "ErrorClipByValue",
+    "GradientClipBase",
+    "GradientClipByGlobalNorm",
+    "GradientClipByNorm",
+    "GradientClipByValue",
+    "append_gradient_clip_ops",
+    "set_gradient_clip",
+]
