@@ -1,1 +1,3 @@
-"""Recurrent layers."""
+"""Recurrent layers that are one operator each."""
+
+from refluid.layers.recurrent.gated import *

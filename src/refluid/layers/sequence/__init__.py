@@ -1,1 +1,5 @@
-"""Layers over LoD sequences."""
+"""Layers on sequences, and the losses and decoders of sequence labelling."""
+
+from refluid.layers.sequence.arrange import *
+from refluid.layers.sequence.labelling import *
+from refluid.layers.sequence.windows import *

@@ -1,0 +1,1 @@
+"""Recurrent operators: LSTMs, GRUs and plain RNNs."""

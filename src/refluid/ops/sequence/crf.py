@@ -1,0 +1,125 @@
+"""Linear-chain conditional random fields.
+
+Row 0 of a transition table scores the first tag, row 1 the last, and row 2 + i the step from tag i.
+"""
+
+import torch
+from torch import Tensor
+
+from refluid.errors import LoDError, ShapeError
+from refluid.ir import FLOATS, Spec, VarType
+from refluid.ops.define import operator
+from refluid.ops.sequence.layout import by_step, padded, reversed_rows, scan, sequences
+from refluid.ops.shapes import agree
+from refluid.ops.support import check_range
+from refluid.values import Ragged, dense
+
+
+def _check_tags(emission: Spec, transition: Spec) -> None:
+    tags = emission.shape[-1]
+    if not agree(tags, transition.shape[1]):
+        raise ShapeError(
+            f"finds {tags} scores in each row of <emission>, "
+            f"but <transition> was made for {transition.shape[1]} tags",
+            fix="give the layer before it one output for each tag",
+        )
+
+
+def _labels(label: Tensor | Ragged, length: Tensor | None, rows: int) -> Tensor:
+    tags = dense(label if length is None else sequences(label, length, "label", "length"))
+    if tags.numel() != rows:
+        raise LoDError(
+            f"finds {tags.numel()} tags in <label> for {rows} rows of <emission>",
+            fix="give one tag for each token",
+        )
+    return tags.reshape(rows).long()
+
+
+def _edges(x: Ragged) -> tuple[Tensor, Tensor]:
+    """Whether each row is its sequence's first, and whether it is the last."""
+    first = x.lod.positions(x.data.device) == 0
+    return first, first[reversed_rows(x.lod, x.data.device)]
+
+
+def _with_edges(x: Ragged, transition: Tensor) -> Ragged:
+    first, last = _edges(x)
+    return x.with_data(x.data + first[:, None] * transition[0] + last[:, None] * transition[1])
+
+
+def _plain_cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
+    (first, last), scores, moves = _edges(x), _with_edges(x, transition), transition[2:]
+    zeros = x.data.new_zeros(x.lod.num_sequences, 1)
+    started = False
+
+    def step(rows: Tensor, alpha: Tensor) -> tuple[Tensor]:
+        nonlocal started
+        rows, started = (rows + (alpha[:, :, None] + moves).logsumexp(1) if started else rows), True
+        return (rows,)
+
+    (alpha,) = scan(step, scores, [zeros])
+    gold = scores.data.gather(1, tags[:, None])[:, 0] + moves[tags.roll(1), tags] * ~first
+    costs = alpha.logsumexp(1) * last - gold
+    return zeros.index_add(0, x.lod.segment_ids(zeros.device), costs[:, None])
+
+
+@operator(outputs="~Alpha ~EmissionExps ~TransitionExps LogLikelihood", dtypes=FLOATS)
+def linear_chain_crf(
+    emission: Tensor | Ragged,
+    transition: Tensor,
+    label: Tensor | Ragged,
+    length: Tensor | None = None,
+) -> Tensor:
+    """Despite the slot's name, the negative log-likelihood of each sequence's tags."""
+    x = sequences(emission, length, "emission", "length")
+    tags, count = _labels(label, length, len(x.data)), transition.shape[1]
+    check_range(tags, count, "label", f"there are {count} tags")
+    return _plain_cost(x, transition, tags)
+
+
+@linear_chain_crf.shape_rule
+def _linear_chain_crf_shape(emission: Spec, transition: Spec) -> Spec:
+    _check_tags(emission, transition)
+    return emission.with_shape([emission.shape[0], 1])
+
+
+def _plain_path(x: Ragged, transition: Tensor) -> Tensor:
+    """Viterbi's algorithm. Of paths that tie, the one with the lower tag wins at each step."""
+    steps = by_step(x.lod, x.data.device)
+    best, moves = [], transition[2:]
+    for rows in x.data[steps.rows].split(steps.sizes or [0]):
+        before = (best[-1][: len(rows), :, None] + moves).amax(1) if best else transition[0]
+        best.append(before + rows)
+    tags = [steps.rows[:0]]
+    for scores in reversed(best):
+        ending = transition[1].expand(len(scores) - len(tags[-1]), -1)
+        tags.append((scores + torch.cat([moves.T[tags[-1]], ending])).argmax(1))
+    return torch.cat(tags[::-1])[steps.places]
+
+
+def best_path(x: Ragged, transition: Tensor) -> Tensor:
+    """The tag of each row."""
+    return _plain_path(x.with_data(x.data.detach()), transition.detach())
+
+
+@operator(outputs="ViterbiPath", dtypes=FLOATS)
+def crf_decoding(
+    emission: Tensor | Ragged,
+    transition: Tensor,
+    label: Tensor | Ragged | None = None,
+    length: Tensor | None = None,
+) -> Tensor | Ragged:
+    """The likeliest tags, or with `label`, 1 where they are right."""
+    x = sequences(emission, length, "emission", "length")
+    path = best_path(x, transition)
+    if label is not None:
+        path = (path == _labels(label, length, len(path))).long()
+    if length is None:
+        return x.with_data(path[:, None])
+    return padded(x.with_data(path), dense(emission).shape[1])
+
+
+@crf_decoding.shape_rule
+def _crf_decoding_shape(emission: Spec, transition: Spec, *, length: Spec | None) -> Spec:
+    _check_tags(emission, transition)
+    shape = [emission.shape[0], emission.shape[1] if length else 1]
+    return emission.with_shape(shape).with_dtype(VarType.INT64)
