@@ -1,6 +1,13 @@
 """Paddle's import paths: re-exports and old spellings only."""
 
-from refluid.paddle._lazy import on_demand
+import sys
 
-__version__ = "1.8.5"
-__getattr__ = on_demand(__name__, {"reader": "batch"})
+from refluid.paddle._finder import Finder, PaddleModule
+from refluid.paddle._lazy import on_demand
+from refluid.paddle.version import full_version
+
+sys.meta_path.insert(0, Finder())
+sys.modules[__name__].__class__ = PaddleModule
+
+__version__ = full_version
+__getattr__ = on_demand(__name__, {"refluid.data.decorators": "batch"})

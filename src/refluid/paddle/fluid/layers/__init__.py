@@ -1,3 +1,13 @@
 """`paddle.fluid.layers`."""
 
-from refluid.layers import *
+from refluid.paddle._lazy import on_demand
+
+__getattr__ = on_demand(
+    __name__,
+    {
+        "refluid.layers": "*",
+        "refluid.training.schedules": "*",
+        "refluid.data.reader_layers": "create_py_reader_by_data double_buffer py_reader read_file",
+        "refluid.paddle.fluid": "core",
+    },
+)

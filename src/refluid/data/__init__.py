@@ -1,0 +1,1 @@
+"""Getting samples to a program: readers, feeders, loaders and data sets."""

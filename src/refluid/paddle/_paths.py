@@ -1,0 +1,59 @@
+"""Paddle's deep import paths that need no file. Each maps homes to names, as `on_demand` takes."""
+
+_FLUID = "refluid.paddle.fluid"
+_EVERY_LAYER = {
+    f"{_FLUID}.layers": "* utils core",
+    f"{_FLUID}.framework": "Variable Program default_main_program default_startup_program "
+    "in_dygraph_mode convert_np_dtype_to_dtype_",
+    f"{_FLUID}.layer_helper": "LayerHelper",
+    f"{_FLUID}.param_attr": "ParamAttr",
+    f"{_FLUID}.initializer": "Constant Normal",
+    "refluid.training.schedules": "_decay_step_counter",
+}
+_LAYER_FILES = (
+    "control_flow detection device distributions io learning_rate_scheduler loss metric_op nn ops "
+    "rnn sequence_lod tensor"
+)
+_CONTRIB_LAYERS = {f"{_FLUID}.contrib.layers": "*"}
+_SHARDED_READER = {"refluid.data.decorators": "distributed_batch_reader"}
+_READERS = {
+    "refluid.data.decorators": "ComposeNotAligned buffered cache chain compose firstn map_readers "
+    "multiprocess_reader shuffle xmap_readers Fake"
+}
+_MAP_STYLE = {"refluid.data.samplers": "BatchSampler Dataset IterableDataset"}
+
+MODULES: dict[str, dict[str, str]] = {
+    **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
+    "paddle.batch": {"refluid.data.decorators": "batch"},
+    "paddle.reader": _READERS,
+    "paddle.reader.decorator": _READERS,
+    "paddle.fluid.data": {f"{_FLUID}.input": "data"},
+    "paddle.fluid.layer_helper_base": {f"{_FLUID}.layer_helper": "LayerHelperBase"},
+    "paddle.fluid.wrapped_decorator": {"refluid.paddle._decorators": "*"},
+    "paddle.fluid.reader": {
+        "refluid.data.loader": "DataLoader",
+        "refluid.data.generator_loader": "PyReader GeneratorLoader",
+        "refluid.data.samplers": "default_collate_fn",
+    },
+    "paddle.fluid.dataloader": _MAP_STYLE,
+    "paddle.fluid.dataloader.dataset": _MAP_STYLE,
+    "paddle.fluid.dataloader.batch_sampler": _MAP_STYLE,
+    "paddle.fluid.dataset": {"refluid.data.slots": "*"},
+    "paddle.fluid.data_feed_desc": {"refluid.data.slots": "DataFeedDesc"},
+    "paddle.fluid.incubate": {},
+    "paddle.fluid.incubate.data_generator": {"refluid.data.slots.generator": "*"},
+    "paddle.fluid.contrib.reader": _SHARDED_READER,
+    "paddle.fluid.contrib.reader.distributed_reader": _SHARDED_READER,
+    "paddle.fluid.contrib.memory_usage_calc": {f"{_FLUID}.contrib": "memory_usage"},
+    "paddle.fluid.contrib.layers.nn": _CONTRIB_LAYERS,
+    "paddle.fluid.contrib.layers.rnn_impl": _CONTRIB_LAYERS,
+}
+
+# Both a module and a function. As an attribute, each is the function.
+FUNCTIONS = frozenset({"paddle.batch", "paddle.fluid.data", "paddle.fluid.layers.rnn"})
+
+STAR_IMPORTED_BUILTINS = {
+    name: f"paddle.fluid.layers.{home}"
+    for home, names in {"nn": "pow slice sum", "ops": "abs round", "tensor": "range"}.items()
+    for name in names.split()
+}
