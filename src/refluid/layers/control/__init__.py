@@ -1,1 +1,5 @@
-"""Loops, branches and tensor arrays."""
+"""Loops, branches, tensor arrays, recurrent cells and decoders."""
+
+from refluid.layers.control.arrays import *
+from refluid.layers.control.branches import *
+from refluid.layers.control.loops import *

@@ -1,0 +1,1 @@
+"""Loops, branches, tensor arrays, beam search, and calls into Python."""
