@@ -1,3 +1,9 @@
 """The layers of neural networks."""
 
+from refluid.layers.nn.convolution import *
 from refluid.layers.nn.dense import *
+from refluid.layers.nn.embeddings import *
+from refluid.layers.nn.noise import *
+from refluid.layers.nn.normalization import *
+from refluid.layers.nn.pooling import *
+from refluid.layers.nn.rearrange import *

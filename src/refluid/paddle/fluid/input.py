@@ -1,5 +1,6 @@
 """`paddle.fluid.input`."""
 
+from refluid.layers.nn.embeddings import embedding_v2 as embedding
 from refluid.layers.tensor.inputs import checked_data as data
 
-__all__ = ["data"]
+__all__ = ["data", "embedding"]

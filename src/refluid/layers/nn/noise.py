@@ -1,0 +1,32 @@
+"""Dropout."""
+
+from refluid.ir import Variable, emit
+from refluid.layers.support import program_seed
+from refluid.ops.nn import dropout as ops
+
+__all__ = ["dropout"]
+
+
+def dropout(
+    x: Variable,
+    dropout_prob: float,
+    is_test: bool = False,
+    seed: int | None = None,
+    name: str | None = None,
+    dropout_implementation: str = "downgrade_in_infer",
+) -> Variable:
+    """Zero each element with probability p in training.
+
+    "downgrade_in_infer" multiplies by 1 - p when testing; "upscale_in_train" divides in training.
+    """
+    chosen = program_seed(seed)
+    return emit(
+        ops.dropout,
+        x,
+        dropout_prob=dropout_prob,
+        is_test=is_test,
+        fix_seed=bool(chosen) or seed is not None,
+        seed=chosen,
+        dropout_implementation=dropout_implementation,
+        name=name,
+    )

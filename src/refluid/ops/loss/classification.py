@@ -1,0 +1,97 @@
+"""Cross entropy in its several forms."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from refluid.ir import FLOATS, Spec
+from refluid.ops.define import operator
+from refluid.ops.loss.labels import class_ids, per_sample, require_alike, target_like
+from refluid.ops.shapes import axis_of
+
+_LOG_OF_ZERO = -1e20  # Fluid's stand-in for minus infinity.
+
+
+def pick(
+    scores: Tensor, label: Tensor, axis: int, ignore_index: int, ignored_as: float, name: str = "x"
+) -> Tensor:
+    """The score of each label's class, with `axis` kept."""
+    shape = list(scores.shape)
+    classes, shape[axis] = shape[axis], 1
+    ids, ignored = class_ids(label.reshape(shape), classes, ignore_index, name)
+    picked = scores.gather(axis, ids)
+    return picked if ignored is None else picked.masked_fill(ignored, ignored_as)
+
+
+def _entropy(x: Tensor, label: Tensor, soft: bool, ignore_index: int, axis: int = -1) -> Tensor:
+    if soft:
+        target = target_like(label, x)
+        # A class without weight must not turn a probability of zero into NaN.
+        logs = x.masked_fill(target == 0, 1).log().clamp(min=_LOG_OF_ZERO)
+        return -(target * logs).sum(axis, keepdim=True)
+    return -pick(x, label, axis, ignore_index, 1.0).log().clamp(min=_LOG_OF_ZERO)
+
+
+def _entropy_shape(x: Spec, label: Spec, **attrs: bool) -> Spec:
+    loss = per_sample(x, label, x.ndim - 1, attrs.get("soft_label", False))
+    if not label.shape:
+        return loss
+    return x.with_shape(label.shape if label.ndim < x.ndim else (*label.shape[:-1], 1))
+
+
+@operator(outputs="Y", dtypes=FLOATS, shape_rule=_entropy_shape)
+def cross_entropy(
+    x: Tensor, label: Tensor, *, soft_label: bool = False, ignore_index: int = -100
+) -> Tensor:
+    loss = _entropy(x, label, soft_label, ignore_index)
+    return loss.squeeze(-1) if label.ndim < x.ndim else loss
+
+
+@operator(outputs="Y ~XShape ~MatchX", dtypes=FLOATS, shape_rule=_entropy_shape)
+def cross_entropy2(x: Tensor, label: Tensor, *, ignore_index: int = -100) -> Tensor:
+    return cross_entropy(x, label, ignore_index=ignore_index)
+
+
+@operator(
+    outputs="Softmax Loss",
+    dtypes=FLOATS,
+    lod={"Softmax": "logits", "Loss": "logits"},
+    inert="numeric_stable_mode",
+)
+def softmax_with_cross_entropy(
+    logits: Tensor,
+    label: Tensor,
+    *,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    axis: int = -1,
+    use_softmax: bool = True,
+) -> tuple[Tensor, Tensor]:
+    if not use_softmax:
+        return logits, _entropy(logits, label, soft_label, ignore_index, axis)
+    logs = logits.log_softmax(axis)
+    if soft_label:
+        weighed = target_like(label, logs) * logs.clamp(min=_LOG_OF_ZERO)
+        return logs.exp(), -weighed.sum(axis, keepdim=True)
+    return logs.exp(), -pick(logs, label, axis, ignore_index, 0.0, "logits")
+
+
+@softmax_with_cross_entropy.shape_rule
+def _softmax_entropy_shape(
+    logits: Spec, label: Spec, *, soft_label: bool, axis: int
+) -> tuple[Spec, Spec]:
+    return logits, per_sample(logits, label, axis_of(logits, axis, "logits"), soft_label, "logits")
+
+
+def like_scores(x: Spec, label: Spec) -> Spec:
+    require_alike(x, label)
+    return x
+
+
+@operator(dtypes=FLOATS, shape_rule=like_scores)
+def sigmoid_cross_entropy_with_logits(
+    x: Tensor, label: Tensor, *, normalize: bool = False, ignore_index: int = -100
+) -> Tensor:
+    target = target_like(label, x)
+    kept = target != ignore_index
+    loss = F.binary_cross_entropy_with_logits(x, target, reduction="none").where(kept, 0)
+    return loss / kept.sum().clamp(min=1) if normalize else loss

@@ -1,0 +1,57 @@
+"""Distances between predictions and targets."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.ir import FLOATS, Spec, product, show_shape
+from refluid.ops.define import operator
+from refluid.ops.loss.labels import require_alike, target_like
+from refluid.ops.math.products import as_matrix
+from refluid.ops.shapes import agree
+
+
+@operator(outputs="~Diff Out", dtypes=FLOATS, lod=None)
+def smooth_l1_loss(
+    x: Tensor,
+    y: Tensor,
+    inside_weight: Tensor | None = None,
+    outside_weight: Tensor | None = None,
+    *,
+    sigma: float = 1.0,
+) -> Tensor:
+    error = x - y.reshape(x.shape)
+    if inside_weight is not None:
+        error = error * target_like(inside_weight, x)
+    loss = F.smooth_l1_loss(error, torch.zeros_like(error), reduction="none", beta=sigma**-2)
+    if outside_weight is not None:
+        loss = loss * target_like(outside_weight, x)
+    return as_matrix(loss, 1).sum(1, keepdim=True)
+
+
+@smooth_l1_loss.shape_rule
+def _smooth_l1_shape(x: Spec, y: Spec) -> Spec:
+    require_alike(x, y, ("x", "y"))
+    return x.with_shape((x.shape[0], 1))
+
+
+@operator(outputs="Out ~XNorm ~YNorm", dtypes=FLOATS)
+def cos_sim(x: Tensor, y: Tensor) -> Tensor:
+    x, y = as_matrix(x, 1), as_matrix(y, 1)
+    y = y.reshape(len(y), x.shape[1])  # A width of 1 must not broadcast.
+    lengths = x.norm(dim=1, keepdim=True) * y.norm(dim=1, keepdim=True)
+    cosines: Tensor = (x * y.expand_as(x)).sum(1, keepdim=True) / lengths
+    return cosines
+
+
+@cos_sim.shape_rule
+def _cos_sim_shape(x: Spec, y: Spec) -> Spec:
+    rows = y.shape[0] == 1 or agree(x.shape[0], y.shape[0])
+    if not (rows and agree(product(x.shape[1:]), product(y.shape[1:]))):
+        raise ShapeError(
+            f"cannot compare the rows of <x>, {show_shape(x.shape)}, "
+            f"with those of <y>, {show_shape(y.shape)}",
+            fix="give <y> rows of the same width: one for each row of <x>, or one for all",
+        )
+    return x.with_shape((x.shape[0], 1))

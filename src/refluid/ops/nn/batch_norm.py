@@ -1,0 +1,67 @@
+"""Normalization by the statistics of a batch."""
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.ir import FLOATS, Spec
+from refluid.ops.define import operator
+from refluid.ops.nn.layout import Layout, channels_first, in_layout, is_last, require_channels
+
+OUTPUTS = "~SavedMean ~SavedVariance Y MeanOut VarianceOut"
+
+
+def normalize_batch(
+    x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A channels-first batch normalized, with its mean and its (biased) variance."""
+    y, mean, inverse_deviation = torch.native_batch_norm(
+        x, scale, bias, None, None, True, 0.0, epsilon
+    )
+    return y, mean, inverse_deviation.pow(-2).sub_(epsilon).clamp_(min=0)
+
+
+def normalized_shapes(
+    x: Spec, *, mean: Spec, variance: Spec, data_layout: str
+) -> tuple[Spec, Spec, Spec]:
+    if x.ndim < 2:
+        raise ShapeError(
+            "needs <x> as [batch, channels, ...], but it has one dimension",
+            fix="reshape it to [-1, 1]",
+        )
+    require_channels(x.shape[-1 if is_last(data_layout) else 1], mean.size, "x", "mean")
+    return x, mean, variance
+
+
+@operator(outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)
+def batch_norm(
+    x: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    momentum_tensor: Tensor | None = None,
+    *,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_layout: Layout = "NCHW",
+    use_global_stats: bool = False,
+    trainable_statistics: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    image = channels_first(x, data_layout)
+    if image.shape[1] != mean.shape[0]:  # torch's native kernel would read past the statistics.
+        raise ValueError("the channel counts differ")
+    if use_global_stats or (is_test and not trainable_statistics):
+        fixed = mean.detach(), variance.detach()
+        y = torch.native_batch_norm(image, scale, bias, *fixed, False, 0.0, epsilon)[0]
+        return in_layout(y, data_layout), mean, variance
+    if image.numel() <= image.shape[1]:  # One value has no spread, and Fluid passes it through.
+        return x, mean, variance
+    y, batch_mean, batch_variance = normalize_batch(image, scale, bias, epsilon)
+    rate = 1 - (momentum if momentum_tensor is None else momentum_tensor.item())
+    return (
+        in_layout(y, data_layout),
+        mean.lerp(batch_mean, rate),
+        variance.lerp(batch_variance, rate),
+    )

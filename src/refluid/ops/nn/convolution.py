@@ -1,0 +1,178 @@
+"""Convolutions in two and three dimensions, plain and transposed."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.ir import FLOATS, AnyOp, Dim, Spec
+from refluid.ops.define import operator
+from refluid.ops.nn.layout import (
+    Layout,
+    channels_first,
+    image_dims,
+    image_spec,
+    in_layout,
+    packed,
+    per_channel,
+    require_channels,
+)
+from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
+
+
+def convolve(
+    x: Tensor, filter: Tensor, bias: Tensor | None, found: Sequence[Window], groups: int
+) -> Tensor:
+    """Convolve a channels-first image. On a CPU the result has its channels last in memory."""
+    _, strides, before, after, dilations = zip(*found, strict=True)
+    pairs = list(zip(found, x.shape[2:], strict=True))
+    if before != after or any(size + 2 * w.before < w.reach for w, size in pairs):
+        x = padded(x, [(w.before, w.overhang(size)) for w, size in pairs])
+        before = (0,) * len(found)
+    return torch.convolution(
+        packed(x), filter, bias, strides, before, dilations, False, [0] * len(found), groups
+    )
+
+
+def _convolution(name: str, axes: int) -> AnyOp:
+    @operator(name, outputs="Output", dtypes=FLOATS)
+    def kernel(
+        input: Tensor,
+        filter: Tensor,
+        bias: Tensor | None = None,
+        *,
+        strides: Sequence[int] = (1,) * axes,
+        paddings: Sequence[int] = (0,) * axes,
+        dilations: Sequence[int] = (1,) * axes,
+        groups: int = 1,
+        padding_algorithm: Algorithm = "EXPLICIT",
+        data_format: Layout = "NCHW",
+    ) -> Tensor:
+        x = channels_first(input, data_format)
+        if x.ndim != axes + 2:
+            raise ValueError("the rank is wrong")  # The shape rule explains.
+        found = windows(
+            x.shape[2:], filter.shape[2:], strides, paddings, padding_algorithm, dilations
+        )
+        return in_layout(convolve(x, filter, bias, found, groups or 1), data_format)
+
+    @kernel.shape_rule
+    def _shape(
+        input: Spec,
+        filter: Spec,
+        *,
+        strides: Sequence[int],
+        paddings: Sequence[int],
+        dilations: Sequence[int],
+        groups: int,
+        padding_algorithm: str,
+        data_format: str,
+    ) -> Spec:
+        _, channels, sizes = image_dims(input, axes, data_format, "input")
+        filters, each, *lengths = filter.shape
+        require_channels(channels, each and each * (groups or 1), "input", "filter")
+        require_groups(filters, groups or 1, "filters")
+        found = windows(sizes, lengths, strides, paddings, padding_algorithm, dilations)
+        return image_spec(input, filters, counts(sizes, found, "input"), data_format)
+
+    return kernel
+
+
+def require_groups(count: Dim, groups: int, what: str) -> None:
+    if groups < 1 or (count or 0) % groups:
+        raise ShapeError(
+            f"cannot split {count} {what} into {groups} groups",
+            fix=f"pass a number of groups that divides {count}",
+        )
+
+
+def _spread(size: int, window: Window) -> int:
+    """The size of an axis after a transposed convolution."""
+    return (size - 1) * window.stride + window.reach - window.before - window.after
+
+
+def _transposed(name: str, axes: int) -> AnyOp:
+    @operator(name, outputs="Output", dtypes=FLOATS)
+    def kernel(
+        input: Tensor,
+        filter: Tensor,
+        bias: Tensor | None = None,
+        *,
+        strides: Sequence[int] = (1,) * axes,
+        paddings: Sequence[int] = (0,) * axes,
+        dilations: Sequence[int] = (1,) * axes,
+        groups: int = 1,
+        output_size: Sequence[int] = (),
+        output_padding: Sequence[int] = (),
+        padding_algorithm: Algorithm = "EXPLICIT",
+        data_format: Layout = "NCHW",
+    ) -> Tensor:
+        x = packed(channels_first(input, data_format))
+        sizes = x.shape[2:]
+        found = windows(sizes, filter.shape[2:], strides, paddings, padding_algorithm, dilations)
+        _, strides, before, after, dilations = zip(*found, strict=True)
+        extra = _extra(sizes, found, output_size, output_padding)
+        if before == after:
+            y = torch.convolution(x, filter, bias, strides, before, dilations, True, extra, groups)
+        else:
+            zeros = [0] * axes
+            y = torch.convolution(x, filter, None, strides, zeros, dilations, True, zeros, groups)
+            y = padded(y, [(-w.before, e - w.after) for w, e in zip(found, extra, strict=True)])
+            y = y if bias is None else y + per_channel(bias, y)
+        return in_layout(y, data_format)
+
+    @kernel.shape_rule
+    def _shape(
+        input: Spec,
+        filter: Spec,
+        *,
+        strides: Sequence[int],
+        paddings: Sequence[int],
+        dilations: Sequence[int],
+        groups: int,
+        output_size: Sequence[int],
+        output_padding: Sequence[int],
+        padding_algorithm: str,
+        data_format: str,
+    ) -> Spec:
+        _, channels, sizes = image_dims(input, axes, data_format, "input")
+        wanted, each, *lengths = filter.shape
+        require_channels(channels, wanted, "input", "filter")
+        require_groups(channels, groups, "channels")
+        found = windows(sizes, lengths, strides, paddings, padding_algorithm, dilations)
+        extra = _extra(sizes, found, output_size, output_padding)
+        grown = [
+            None if size is None else _spread(size, window) + more
+            for size, window, more in zip(sizes, found, extra, strict=True)
+        ]
+        return image_spec(input, each and each * groups, output_size or grown, data_format)
+
+    return kernel
+
+
+def _extra(
+    sizes: Sequence[Dim], found: Sequence[Window], wanted: Sequence[int], padding: Sequence[int]
+) -> list[int]:
+    """What each axis of a transposed convolution gains at its end."""
+    if not wanted:
+        return list(padding or [0] * len(sizes))
+    extra = []
+    for size, window, goal in zip(sizes, found, wanted, strict=True):
+        least = goal if size is None else _spread(size, window)
+        if not least <= goal < least + window.stride:
+            raise ShapeError(
+                f"cannot make a side of {goal} from one of {size} in <input>",
+                fix=f"pass an `output_size` from {least} to {least + window.stride - 1} there, "
+                "or change the stride, the padding or the filter size",
+            )
+        extra.append(goal - least)
+    return extra
+
+
+conv2d = _convolution("conv2d", 2)
+conv3d = _convolution("conv3d", 3)
+depthwise_conv2d = _convolution("depthwise_conv2d", 2)
+conv2d_transpose = _transposed("conv2d_transpose", 2)
+conv3d_transpose = _transposed("conv3d_transpose", 3)
+depthwise_conv2d_transpose = _transposed("depthwise_conv2d_transpose", 2)

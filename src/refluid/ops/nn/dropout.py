@@ -1,0 +1,48 @@
+"""Dropout."""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ArgumentError
+from refluid.ir import FLOATS, Spec
+from refluid.ops.define import operator
+from refluid.ops.support import generator
+
+
+def dropout_mask(x: Tensor, probability: float, source: torch.Generator | None) -> Tensor:
+    """0 with this probability and else 1, laid out like `x`."""
+    # Half precision has too few values between 0 and 1 to draw a probability from.
+    draws = torch.empty_like(x, dtype=torch.float32).uniform_(generator=source)
+    return draws.ge_(probability).to(x.dtype)
+
+
+@operator(outputs="Out ~Mask", dtypes=FLOATS, random=True)
+def dropout(
+    x: Tensor,
+    seed_: Tensor | None = None,
+    *,
+    dropout_prob: float = 0.5,
+    is_test: bool = False,
+    fix_seed: bool = False,
+    seed: int = 0,
+    dropout_implementation: Literal[
+        "downgrade_in_infer", "upscale_in_train"
+    ] = "downgrade_in_infer",
+) -> Tensor:
+    upscale = dropout_implementation == "upscale_in_train"
+    if not dropout_prob or (is_test and upscale):
+        return x
+    if is_test:
+        return x * (1 - dropout_prob)
+    fixed = (seed or 1) * fix_seed if seed_ is None else int(seed_.item())
+    mask = dropout_mask(x, dropout_prob, generator(fixed, x.device))
+    return x * (mask.div_(1 - dropout_prob) if upscale and dropout_prob < 1 else mask)
+
+
+@dropout.shape_rule
+def _dropout_shape(x: Spec, *, dropout_prob: float) -> Spec:
+    if not 0 <= dropout_prob <= 1:
+        raise ArgumentError(f"needs `dropout_prob` from 0 to 1, but it is {dropout_prob}")
+    return x

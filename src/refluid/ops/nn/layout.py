@@ -1,0 +1,63 @@
+"""Where an image keeps its channels. Kernels work channels-first in meaning, whatever the memory."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.ir import Dim, Spec
+from refluid.ops.shapes import agree, require_rank
+
+Layout: TypeAlias = Literal["NCHW", "NHWC", "NCDHW", "NDHWC", "NCW", "NWC", "AnyLayout"]
+
+_CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
+
+
+def is_last(layout: str) -> bool:
+    return layout[-1] == "C"
+
+
+def channels_first(x: Tensor, layout: str) -> Tensor:
+    return x.movedim(-1, 1) if is_last(layout) else x
+
+
+def in_layout(x: Tensor, layout: str) -> Tensor:
+    """The inverse of `channels_first`."""
+    return x.movedim(1, -1) if is_last(layout) else x
+
+
+def packed(x: Tensor) -> Tensor:
+    """The same image in the memory order that convolves fastest: channels last, on a CPU."""
+    return x.to(memory_format=_CHANNELS_LAST[x.ndim]) if x.is_cpu else x
+
+
+def per_channel(values: Tensor, x: Tensor, layout: str = "NCHW") -> Tensor:
+    """One value for each channel, shaped to broadcast against `x`."""
+    return values.reshape(-1, *[1] * (0 if is_last(layout) else x.ndim - 2))
+
+
+def image_dims(
+    x: Spec, axes: int, layout: str = "NCHW", parameter: str = "x"
+) -> tuple[Dim, Dim, tuple[Dim, ...]]:
+    """The batch size, the channels, and the sizes of an image's `axes` other axes."""
+    sides = ", ".join(("depth", "height", "width")[-axes:])
+    words = f"[batch, {sides}, channels]" if is_last(layout) else f"[batch, channels, {sides}]"
+    require_rank(x, axes + 2, parameter, words)
+    if is_last(layout):
+        return x.shape[0], x.shape[-1], x.shape[1:-1]
+    return x.shape[0], x.shape[1], x.shape[2:]
+
+
+def image_spec(x: Spec, channels: Dim, sizes: Iterable[Dim], layout: str = "NCHW") -> Spec:
+    rest = (*sizes, channels) if is_last(layout) else (channels, *sizes)
+    return x.with_shape((x.shape[0], *rest))
+
+
+def require_channels(channels: Dim, wanted: Dim, parameter: str, owner: str) -> None:
+    if not agree(channels, wanted):
+        raise ShapeError(
+            f"finds {channels} channels in <{parameter}>, but <{owner}> was made for {wanted}",
+            fix=f"give it {wanted} channels, and check whether they come first (NCHW) or last (NHWC)",
+        )
