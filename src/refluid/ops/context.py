@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from refluid.errors import UnsupportedError
+from refluid.errors import Source, UnsupportedError
 from refluid.ir import Block
 
 # Set while a program differentiates a gradient: kernels with a derivative of their own stand back.
@@ -21,6 +21,10 @@ class Run:
         self.values: dict[str, Any] = {}
         self.watched: dict[str, torch.Tensor] = {}  # First values of what gradients are taken for.
         self.stopped: set[str] = set()  # What the backward pass now under way must not go through.
+
+        self.recording = False  # Whether a backward pass is still to come.
+        self.marks: list[tuple[str, Source | None, float]] = []  # The profiler's.
+        self.batches: dict[str, Sequence[Any]] = {}  # What readers gave, for a replay.
 
     def block(
         self, block: Block, given: Mapping[str, Any] | None = None, results: Sequence[str] = ()

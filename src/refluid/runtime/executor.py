@@ -1,25 +1,109 @@
 """Executor: runs Programs."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import contextlib
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
+import torch
+
+from refluid.errors import ArgumentError, FeedError
 from refluid.ir import Program, Variable, default_main_program
-from refluid.runtime.feeds import as_fetched, read_feed
-from refluid.runtime.plan import Plan
-from refluid.values import CPUPlace, Place, Scope, global_scope
+from refluid.runtime import profiler
+from refluid.runtime.feeds import Feeds, read_feed
+from refluid.runtime.fetches import as_fetched, joined, read_fetch_list
+from refluid.runtime.job import Job
+from refluid.runtime.replicas import split_feed
+from refluid.values import CPUPlace, Place, Ragged, Scope, global_scope
+
+
+class Request(NamedTuple):
+    """The arguments of one `Executor.run`, for whatever runs the program."""
+
+    feed: Any
+    fetch_list: Any
+    scope: Scope
+    place: Place
+    return_numpy: bool = True
+    return_merged: bool = True
+    use_prune: bool = False
+
+
+class Dataset(Protocol):
+    def feeds(self) -> Iterable[Mapping[str, Any]]: ...
+
+
+def _dtype(value: Any) -> torch.dtype | None:
+    return getattr(value.data if value.__class__ is Ragged else value, "dtype", None)
+
+
+def _job(program: Program, feeds: Feeds, request: Request) -> Job:
+    fetches, updated = read_fetch_list(request.fetch_list)
+    targets = fetches + updated if request.use_prune else None
+    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets)
+    plans = program.plans
+    if key not in plans:
+        plans[key] = Job(
+            program if targets is None else program.prune(targets, list(feeds)), feeds, fetches
+        )
+    job: Job = plans[key]
+    return job
+
+
+def _feed_dicts(feed: Any) -> Sequence[Mapping[Any, Any]]:
+    dicts = (feed or [{}]) if isinstance(feed, list | tuple) else [{} if feed is None else feed]
+    for item in dicts:
+        if not isinstance(item, dict | Mapping):
+            raise FeedError(
+                f"`feed` must map the names of inputs to arrays, but it is a {type(item).__name__}",
+                fix='write feed={"x": array}; for a list of samples, feed=DataFeeder(...).feed(samples)',
+            )
+    return dicts
+
+
+def run_program(
+    program: Program, request: Request, places: Sequence[Place] = (), averaged: bool = True
+) -> list[Any]:
+    """Run at the request's place, or share the batch among `places`."""
+    block = program.global_block()
+    feeds = [read_feed(block, given) for given in _feed_dicts(request.feed)]
+    devices = [place.device for place in places or [request.place] * len(feeds)]
+    weights = None
+    if len(devices) > 1 and not isinstance(request.feed, list | tuple):
+        feeds, weights = split_feed(block, feeds[0], len(devices))
+    elif len(feeds) > len(devices):
+        raise FeedError(
+            f"the feed is a list of {len(feeds)} dicts, but there are {len(devices)} places",
+            fix="give the DataLoader or DataFeeder the same `places` as with_data_parallel",
+        )
+    if not averaged or weights is None:
+        weights = [1 / len(feeds) if averaged else 1.0] * len(feeds)
+    results = _job(program, feeds[0], request).run(feeds, request.scope, devices, weights)
+    if places and not request.return_merged:
+        return [
+            [as_fetched(v, request.return_numpy) for v in parts]
+            for parts in zip(*results, strict=True)
+        ]
+    values = results[0] if len(results) == 1 else map(joined, zip(*results, strict=True))
+    return [as_fetched(value, request.return_numpy) for value in values]
 
 
 class Executor:
     """Runs Programs at one place. It holds no values, so threads can share it."""
 
     def __init__(self, place: Place | None = None) -> None:
+        if not isinstance(place, Place | None):
+            raise ArgumentError(
+                f"an Executor needs a place, but it is given {place!r}",
+                fix="write fluid.Executor(fluid.CPUPlace())",
+            )
         self.place = place or CPUPlace()
 
     def run(
         self,
-        program: Program | None = None,
-        feed: Mapping[str, Any] | None = None,
-        fetch_list: Sequence[Variable | str] | None = None,
+        program: Any = None,
+        feed: Any = None,
+        fetch_list: Any = None,
         feed_var_name: str = "feed",
         fetch_var_name: str = "fetch",
         scope: Scope | None = None,
@@ -28,16 +112,73 @@ class Executor:
         return_merged: bool = True,
         use_prune: bool = False,
     ) -> list[Any]:
-        """Run `program` once on `feed`, and give the values of `fetch_list`."""
-        program = program or default_main_program()
-        feeds = read_feed(program, feed or {}, self.place.device)
-        fetches = tuple(item if isinstance(item, str) else item.name for item in fetch_list or ())
-        key = (tuple(feeds), fetches)
-        plan = program.plans.get(key) or program.plans.setdefault(
-            key, Plan(program, feeds, fetches)
+        """Run `program` once on `feed`, and give the values of `fetch_list`.
+
+        Every program is planned once and cached, whatever `use_program_cache` says.
+        """
+        scope = scope or global_scope()
+        request = Request(
+            feed, fetch_list, scope, self.place, return_numpy, return_merged, use_prune
         )
-        values = plan.execute(feeds, scope or global_scope(), self.place.device)
-        return [as_fetched(value, return_numpy) for value in values]
+        if program is None or isinstance(program, Program):
+            return run_program(program or default_main_program(), request)
+        if not hasattr(program, "runner"):
+            raise ArgumentError(
+                f"Executor.run needs a Program first, but it is given {program!r:.60}",
+                fix="write exe.run(program, feed={...}, fetch_list=[...])",
+            )
+        results: list[Any] = program.runner(request)
+        return results
+
+    def train_from_dataset(
+        self,
+        program: Any = None,
+        dataset: Dataset | None = None,
+        scope: Scope | None = None,
+        thread: int = 0,
+        debug: bool = False,
+        fetch_list: Sequence[Variable] | None = None,
+        fetch_info: Sequence[str] | None = None,
+        print_period: int = 100,
+        fetch_handler: Any = None,
+    ) -> None:
+        """Run `program` on each batch of `dataset`, and print the fetches every so many batches.
+
+        Batches go one after another, each on all cores, so `thread` changes nothing.
+        """
+        if dataset is None:
+            raise ArgumentError("a dataset is needed", fix="make one with fluid.DatasetFactory()")
+        labels = fetch_info or read_fetch_list(fetch_list)[0]
+        if len(labels) != len(fetch_list or ()):
+            raise ArgumentError("fetch_info must have one label for each item of fetch_list")
+        scope, handled = scope or global_scope(), time.monotonic()
+        with profiler.profiler("All", "total", None) if debug else contextlib.nullcontext():
+            for count, feed in enumerate(dataset.feeds(), 1):
+                values = self.run(program, feed, fetch_list, scope=scope)
+                if values and count % print_period == 0:
+                    print(
+                        ", ".join(f"{label}: {v}" for label, v in zip(labels, values, strict=True))
+                    )
+                if fetch_handler and time.monotonic() - handled >= fetch_handler.period_secs:
+                    watched, handled = fetch_handler.var_dict.items(), time.monotonic()
+                    fetch_handler.handler(
+                        {k: as_fetched(scope.read(v.name), True) for k, v in watched}
+                    )
+
+    infer_from_dataset = train_from_dataset
 
     def close(self) -> None:
         """An Executor holds nothing that needs closing."""
+
+
+class FetchHandler:
+    """Is given persistable variables' values every `period_secs` during `train_from_dataset`."""
+
+    def __init__(
+        self, var_dict: Mapping[str, Variable] | None = None, period_secs: float = 60
+    ) -> None:
+        self.var_dict, self.period_secs = var_dict or {}, period_secs
+
+    def handler(self, res_dict: Mapping[str, Any]) -> None:
+        for key, value in res_dict.items():
+            print(f"{key}: {value}")

@@ -1,32 +1,160 @@
-"""What users feed and fetch, to and from run-time values."""
+"""What users feed, made into run-time values that fit the program."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 
-from refluid.ir import Program
-from refluid.values import LoDTensor, Ragged, TensorArray, dense, to_numpy, to_torch
+from refluid.errors import FeedError, RefluidError, warn
+from refluid.ir import FLOATS, Block, Spec, Variable, show_shape
+from refluid.ir.dataflow import reads, walk, writes
+from refluid.ops.shapes import agree
+from refluid.ops.support import fluid_dtype, torch_dtype
+from refluid.values import LoDTensor, Ragged, TensorArray, dense, to_torch
+
+Feeds: TypeAlias = dict[str, Any]
 
 
-def read_feed(program: Program, feed: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, given in feed.items():
-        value = given.value if isinstance(given, LoDTensor) else to_torch(given)
+def _value(name: str, given: Any, variable: Variable | None) -> Any:
+    if given.__class__ is np.ndarray:
+        return to_torch(given)
+    value: Any
+    if isinstance(given, LoDTensor):
+        value = given.value
         if isinstance(value, Ragged):
-            value.lod.check(len(value.data), f"the feed `{name}`")
-            values[name] = value.with_data(value.data.to(device))
-        elif value is not None:
-            values[name] = value.to(device)
+            value.lod.check(len(value.data), "it")
+    elif variable is not None and not variable.is_tensor and isinstance(given, list):
+        value = TensorArray(_value(name, item, None) for item in given)
+    elif isinstance(
+        given, list | tuple | int | float
+    ):  # Python's numbers have no dtype of their own.
+        try:
+            value = to_torch(given)
+        except ValueError:
+            raise FeedError(
+                "its rows differ in length",
+                fix="for sequences use fluid.create_lod_tensor or a DataFeeder; or pad the rows",
+            ) from None
+        value = value if variable is None else _cast(variable, value)
+    elif isinstance(given, Variable) and not hasattr(given, "__array__"):
+        raise FeedError("it is a Variable, which has no values", fix="feed a NumPy array")
+    else:
+        value = None if given is None else to_torch(given)
+    if value is None:
+        raise FeedError(
+            "it has no values", fix="feed a NumPy array, or a LoDTensor that has been set"
+        )
+    return value
+
+
+def read_feed(block: Block, feed: Mapping[Any, Any]) -> Feeds:
+    """Values that share the arrays' memory: nothing writes to a feed."""
+    values: Feeds = {}
+    for key, given in feed.items():
+        name = key if isinstance(key, str) else key.name
+        variable = block.vars.get(name)
+        try:
+            value = _value(name, given, variable)
+        except RefluidError as error:
+            error.cause = f"cannot feed `{name}`: {error.cause}"
+            raise
+        if variable is not None and variable.need_check_feed:
+            value = conformed(variable, value)
+            if not fits(variable.spec, dense(value).shape):
+                raise _misshapen(variable, tuple(dense(value).shape))
+        values[name] = value
     return values
 
 
-def as_fetched(value: Any, return_numpy: bool) -> Any:
-    if value is None:
-        return None
-    if isinstance(value, TensorArray):
-        return [as_fetched(item, return_numpy) for item in value]
-    if return_numpy:
-        return to_numpy(dense(value))
-    data = dense(value).detach().clone()
-    return LoDTensor.holding(value.with_data(data) if isinstance(value, Ragged) else data)
+def fits(declared: Spec, shape: tuple[int | None, ...]) -> bool:
+    return len(shape) == declared.ndim and all(map(agree, declared.shape, shape))
+
+
+def reshaping_advice(declared: Spec, shape: tuple[int | None, ...]) -> str | None:
+    """How an array of the wrong shape would become the declared one, if its values allow."""
+    known = [size for size in declared.shape if size is not None]
+    if len(shape) == declared.ndim == 4 and fits(declared, (shape[0], shape[3], *shape[1:3])):
+        return "put the channels before height and width: array.transpose(0, 3, 1, 2)"
+    size, row = Spec(shape).size or 0, Spec(tuple(known)).size
+    if len(shape) != declared.ndim and len(known) >= declared.ndim - 1 and row and size % row == 0:
+        return f"reshape it first: array.reshape({show_shape(declared.shape)})"
+    return None
+
+
+def _misshapen(variable: Variable, shape: tuple[int, ...]) -> FeedError:
+    wanted = show_shape(variable.shape)
+    return FeedError(
+        f"the feed `{variable.name}` has the shape {list(shape)}, but it is declared as {wanted}",
+        details=variable.source.describe("declared") if variable.source else (),
+        fix=reshaping_advice(variable.spec, shape)
+        or f"feed an array of shape {wanted}, or declare the sizes that vary as None",
+    )
+
+
+def _cast(variable: Variable, data: torch.Tensor) -> torch.Tensor:
+    result = data.to(torch_dtype(variable.dtype))
+    if (
+        variable.dtype not in FLOATS
+        and result is not data
+        and not torch.equal(result.to(data.dtype), data)
+    ):
+        raise FeedError(
+            f"the feed `{variable.name}` holds {fluid_dtype(data.dtype).label} values that "
+            f"{variable.dtype.label}, which it is declared as, cannot hold",
+            details=variable.source.describe("declared") if variable.source else (),
+            fix="declare it with the dtype of the data, or convert the data first",
+        )
+    return result
+
+
+def conformed(variable: Variable, value: Any) -> Any:
+    """The value in the declared dtype, and with or without a last axis of 1, as declared."""
+    if not isinstance(value, torch.Tensor | Ragged):
+        return value
+    data = given = dense(value)
+    if data.dtype != torch_dtype(variable.dtype):
+        data = _cast(variable, data)
+    if data.ndim == variable.ndim + 1 and data.shape[-1] == 1:
+        data = data.squeeze(-1)
+    elif data.ndim == variable.ndim - 1 and variable.spec.shape[-1] == 1:
+        data = data.unsqueeze(-1)
+    if data is given:
+        return value
+    return value.with_data(data) if isinstance(value, Ragged) else data
+
+
+def _meets_other_floats(block: Block, variable: Variable) -> bool:
+    """Whether what derives from `variable` is combined with another value of its declared dtype."""
+    derived = {variable.name}
+    for op in walk(block.ops):
+        read = reads(op)
+        if op.type != "cast" and not op.sub_blocks and not derived.isdisjoint(read):
+            others = (op.block.find(name) for name in read if name not in derived)
+            if any(other is not None and other.dtype == variable.dtype for other in others):
+                return True
+            derived.update(writes(op))
+    return False
+
+
+def must_conform(block: Block, feeds: Feeds) -> set[str]:
+    """The feeds whose own float type fails on Fluid, where torch would widen the results instead."""
+    names = set()
+    for name, value in feeds.items():
+        variable = block.vars.get(name)
+        if variable is None or not isinstance(value, torch.Tensor | Ragged):
+            continue
+        data = dense(value)
+        differs = data.is_floating_point() and fluid_dtype(data.dtype) != variable.dtype
+        if differs and (variable.dtype not in FLOATS or _meets_other_floats(block, variable)):
+            names.add(name)
+        elif data.ndim == 1 and variable.spec.shape[1:] == (1,) and _is_broadcast(block, name):
+            warn(
+                f"`{name}` is declared as a column, {show_shape(variable.shape)}, but is fed as the row "
+                f"{list(data.shape)}, which is broadcast against a column: feed array.reshape(-1, 1)"
+            )
+    return names
+
+
+def _is_broadcast(block: Block, name: str) -> bool:
+    return any(op.type.startswith("elementwise_") and name in reads(op) for op in block.ops)

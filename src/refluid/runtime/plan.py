@@ -1,19 +1,21 @@
 """A Program, planned once for some feeds and fetches, and run many times."""
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import torch
 
 from refluid.ir import Block, Operator, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
-from refluid.ops.context import Run, plain_kernels
-from refluid.passes import optimize_for_run
-from refluid.passes.dead_code import remove_dead_code
+from refluid.ops.context import Run
+from refluid.passes.schedule import updates_in_place
 from refluid.runtime.sources import missing_sources
-from refluid.runtime.steps import Step, compile_step, own, unshared_from
+from refluid.runtime.steps import Step, compile_step, freeing, own, then, unshared_from
 from refluid.runtime.tape import Tape, Treatment, treat
-from refluid.values import Scope, TensorArray
+from refluid.values import Scope, TensorArray, moved
+
+Stage: TypeAlias = list[tuple[Operator, Step]]
+Instrument: TypeAlias = Callable[[Operator, Step], Step]
 
 
 def _arrays(block: Block) -> list[str]:
@@ -30,6 +32,7 @@ def _last_uses(ops: Sequence[Operator], kept: Collection[str]) -> dict[Operator,
 
 def _stop_recording(run: Run) -> None:
     torch.set_grad_enabled(False)
+    run.recording = False
     run.watched.clear()
 
 
@@ -49,20 +52,16 @@ class Plan:
         program: Program,
         feeds: Collection[str],
         fetches: Sequence[str],
-        optimize: bool = True,
+        instrument: Instrument | None = None,
     ) -> None:
-        self.program = program.copy(lambda op: op.type not in ("feed", "fetch"))
-        self.fetches = fetches
-        block = self.program.global_block()
-        remove_dead_code(self.program, fetches)
-        if optimize:
-            optimize_for_run(self.program, feeds, fetches)
+        """`program` becomes the plan's own. `instrument` may wrap each operator's step."""
+        self.program, self.fetches, self._instrument = program, fetches, instrument
+        block = program.global_block()
         ops = list(walk(block.ops))
         self.tape = Tape(block)
+        self.random = any(op.definition.random for op in ops)
         self.updated = {name for op in ops if op.definition.in_place for name in writes(op)}
-        self.loads = {
-            name: op for name, op in free_inputs(block, fetches).items() if name not in feeds
-        }
+        self.loads = {n: op for n, op in free_inputs(block, fetches).items() if n not in feeds}
         self.fed_state = [name for name in feeds if is_persistable(block, name)]
         self.stores = {
             name
@@ -74,13 +73,16 @@ class Plan:
         self.arrays = _arrays(block)
         self.inner = {
             inner: ([self._step(op, ()) for op in inner.ops], _arrays(inner))
-            for inner in self.program.blocks[1:]
+            for inner in program.blocks[1:]
         }
-        self.steps: list[Step] = []
+        # Nothing that the first stage does can be seen outside the run, so it can be replayed.
+        self.reversible: Stage = []
+        self.irreversible: Stage = []
         for op, frees in _last_uses(block.ops, self.stores.union(fetches)).items():
-            self.steps.append(self._step(op, frees))
-            if self.tape.ends_in(op):
-                self.steps.append(_stop_recording)
+            stage = (
+                self.irreversible if self.irreversible or updates_in_place(op) else self.reversible
+            )
+            stage.append((op, self._step(op, frees)))
 
     def _step(self, op: Operator, frees: Sequence[str]) -> Step:
         exposed = (
@@ -92,7 +94,11 @@ class Plan:
         for name in overwrites(op):
             memory = [own] if name in self.stores else [unshared_from(exposed)] if exposed else []
             treatments[name] = [*memory, *self.tape.treatments.get(name, ())]
-        return compile_step(op, treatments, frees)
+        if self._instrument is None:
+            step = compile_step(op, treatments, frees)
+        else:
+            step = then(self._instrument(op, compile_step(op, treatments, ())), freeing(frees))
+        return then(step, _stop_recording) if op.block.idx == 0 and self.tape.ends_in(op) else step
 
     def start(self, feeds: Mapping[str, Any], scope: Scope, device: torch.device) -> "PlanRun":
         """A run with all of its inputs in place."""
@@ -107,27 +113,20 @@ class Plan:
             values[name] = value = scope.read(name)
             if value is None:
                 raise missing_sources(self.program, self.loads, feeds, scope)
+        if device.type != "cpu":
+            values.update({name: moved(values[name], device) for name in self.loads})
         for name, pending in self.tape.treatments.items():
             if name in values:
                 for treatment in pending:
                     values[name] = treat(treatment, run, name, values[name])
         return run
 
-    def execute(self, feeds: Mapping[str, Any], scope: Scope, device: torch.device) -> list[Any]:
-        """Run once, and give the fetched values."""
-        token = plain_kernels.set(self.tape.second_order)
-        try:
-            with torch.set_grad_enabled(bool(self.tape.passes)):
-                run = self.start(feeds, scope, device)
-                for step in self.steps:
-                    step(run)
-        finally:
-            plain_kernels.reset(token)
-        values = run.values
-        for name in self.stores:
-            if values.get(name) is not None:
-                scope.write(name, treat(_detached, run, name, values[name]))
-        return [values.get(name) for name in self.fetches]
+    def finish(self, run: "PlanRun") -> None:
+        """Write the run's persistable results to its scope."""
+        kept = self.stores if run.device.type == "cpu" else self.stores.union(self.loads)
+        for name in kept:
+            if run.values.get(name) is not None:
+                run.scope.write(name, treat(_detached, run, name, run.values[name]))
 
 
 class PlanRun(Run):
@@ -137,6 +136,7 @@ class PlanRun(Run):
         super().__init__(device)
         self.plan = plan
         self.scope = scope
+        self.recording = bool(plan.tape.passes)
 
     def block(
         self, block: Block, given: Mapping[str, Any] | None = None, results: Sequence[str] = ()

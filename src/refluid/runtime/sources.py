@@ -2,20 +2,57 @@
 
 from collections.abc import Collection, Mapping
 
-from refluid.errors import FeedError, MissingValueError, RefluidError, listing
-from refluid.ir import Operator, Program
-from refluid.ir.dataflow import is_persistable
+from refluid.errors import FeedError, MissingValueError, RefluidError, listing, nearest
+from refluid.ir import Operator, Program, Variable
 from refluid.values import Scope
+
+
+def _unfed(unfed: list[Variable], reader: Operator | None, strays: Collection[str]) -> RefluidError:
+    first = unfed[0]
+    if not first.is_data and not strays:
+        return MissingValueError(
+            f"{listing(v.name for v in unfed)} has no value: nothing computes it before it is needed",
+            details=first.source.describe(f"`{first.name}` was made") if first.source else (),
+            fix="feed it, assign to it first, or make it persistable and give it a first value",
+        )
+    details = [
+        f"`{v.name}` is {v.spec}" + (f", declared at {v.source}" if v.source else "")
+        for v in unfed[:6]
+    ]
+    if reader is not None:
+        details.append(
+            f"{reader.type} needs `{first.name}`"
+            + (f", at {reader.source}" if reader.source else "")
+        )
+    fix = "add it to `feed`; to predict without labels, run a clone(for_test=True) of the program"
+    if strays:
+        details.append(f"the feed has {listing(strays)}, which the program has not")
+        guess = next(((key, v.name) for v in unfed if (key := nearest(v.name, strays))), None)
+        fix = (
+            f"rename the key `{guess[0]}` to `{guess[1]}`" if guess else "key `feed` by these names"
+        )
+    return FeedError(f"the feed lacks {listing(v.name for v in unfed)}", details=details, fix=fix)
 
 
 def missing_sources(
     program: Program, needed: Mapping[str, Operator | None], feeds: Collection[str], scope: Scope
 ) -> RefluidError:
-    missing = [name for name in needed if scope.read(name) is None]
-    unfed = [name for name in missing if not is_persistable(program.global_block(), name)]
-    if unfed:
-        return FeedError(f"the feed lacks {listing(unfed)}", fix="add it to `feed`")
-    return MissingValueError(
-        f"{listing(missing)} never got a first value",
-        fix="run the startup program first: exe.run(fluid.default_startup_program())",
-    )
+    """Why some of the `needed` values, each given with its first reader, are not there."""
+    block = program.global_block()
+    missing = [block.resolve(name) for name in needed if scope.read(name) is None]
+    if unfed := [variable for variable in missing if not variable.persistable]:
+        return _unfed(unfed, needed[unfed[0].name], [key for key in feeds if key not in block.vars])
+    first = missing[0]
+    cause = f"{listing(variable.name for variable in missing)} never got a first value"
+    details = first.source.describe(f"`{first.name}` was made") if first.source else []
+    if any(v.persistable and scope.read(v.name) is not None for v in block.vars.values()):
+        fix = (
+            "run the startup program after all layers and the optimizer are built; "
+            "under program_guard, run the startup program that was given to it"
+        )
+    else:
+        fix = (
+            "run the startup program first, as in exe.run(fluid.default_startup_program()), "
+            "or load a checkpoint, in the same scope as this run"
+        )
+    return MissingValueError(cause, details=details, fix=fix)

@@ -10,7 +10,7 @@ from refluid.ir import Operator
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
 from refluid.ops.context import Run
-from refluid.ops.invoke import bind, diagnose
+from refluid.ops.invoke import Bound, bind, diagnose
 from refluid.ops.support import spec_of
 from refluid.runtime.tape import Treatment, treat
 from refluid.values import dense
@@ -36,6 +36,33 @@ def unshared_from(updated: Collection[str]) -> Treatment:
     return unshare
 
 
+def then(first: Step, second: Step) -> Step:
+    def step(run: Run) -> None:
+        first(run)
+        second(run)
+
+    return step
+
+
+def freeing(names: Sequence[str]) -> Step:
+    def step(run: Run) -> None:
+        for name in names:
+            run.values.pop(name, None)
+
+    return step
+
+
+def _remembering(read: Bound, key: str) -> Bound:
+    """A replay gets the batch that the reader gave, not its next one."""
+
+    def call(run: Run, given: list[Any]) -> Sequence[Any]:
+        if key not in run.batches:
+            run.batches[key] = read(run, given)
+        return run.batches[key]
+
+    return call
+
+
 def _blamed(error: RefluidError, op: Operator, values: Mapping[str, Any]) -> RefluidError:
     inputs = {
         slot.name: [(name, spec_of(values.get(name))) for name in op.input(slot.name)]
@@ -56,6 +83,8 @@ def compile_step(
     except RefluidError as error:
         raise _blamed(error, op, {}) from None
     call = bind(definition, attrs, op)
+    if op.type == "read" and op.block.idx == 0:
+        call = _remembering(call, op.output_arg_names[0])
     sources: list[Any] = []
     for slot in definition.inputs:
         if slot.accepts:

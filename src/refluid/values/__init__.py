@@ -1,7 +1,7 @@
 """Run-time values, and the places where they live."""
 
 from refluid.values.arrays import OneElementArray, to_numpy, to_torch
-from refluid.values.kinds import Ragged, RankTable, SelectedRows, TensorArray, Value, dense
+from refluid.values.kinds import Ragged, RankTable, SelectedRows, TensorArray, Value, dense, moved
 from refluid.values.lod import LoD
 from refluid.values.lod_tensor import LoDTensor, create_lod_tensor
 from refluid.values.places import (
@@ -40,6 +40,7 @@ __all__ = [
     "dense",
     "global_scope",
     "is_compiled_with_cuda",
+    "moved",
     "scope_guard",
     "to_numpy",
     "to_torch",

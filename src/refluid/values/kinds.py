@@ -1,8 +1,9 @@
 """The kinds of value that flow between kernels, beside the plain tensor."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
 from refluid.values.lod import LoD
@@ -59,3 +60,19 @@ def dense(value: Tensor | Ragged | SelectedRows) -> Tensor:
     if isinstance(value, Ragged):
         return value.data
     return value.to_dense() if isinstance(value, SelectedRows) else value
+
+
+def moved(value: Any, device: torch.device) -> Any:
+    """The value on `device`. What holds no tensor stays as it is."""
+    if isinstance(value, Tensor):
+        # A copy to the host must have ended before anything reads it.
+        return value.to(device, non_blocking=device.type == "cuda")
+    if isinstance(value, Ragged):
+        return value.with_data(moved(value.data, device))
+    if isinstance(value, SelectedRows):
+        return SelectedRows(moved(value.rows, device), moved(value.values, device), value.height)
+    return (
+        TensorArray(moved(item, device) for item in value)
+        if isinstance(value, TensorArray)
+        else value
+    )

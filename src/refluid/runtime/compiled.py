@@ -1,0 +1,175 @@
+"""CompiledProgram and ParallelExecutor: a Program together with how it is to be run."""
+
+import enum
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol, Self
+
+from refluid.errors import ArgumentError, ProgramError, UnsupportedError
+from refluid.ir import Program, default_main_program
+from refluid.runtime.executor import Request, run_program
+from refluid.values import CPUPlace, CUDAPlace, Place, Scope, cpu_places, cuda_places, global_scope
+
+Runner = Callable[[Request], list[Any]]
+
+
+class _Switches:
+    """Paddle's engine had many switches that changed no result. Each is accepted, and reads as off."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return False
+
+
+@dataclass
+class ExecutionStrategy(_Switches):
+    """How Paddle spread operators over threads. refluid's kernels use all cores by themselves."""
+
+    num_threads: int = 0
+    num_iteration_per_drop_scope: int = 100
+    num_iteration_per_run: int = 1
+
+
+@dataclass
+class BuildStrategy(_Switches):
+    """How replicas combine their gradients. refluid always fuses, and always reuses memory."""
+
+    class ReduceStrategy(enum.Enum):
+        AllReduce = 0
+        Reduce = 1
+
+    class GradientScaleStrategy(enum.Enum):
+        CoeffNumDevice = 0
+        One = 1
+        Customized = 2
+
+    reduce_strategy: ReduceStrategy = ReduceStrategy.AllReduce
+    gradient_scale_strategy: GradientScaleStrategy = GradientScaleStrategy.CoeffNumDevice
+    sync_batch_norm: bool = False
+    num_trainers: int = 1
+    trainer_id: int = 0
+    trainers_endpoints: list[str] = field(default_factory=list)
+
+
+class InferenceConfig(Protocol):
+    def runner_for(self, program: Program) -> Runner: ...
+
+
+class CompiledProgram:
+    """A Program for `Executor.run`, to be run on several places or by the predictor's engine."""
+
+    def __init__(
+        self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
+    ) -> None:
+        if not isinstance(program_or_graph, Program):
+            raise ArgumentError(
+                f"CompiledProgram needs a Program, not a {type(program_or_graph).__name__}"
+            )
+        self._program = program_or_graph
+        self._build_strategy = build_strategy or BuildStrategy()
+        self._exec_strategy = ExecutionStrategy()
+        self._places: list[Place] | None = None
+        self._mode: str | None = None
+        self.runner: Runner = functools.partial(run_program, self._program)
+
+    def _choose(self, mode: str) -> None:
+        if self._mode is not None:
+            raise ProgramError(
+                f"{mode} is called on a CompiledProgram that has had {self._mode}",
+                fix="make a new CompiledProgram for each",
+            )
+        self._mode = mode
+
+    def with_data_parallel(
+        self,
+        loss_name: str | None = None,
+        build_strategy: BuildStrategy | None = None,
+        exec_strategy: ExecutionStrategy | None = None,
+        share_vars_from: "CompiledProgram | None" = None,
+        places: Place | Sequence[Place] | None = None,
+    ) -> Self:
+        """Share each batch among `places`, average the gradients, and join the fetched values.
+
+        All programs that run in one scope share its variables, with or without `share_vars_from`.
+        """
+        self._choose("with_data_parallel")
+        self._build_strategy = build_strategy or self._build_strategy
+        self._exec_strategy = exec_strategy or self._exec_strategy
+        if places is not None:
+            self._places = [places] if isinstance(places, Place) else list(places)
+        self.runner = self._run_parallel
+        return self
+
+    def with_inference_optimize(self, config: InferenceConfig) -> Self:
+        """Run on the predictor's engine. The feed may be a dict, or a list of PaddleTensors."""
+        self._choose("with_inference_optimize")
+        self.runner = config.runner_for(self._program)
+        return self
+
+    _with_inference_optimize = with_inference_optimize
+
+    def places(self, like: Place) -> list[Place]:
+        if self._places is None:
+            self._places = [*(cuda_places() if isinstance(like, CUDAPlace) else cpu_places())]
+        return self._places
+
+    def _run_parallel(self, request: Request) -> list[Any]:
+        places, strategy = self.places(request.place), self._build_strategy
+        scaling = strategy.gradient_scale_strategy
+        if scaling == scaling.Customized:
+            raise UnsupportedError(
+                "refluid does not support GradientScaleStrategy.Customized",
+                fix="multiply the loss by a fed factor, and use GradientScaleStrategy.One",
+            )
+        if strategy.sync_batch_norm and len(places) > 1:
+            raise UnsupportedError(
+                f"refluid does not support sync_batch_norm over {len(places)} places",
+                fix="run on one place, where batch_norm sees the whole batch",
+            )
+        for _ in range(self._exec_strategy.num_iteration_per_run if request.feed is None else 1):
+            results = run_program(self._program, request, places, averaged=scaling != scaling.One)
+        return results
+
+
+class ParallelExecutor:
+    """The older spelling of `CompiledProgram.with_data_parallel`, with an Executor of its own."""
+
+    def __init__(
+        self,
+        use_cuda: bool,
+        loss_name: str | None = None,
+        main_program: Program | None = None,
+        share_vars_from: "ParallelExecutor | None" = None,
+        exec_strategy: ExecutionStrategy | None = None,
+        build_strategy: BuildStrategy | None = None,
+        num_trainers: int = 1,
+        trainer_id: int = 0,
+        scope: Scope | None = None,
+    ) -> None:
+        if num_trainers != 1:
+            raise UnsupportedError(
+                "a ParallelExecutor runs in one process",
+                fix="train with fleet's collective mode, or with `refluid run --nproc N`",
+            )
+        self._place = CUDAPlace(0) if use_cuda else CPUPlace()
+        self._scope = scope or global_scope()
+        self._compiled = CompiledProgram(main_program or default_main_program())
+        self._compiled.with_data_parallel(loss_name, build_strategy, exec_strategy)
+
+    @property
+    def device_count(self) -> int:
+        return len(self._compiled.places(self._place))
+
+    def run(
+        self, fetch_list: Any, feed: Any = None, feed_dict: Any = None, return_numpy: bool = True
+    ) -> list[Any]:
+        """As `Executor.run`, but with the fetch list first."""
+        feed = feed_dict if feed is None else feed
+        return self._compiled.runner(
+            Request(feed, fetch_list, self._scope, self._place, return_numpy)
+        )
+
+    def drop_local_exe_scopes(self) -> None:
+        """Temporaries are freed as the run goes, so there is nothing to drop."""

@@ -1,0 +1,156 @@
+"""After a failure: trace the offending size or value back to the feed that caused it."""
+
+import itertools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from refluid.errors import LoDError, RangeError, RefluidError, ShapeError, listing
+from refluid.ir import Block, Dim, Operator, Spec, show_shape
+from refluid.ir.attributes import complete
+from refluid.ir.inference import infer
+from refluid.ir.table import SlotSpecs
+from refluid.runtime.feeds import fits, reshaping_advice
+from refluid.runtime.history import Fact
+
+# Sizes that images come in, tried in turn when a model's own is not declared.
+_USUAL_SIZES = (*range(32, 1345, 32), 28, 48, 112, 227, 299, 300, 513)
+_MOST_INFERENCES = 40_000
+
+
+def _result_specs(op: Operator, specs: Mapping[str, Spec | None]) -> dict[str, Spec]:
+    definition = op.definition
+    inputs: list[SlotSpecs] = []
+    for slot in definition.inputs:
+        given = [spec for name in op.input(slot.name) if (spec := specs.get(name)) is not None]
+        inputs.append(given if slot.many else next(iter(given), None))
+    inferred = infer(definition, inputs, complete(definition, op.attrs))
+    return {
+        name: spec
+        for slot, found in zip(definition.results, inferred, strict=True)
+        for name, spec in zip(op.output(slot.name), found, strict=False)
+    }
+
+
+def _sized_by_data(fact: Fact) -> bool:
+    """Whether the inputs' shapes alone do not give this value's shape."""
+    specs = {name: given.spec for name, given in fact.inputs.items()}
+    if fact.op is None or any(spec is None or spec.lod_level for spec in specs.values()):
+        return False
+    try:
+        return None in _result_specs(fact.op, specs)[fact.name].shape and bool(specs)
+    except (RefluidError, KeyError):
+        return False
+
+
+def _would_run(lineage: Sequence[Fact], fed: Fact, shape: tuple[Dim, ...]) -> bool:
+    """Whether the shape rules accept every operator up to the failure, had the feed this shape."""
+    changed = {fed: fed.spec and fed.spec.with_shape(shape)}
+    try:
+        for fact in lineage:
+            if fact.op is not None and not changed.keys().isdisjoint(fact.inputs.values()):
+                specs = {
+                    name: changed.get(given, given.spec) for name, given in fact.inputs.items()
+                }
+                changed[fact] = _result_specs(fact.op, specs).get(fact.name)
+    except Exception:  # Whatever a rule makes of an impossible shape, that shape is no cure.
+        return False
+    return True
+
+
+def _fitting_shape(failed: Fact, fed: Fact, declared: Spec) -> tuple[Dim, ...] | None:
+    """A shape for the feed with which the failing operator would run."""
+    lineage, shape = list(failed.ancestry())[::-1], fed.spec.shape if fed.spec else ()
+    if _would_run(lineage, fed, shape):  # The rules do not see this fault, so they cannot mend it.
+        return None
+    candidates = []
+    if len(shape) == declared.ndim:
+        candidates.append(
+            tuple(want or size for want, size in zip(declared.shape, shape, strict=True))
+        )
+    if len(shape) >= 4:
+        candidates += [(*shape[:-2], size, size) for size in _USUAL_SIZES]
+    tried = itertools.islice(candidates, _MOST_INFERENCES // len(lineage))
+    return next((other for other in tried if _would_run(lineage, fed, other)), None)
+
+
+def _origins(fact: Fact, feeds: Collection[str]) -> list[Fact]:
+    return [
+        origin
+        for origin in fact.ancestry()
+        if (origin.name in feeds if origin.op is None else origin.op.type == "read")
+    ]
+
+
+def _describe(origin: Fact, declared: Spec) -> str:
+    line = f"{'fed' if origin.op is None else 'read'}: `{origin.name}`, {origin.spec}"
+    as_declared = origin.spec is None or (
+        fits(declared, origin.spec.shape) and origin.spec.lod_level >= declared.lod_level
+    )
+    return line if as_declared else f"{line}, but declared as {declared}"
+
+
+def _data_dependence(suspects: Sequence[Fact], feeds: Collection[str]) -> Iterator[str]:
+    for suspect in suspects:
+        sized = next(filter(_sized_by_data, itertools.islice(suspect.ancestry(), 200)), None)
+        if sized is not None and sized.op is not None and (origins := _origins(sized, feeds)):
+            place = f" at {sized.op.source}" if sized.op.source else ""
+            yield (
+                f"the size of `{suspect.name}` comes from {sized.op.type}{place}, "
+                f"so it depends on the values of {listing(origin.name for origin in origins)}"
+            )
+
+
+def trace_to_feeds(error: RefluidError, failed: Fact, block: Block, feeds: Collection[str]) -> None:
+    """Add to `error` the feeds behind the inputs that it is about, and the shape that would fit."""
+    suspects = [failed.inputs[name] for name in error.culprits if name in failed.inputs]
+    suspects = suspects or list(failed.inputs.values())
+    origins = list(dict.fromkeys(origin for fact in suspects for origin in _origins(fact, feeds)))
+    declared = {origin: block.resolve(origin.name).spec for origin in origins}
+    odd = [o for o in origins if o.spec and not fits(declared[o], o.spec.shape)]
+    origins.sort(key=lambda origin: origin not in odd)
+    error.details += [_describe(origin, declared[origin]) for origin in origins[:4]]
+    names = listing(origin.name for origin in origins)
+    if isinstance(error, RangeError) and origins and not set(origins) & set(suspects):
+        error.details.append(f"the value comes from {names}")
+    if isinstance(error, LoDError):
+        bare = [o.name for o in origins if o.spec and o.spec.lod_level < declared[o].lod_level]
+        if bare:
+            error.fix = (
+                f"give {listing(bare)} its lengths: fluid.create_lod_tensor(rows, [lengths], place)"
+            )
+    if not isinstance(error, ShapeError):
+        return
+    if dependence := list(_data_dependence(suspects, feeds)):
+        error.details += dependence[:1]
+        return
+    for origin in origins[:2]:
+        shape = origin.spec.shape if origin.spec else ()
+        if advice := reshaping_advice(declared[origin], shape):
+            error.fix = f"for `{origin.name}`, {advice}"
+        elif fitting := _fitting_shape(failed, origin, declared[origin]):
+            error.fix = (
+                f"feed `{origin.name}` as {show_shape(fitting)}, which the model was built for, "
+                f"or build it again for {show_shape(shape)}"
+            )
+        else:
+            continue
+        return
+
+
+def where_flaw_began(fact: Fact, feeds: Collection[str]) -> str:
+    """The warning for a fetched NaN or infinity."""
+    origin = fact
+    while flawed := [given for given in origin.inputs.values() if given.flaw]:
+        origin = next((given for given in flawed if given.flaw == origin.flaw), flawed[0])
+    start = f"`{fact.name}` is {fact.flaw}, and it began"
+    if origin.op is None or origin.op.type == "read":
+        if origin.op is not None or origin.name in feeds:
+            return f"{start} in the data: `{origin.name}` holds {origin.flaw}"
+        return (
+            f"{start} before this step: `{origin.name}` holds {origin.flaw}. "
+            "An earlier update overflowed: lower the learning rate, or clip the gradients"
+        )
+    lines = origin.op.source.describe() if origin.op.source else []
+    lines += [f"input `{name}`: {given.spec}, all finite" for name, given in origin.inputs.items()][
+        :4
+    ]
+    return "\n  ".join([f"{start} in {origin.op.type}, which gave {origin.flaw}", *lines])

@@ -1,0 +1,62 @@
+"""What users fetch: their names for it, and the copies that they are given."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from refluid.errors import ArgumentError
+from refluid.ir import Operator, Variable
+from refluid.values import LoD, LoDTensor, Ragged, TensorArray, dense, to_numpy
+
+
+def _flattened(items: Any) -> list[Any]:
+    if isinstance(items, list | tuple):
+        return [leaf for item in items for leaf in _flattened(item)]
+    return [items]
+
+
+def read_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The names to fetch, and those written by any update operators that are listed with them."""
+    names: list[str] = []
+    updated: list[str] = []
+    for item in () if fetch_list is None else _flattened(fetch_list):
+        if isinstance(item, Variable | str):
+            names.append(item if isinstance(item, str) else item.name)
+        elif isinstance(item, Operator):
+            updated += item.output_arg_names
+        else:
+            raise ArgumentError(
+                f"fetch_list holds {item!r:.60}, which is neither a Variable nor a name",
+                fix="list what layers returned, as in fetch_list=[loss]",
+            )
+    return tuple(names), tuple(updated)
+
+
+def as_fetched(value: Any, return_numpy: bool) -> Any:
+    """A copy that the user owns. As on Fluid, a tensor with no elements is None to NumPy users."""
+    if value is None:
+        return None if return_numpy else LoDTensor()
+    if isinstance(value, TensorArray):
+        return [as_fetched(item, return_numpy) for item in value]
+    data = dense(value)
+    if return_numpy:
+        return to_numpy(data) if data.numel() else None
+    data = data.detach().to("cpu", copy=True)
+    return LoDTensor.holding(value.with_data(data) if isinstance(value, Ragged) else data)
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """The replicas' values of one variable, end to end."""
+    present = [part for part in parts if part is not None]
+    if len(present) < 2:
+        return next(iter(present), None)
+    if isinstance(present[0], TensorArray):
+        return TensorArray(map(joined, zip(*present, strict=False)))
+    data = torch.cat([dense(part).cpu() for part in present])
+    if not isinstance(present[0], Ragged):
+        return data
+    levels = zip(*(part.lod.length_lists() for part in present), strict=True)
+    return Ragged(
+        data, LoD.from_lengths(*([n for part in level for n in part] for level in levels))
+    )

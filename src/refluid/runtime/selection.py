@@ -1,0 +1,62 @@
+"""The part of a program that one kind of run needs."""
+
+from collections.abc import Collection, Sequence
+
+from refluid.errors import ProgramError, listing, nearest, warn
+from refluid.ir import Operator, Program
+from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk
+from refluid.passes.dead_code import remove_dead_code
+from refluid.passes.schedule import delay_updates
+
+
+def _check_fetches(program: Program, fetches: Sequence[str]) -> None:
+    block = program.global_block()
+    for name in fetches:
+        if name in block.vars:
+            continue
+        if any(name in inner.vars for inner in program.blocks):
+            raise ProgramError(
+                f"cannot fetch `{name}`: it exists only inside a loop or a branch",
+                fix="assign it to a variable that is made outside, and fetch that",
+            )
+        close = nearest(name, block.vars)
+        raise ProgramError(
+            f"cannot fetch `{name}`: the program that is being run has no such variable",
+            details=[f"the nearest name there is `{close}`"] if close else (),
+            fix="run the program that it was built in; a clone has only what was built before it",
+        )
+
+
+def _replacing(program: Program, feeds: Collection[str]) -> list[Operator]:
+    """The operators that would overwrite a fed value before anything has read it."""
+    unread, found = set(feeds), []
+    for op in program.global_block().ops:
+        unread.difference_update(reads(op))
+        if not unread.isdisjoint(overwrites(op)):
+            found.append(op)
+    return found
+
+
+def select(program: Program, feeds: Collection[str], fetches: Sequence[str]) -> Program:
+    """A copy with what the fetches and the lasting effects need, and with its updates last."""
+    _check_fetches(program, fetches)
+    selected = program.copy(lambda op: op.type not in ("feed", "fetch"))
+    block = selected.global_block()
+    remove_dead_code(selected, fetches)
+    replacing = _replacing(selected, feeds)
+    if replacing:
+        unfed = any(
+            name not in feeds and not is_persistable(block, name) for name in free_inputs(block)
+        )
+        # Where the program could not run as it is, the user means to start from the fed value.
+        skipped = [op for op in replacing if unfed or op.type == "read"]
+        for op in replacing:
+            if op not in skipped:
+                lost = listing(name for name in overwrites(op) if name in feeds)
+                warn(f"the value fed for {lost} is not used: {op.type} computes it anew")
+        block.ops = [op for op in block.ops if op not in skipped]
+        remove_dead_code(selected, fetches)
+    for op in walk(block.ops):
+        op.definition  # noqa: B018  Raises for an operator that refluid lacks.
+    delay_updates(selected)
+    return selected
