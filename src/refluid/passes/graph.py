@@ -64,7 +64,9 @@ class Graph:
         last = max(readers, key=self.position.__getitem__, default=op)
         if (
             self.is_pinned(old)
-            or any(r.sub_blocks or r.type == "backward" or not self.producer(old, r) for r in readers)
+            or any(
+                r.sub_blocks or r.type == "backward" or not self.producer(old, r) for r in readers
+            )
             or self.any_between(self.writers[new], op, last)
         ):
             return False

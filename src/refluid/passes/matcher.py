@@ -11,7 +11,18 @@ from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import reads, writes
 from refluid.ops.tensor.creation import assign
 from refluid.passes.graph import Graph
-from refluid.passes.patterns import Attr, Either, Maybe, Op, Param, Pattern, Rewrite, Var, Vars, root_types
+from refluid.passes.patterns import (
+    Attr,
+    Either,
+    Maybe,
+    Op,
+    Param,
+    Pattern,
+    Rewrite,
+    Var,
+    Vars,
+    root_types,
+)
 
 _serial = itertools.count()
 
@@ -27,16 +38,24 @@ class Match(NamedTuple):
 
 
 def _result(op: Operator) -> str | None:
-    return next(iter(op.output(op.definition.results[0].name)), None) if op.definition.results else None
+    return (
+        next(iter(op.output(op.definition.results[0].name)), None)
+        if op.definition.results
+        else None
+    )
 
 
-def _match_slot(graph: Graph, pattern: Any, names: list[str], reader: Operator, match: Match) -> Iterator[Match]:
+def _match_slot(
+    graph: Graph, pattern: Any, names: list[str], reader: Operator, match: Match
+) -> Iterator[Match]:
     if isinstance(pattern, Either):
         for choice in pattern.choices:
             yield from _match_slot(graph, choice, names, reader, match)
     elif isinstance(pattern, list):
         if len(pattern) == len(names):
-            yield from _match_slots(graph, [(p, [n]) for p, n in zip(pattern, names, strict=True)], reader, match)
+            yield from _match_slots(
+                graph, [(p, [n]) for p, n in zip(pattern, names, strict=True)], reader, match
+            )
     elif isinstance(pattern, Vars):
         yield Match({**match.bound, pattern.name: list(map(graph.block.resolve, names))}, match.ops)
     elif not names:
@@ -44,11 +63,17 @@ def _match_slot(graph: Graph, pattern: Any, names: list[str], reader: Operator, 
             yield from [match] if pattern is None else match.binding(pattern.name, None)
     elif len(names) == 1 and isinstance(pattern, Var):
         variable = graph.block.resolve(names[0])
-        if pattern.rank in (None, variable.ndim) and (variable.persistable or not isinstance(pattern, Param)):
+        if pattern.rank in (None, variable.ndim) and (
+            variable.persistable or not isinstance(pattern, Param)
+        ):
             yield from match.binding(pattern.name, variable)
     elif len(names) == 1 and isinstance(pattern, Op):
         producer = graph.producer(names[0], reader)
-        if producer is not None and producer.type in pattern.types and _result(producer) == names[0]:
+        if (
+            producer is not None
+            and producer.type in pattern.types
+            and _result(producer) == names[0]
+        ):
             yield from _match_op(graph, pattern, producer, match)
 
 
@@ -65,7 +90,10 @@ def _match_slots(
 def attributes_of(op: Operator) -> dict[str, Any]:
     """The operator's attributes as `emit` takes them."""
     definition = op.definition
-    return {definition.attributes[name].parameter: v for name, v in complete(definition, op.attrs).items()}
+    return {
+        definition.attributes[name].parameter: v
+        for name, v in complete(definition, op.attrs).items()
+    }
 
 
 def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Iterator[Match]:
@@ -81,14 +109,21 @@ def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Ite
         found = found and next(found.binding(pattern.bind, op), None)
     for attribute in definition.attributes.values():
         value = attrs.get(attribute.parameter)
-        wanted = pattern.attrs.get(attribute.parameter, value if pattern.bind else attribute.default)
+        wanted = pattern.attrs.get(
+            attribute.parameter, value if pattern.bind else attribute.default
+        )
         if isinstance(wanted, Attr):
             found = found and next(found.binding(wanted.name, value), None)
         elif value != (list(wanted) if isinstance(wanted, tuple) else wanted):
             return
     if found is not None:
         slots = [
-            (pattern.operands[i] if i < len(pattern.operands) else pattern.attrs.get(s.parameter), op.input(s.name))
+            (
+                pattern.operands[i]
+                if i < len(pattern.operands)
+                else pattern.attrs.get(s.parameter),
+                op.input(s.name),
+            )
             for i, s in enumerate(definition.inputs)
             if s.accepts
         ]
@@ -163,7 +198,9 @@ def _apply(graph: Graph, rule: Rewrite, root: Operator) -> list[Operator] | None
     return None
 
 
-def apply_rewrites(program: Program, rules: Sequence[Rewrite], kept: Collection[str]) -> collections.Counter[str]:
+def apply_rewrites(
+    program: Program, rules: Sequence[Rewrite], kept: Collection[str]
+) -> collections.Counter[str]:
     """Rewrite the global block, and count each pass's matches. `kept` is what is fed or fetched.
 
     Operators are visited in order, and each replacement is visited in its turn.

@@ -43,7 +43,12 @@ class Op:
     """
 
     def __init__(
-        self, types: AnyOp | Sequence[AnyOp], /, *operands: Any, bind: str | None = None, **attrs: Any
+        self,
+        types: AnyOp | Sequence[AnyOp],
+        /,
+        *operands: Any,
+        bind: str | None = None,
+        **attrs: Any,
     ) -> None:
         self.types = {op.type for op in (types if isinstance(types, Sequence) else [types])}
         self.operands, self.bind, self.attrs = operands, bind, attrs

@@ -1,5 +1,5 @@
 """`paddle.fluid.parallel_executor`."""
 
-from refluid.runtime import BuildStrategy, ParallelExecutor, ExecutionStrategy
+from refluid.runtime import BuildStrategy, ExecutionStrategy, ParallelExecutor
 
 __all__ = ["BuildStrategy", "ExecutionStrategy", "ParallelExecutor"]
