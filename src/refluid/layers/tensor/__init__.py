@@ -1,5 +1,7 @@
 """Layers that make tensors, or move their elements about."""
 
-from refluid.layers.tensor.inputs import data
-
-__all__ = ["data"]
+from refluid.layers.tensor.creation import *
+from refluid.layers.tensor.indexing import *
+from refluid.layers.tensor.inputs import *
+from refluid.layers.tensor.shaping import *
+from refluid.layers.tensor.subscript import *

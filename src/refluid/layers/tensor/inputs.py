@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from refluid.ir import Dim, DTypeLike, Variable, VarType, as_dims, default_main_program
 
+__all__ = ["data"]
+
 
 def data(
     name: str,

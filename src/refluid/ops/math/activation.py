@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from refluid.ir import FLOATS, NUMBERS, AnyOp, VarType
+from refluid.errors import ArgumentError
+from refluid.ir import FLOATS, NUMBERS, AnyOp, Spec, VarType
 from refluid.ops.define import operator
-from refluid.ops.shapes import same
+from refluid.ops.shapes import axis_of, same
+from refluid.values import SelectedRows
 
 
 def _unary(
@@ -20,34 +23,244 @@ def _unary(
     return kernel
 
 
+def _round(x: Tensor) -> Tensor:
+    """Halves go away from zero; torch sends them to the even neighbour."""
+    whole = x.trunc()
+    return whole + (2 * (x - whole)).trunc()
+
+
 abs = _unary("abs", torch.abs, NUMBERS)
+acos = _unary("acos", torch.acos)
+acosh = _unary("acosh", torch.acosh)
+asin = _unary("asin", torch.asin)
+asinh = _unary("asinh", torch.asinh)
+atan = _unary("atan", torch.atan)
+atanh = _unary("atanh", torch.atanh)
+ceil = _unary("ceil", torch.ceil, NUMBERS)
+cos = _unary("cos", torch.cos)
+cosh = _unary("cosh", torch.cosh)
+digamma = _unary("digamma", torch.digamma)
+erf = _unary("erf", torch.erf)
+erfinv = _unary("erfinv", torch.erfinv)
 exp = _unary("exp", torch.exp)
+expm1 = _unary("expm1", torch.expm1)
+floor = _unary("floor", torch.floor, NUMBERS)
+lgamma = _unary("lgamma", torch.lgamma)
 log = _unary("log", torch.log)
-relu = _unary("relu", torch.relu)
+log10 = _unary("log10", torch.log10)
+log1p = _unary("log1p", torch.log1p)
+log2 = _unary("log2", torch.log2)
+logsigmoid = _unary("logsigmoid", F.logsigmoid)
+reciprocal = _unary("reciprocal", torch.reciprocal)
+relu = _unary("relu", torch.relu, NUMBERS)
+round = _unary("round", _round, NUMBERS)
+rsqrt = _unary("rsqrt", torch.rsqrt)
 sigmoid = _unary("sigmoid", torch.sigmoid)
 sign = _unary("sign", torch.sign, NUMBERS)
+silu = _unary("silu", F.silu)
+sin = _unary("sin", torch.sin)
+sinh = _unary("sinh", torch.sinh)
+softsign = _unary("softsign", F.softsign)
 sqrt = _unary("sqrt", torch.sqrt)
 square = _unary("square", torch.square, NUMBERS)
+tan = _unary("tan", torch.tan)
 tanh = _unary("tanh", torch.tanh)
+tanh_shrink = _unary("tanh_shrink", F.tanhshrink)
+trunc = _unary("trunc", torch.trunc, NUMBERS)
+
+_activation = operator(dtypes=FLOATS, shape_rule=same)
 
 
-@operator(dtypes=FLOATS, shape_rule=same, inert="data_format")
+def bounded(x: Tensor, low: float, high: float) -> Tensor:
+    """Not clamp: that passes a gradient at the bounds themselves, and Fluid does not."""
+    return F.hardtanh(x, low, high)
+
+
+@_activation
+def brelu(x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
+    return bounded(x, t_min, t_max)
+
+
+@_activation
+def relu6(x: Tensor, *, threshold: float = 6.0) -> Tensor:
+    return bounded(x, 0.0, threshold)
+
+
+@_activation
+def leaky_relu(x: Tensor, *, alpha: float = 0.02) -> Tensor:
+    return F.leaky_relu(x, alpha)
+
+
+@_activation
+def elu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return F.elu(x, alpha)
+
+
+@_activation
+def celu(x: Tensor, *, alpha: float = 1.0) -> Tensor:
+    return F.celu(x, alpha)
+
+
+@_activation
+def selu(
+    x: Tensor, *, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+) -> Tensor:
+    return scale * F.elu(x, alpha)
+
+
+@_activation
+def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
+    return F.gelu(x, approximate="tanh" if approximate else "none")
+
+
+@_activation
+def swish(x: Tensor, *, beta: float = 1.0) -> Tensor:
+    return F.silu(x) if beta == 1 else x * (beta * x).sigmoid()
+
+
+@_activation
+def mish(x: Tensor, *, threshold: float = 20.0) -> Tensor:
+    if not 0 < threshold < 20:  # Farther out, the shortcuts below change no digit.
+        return F.mish(x)
+    soft = torch.where(x < -threshold, x.clamp(max=0).exp(), F.softplus(x, 1, threshold))
+    return x * soft.tanh()
+
+
+@_activation
+def hard_sigmoid(x: Tensor, *, slope: float = 0.2, offset: float = 0.5) -> Tensor:
+    return bounded(x * slope + offset, 0.0, 1.0)
+
+
+@_activation
+def hard_swish(
+    x: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0
+) -> Tensor:
+    if (threshold, scale, offset) == (6, 6, 3):
+        return F.hardswish(x)
+    return x * bounded(x + offset, 0.0, threshold) / scale
+
+
+@_activation
+def hard_shrink(x: Tensor, *, threshold: float = 0.5) -> Tensor:
+    return F.hardshrink(x, threshold)
+
+
+@_activation
+def softshrink(x: Tensor, *, lambda_: float = 0.5) -> Tensor:
+    return F.softshrink(x, lambda_)
+
+
+@_activation
+def softplus(x: Tensor, *, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    return F.softplus(x, beta, threshold)
+
+
+@_activation
+def soft_relu(x: Tensor, *, threshold: float = 40.0) -> Tensor:
+    return F.softplus(bounded(x, -threshold, threshold))
+
+
+@_activation
+def stanh(x: Tensor, *, scale_a: float = 0.67, scale_b: float = 1.7159) -> Tensor:
+    return scale_b * (scale_a * x).tanh()
+
+
+@_activation
+def thresholded_relu(x: Tensor, *, threshold: float = 1.0) -> Tensor:
+    return F.threshold(x, threshold, 0.0)
+
+
+@_activation
+def logit(x: Tensor, *, eps: float = 1e-6) -> Tensor:
+    return x.logit(eps or None)
+
+
+@operator(dtypes=NUMBERS, shape_rule=same)
+def pow(x: Tensor, factor_tensor: Tensor | None = None, *, factor: float = 1.0) -> Tensor:
+    power = factor if factor_tensor is None else factor_tensor.item()
+    return x.pow(power if x.is_floating_point() else int(power))
+
+
+def along_axis(x: Spec, *, axis: int) -> Spec:
+    axis_of(x, axis)
+    return x
+
+
+@operator(dtypes=FLOATS, shape_rule=along_axis, inert="data_format")
 def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return x.softmax(axis)
 
 
+@operator(dtypes=FLOATS, shape_rule=along_axis)
+def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
+    return x.log_softmax(axis)
+
+
 @operator(shape_rule=same)
 def scale(
-    x: Tensor,
+    x: Tensor | SelectedRows,
     scale_tensor: Tensor | None = None,
     *,
     scale: float = 1.0,
     bias: float = 0.0,
     bias_after_scale: bool = True,
-) -> Tensor:
-    factor = scale if scale_tensor is None else scale_tensor.detach().to(x.dtype)
-    if not x.is_floating_point():  # Fluid casts both numbers to the tensor's type first.
-        factor, bias = factor if isinstance(factor, Tensor) else int(factor), int(bias)
-    if not bias:
-        return x * factor
-    return x * factor + bias if bias_after_scale else (x + bias) * factor
+) -> Tensor | SelectedRows:
+    def scaled(values: Tensor) -> Tensor:
+        # For integers, Fluid truncates both numbers first.
+        number = float if values.is_floating_point() or values.is_complex() else int
+        factor = number(scale) if scale_tensor is None else scale_tensor.detach().to(values.dtype)
+        if not bias:
+            return values * factor
+        if scale_tensor is None and scale == 1:
+            return values + number(bias)
+        if bias_after_scale:
+            return values * factor + number(bias)
+        return (values + number(bias)) * factor
+
+    if isinstance(x, Tensor):
+        return scaled(x)
+    return SelectedRows(x.rows, scaled(x.values), x.height)
+
+
+@operator(shape_rule=same)
+def increment(x: Tensor, *, step: float = 1.0) -> Tensor:
+    return x + (step if x.is_floating_point() else int(step))
+
+
+def _on_values(
+    x: Tensor | SelectedRows, function: Callable[[Tensor], Tensor]
+) -> Tensor | SelectedRows:
+    """Apply a function that is not linear. Repeated rows of a sparse gradient are added first."""
+    if isinstance(x, Tensor):
+        return function(x)
+    merged = x.merged()
+    return SelectedRows(merged.rows, function(merged.values), x.height)
+
+
+@operator(dtypes=NUMBERS, shape_rule=same)
+def clip(
+    x: Tensor | SelectedRows,
+    min_: Tensor | None = None,
+    max_: Tensor | None = None,
+    *,
+    min: float = float("-inf"),
+    max: float = float("inf"),
+) -> Tensor | SelectedRows:
+    low, high = min if min_ is None else min_.item(), max if max_ is None else max_.item()
+    if low > high:
+        raise ArgumentError(f"cannot clip to a `min` of {low}, which is above the `max` of {high}")
+
+    def clipped(values: Tensor) -> Tensor:
+        limits = (torch.finfo if values.is_floating_point() else torch.iinfo)(values.dtype)
+        return bounded(
+            values,
+            low if low > limits.min else limits.min,
+            high if high < limits.max else limits.max,
+        )
+
+    return _on_values(x, clipped)
+
+
+@operator(dtypes=FLOATS, shape_rule=same)
+def clip_by_norm(x: Tensor | SelectedRows, *, max_norm: float) -> Tensor | SelectedRows:
+    return _on_values(x, lambda v: v * (max_norm / torch.linalg.vector_norm(v).clamp(min=max_norm)))

@@ -7,11 +7,15 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
-from refluid.ir import AnyOp, Dim, Spec, show_shape
+from refluid.ir import AnyOp, Dim, Spec, VarType, show_shape
 from refluid.ops.define import operator
-from refluid.ops.shapes import agree
+from refluid.ops.shapes import agree, same, same_as_bool
+from refluid.ops.support import fluid_dtype, torch_dtype
+from refluid.values import SelectedRows
 
 Size = TypeVar("Size", bound=Dim)
+
+_FORMATS = "x_data_format y_data_format"
 
 
 def placed(shape: Sequence[Size], rank: int, axis: int) -> list[Size | int]:
@@ -31,6 +35,8 @@ def _fit(one: Sequence[Dim], other: Sequence[Dim]) -> bool:
 
 
 def broadcast_shape(x: Spec, y: Spec, *, axis: int = -1) -> Spec:
+    if not (x.shape and y.shape):
+        return x.with_shape(())
     rank = max(x.ndim, y.ndim)
     one, other = placed(x.shape, rank, axis), placed(y.shape, rank, axis)
     if not _fit(one, other):
@@ -44,6 +50,8 @@ def broadcast_shape(x: Spec, y: Spec, *, axis: int = -1) -> Spec:
             else f"pass axis={better}, where the sizes match",
         )
     pairs = zip(one, other, strict=True)
+    if x.dtype != y.dtype:
+        x = x.with_dtype(fluid_dtype(torch.promote_types(*map(torch_dtype, (x.dtype, y.dtype)))))
     return x.with_shape(b if a == 1 or (a is None and b != 1) else a for a, b in pairs)
 
 
@@ -56,8 +64,16 @@ def aligned(x: Tensor, y: Tensor, axis: int) -> tuple[Tensor, Tensor]:
     return x, y.reshape(placed(y.shape, x.ndim, axis))
 
 
-def _binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> AnyOp:
-    @operator(name, shape_rule=broadcast_shape, inert="x_data_format y_data_format")
+def _verdict_shape(x: Spec, y: Spec, *, axis: int) -> Spec:
+    return broadcast_shape(x, y, axis=axis).with_dtype(VarType.BOOL)
+
+
+def _binary(
+    name: str,
+    function: Callable[[Tensor, Tensor], Tensor],
+    rule: Callable[..., Spec] = broadcast_shape,
+) -> AnyOp:
+    @operator(name, shape_rule=rule, inert=_FORMATS)
     def kernel(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
         return function(*aligned(x, y, axis))
 
@@ -65,10 +81,62 @@ def _binary(name: str, function: Callable[[Tensor, Tensor], Tensor]) -> AnyOp:
 
 
 def _divide(x: Tensor, y: Tensor) -> Tensor:
-    return x / y if x.is_floating_point() else torch.div(x, y, rounding_mode="trunc")
+    exact = x.is_floating_point() or y.is_floating_point() or x.is_complex()
+    return x / y if exact else _floor_divide(x, y)
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """Despite its name, Fluid's rounds towards zero."""
+    return torch.div(x, y, rounding_mode="trunc")
+
+
+def _equal(x: Tensor, y: Tensor) -> Tensor:
+    return (x == y) | ((x - y).abs() < 1e-8) if x.is_floating_point() else x == y
+
+
+@operator(shape_rule=broadcast_shape, inert=_FORMATS)
+def elementwise_mul(
+    x: Tensor | SelectedRows, y: Tensor, *, axis: int = -1
+) -> Tensor | SelectedRows:
+    if isinstance(x, SelectedRows):
+        if y.numel() == 1:
+            return SelectedRows(x.rows, x.values * y.reshape(1), x.height)
+        x = x.to_dense()
+    return torch.mul(*aligned(x, y, axis))
 
 
 elementwise_add = _binary("elementwise_add", torch.add)
 elementwise_sub = _binary("elementwise_sub", torch.sub)
-elementwise_mul = _binary("elementwise_mul", torch.mul)
 elementwise_div = _binary("elementwise_div", _divide)
+elementwise_floordiv = _binary("elementwise_floordiv", _floor_divide)
+elementwise_mod = _binary("elementwise_mod", torch.remainder)
+elementwise_pow = _binary("elementwise_pow", torch.pow)
+# Not maximum and minimum: they share a tie's gradient, and Fluid gives all of it to y.
+elementwise_max = _binary("elementwise_max", lambda x, y: torch.where(x > y, x, y))
+elementwise_min = _binary("elementwise_min", lambda x, y: torch.where(x < y, x, y))
+elementwise_fmax = _binary("elementwise_fmax", torch.fmax)
+elementwise_fmin = _binary("elementwise_fmin", torch.fmin)
+minus = _binary("minus", torch.sub)
+bitwise_and = _binary("bitwise_and", torch.bitwise_and)
+bitwise_or = _binary("bitwise_or", torch.bitwise_or)
+bitwise_xor = _binary("bitwise_xor", torch.bitwise_xor)
+
+equal = _binary("equal", _equal, _verdict_shape)
+not_equal = _binary("not_equal", lambda x, y: ~_equal(x, y), _verdict_shape)
+less_than = _binary("less_than", torch.lt, _verdict_shape)
+less_equal = _binary("less_equal", torch.le, _verdict_shape)
+greater_than = _binary("greater_than", torch.gt, _verdict_shape)
+greater_equal = _binary("greater_equal", torch.ge, _verdict_shape)
+logical_and = _binary("logical_and", torch.logical_and, _verdict_shape)
+logical_or = _binary("logical_or", torch.logical_or, _verdict_shape)
+logical_xor = _binary("logical_xor", torch.logical_xor, _verdict_shape)
+
+
+@operator(shape_rule=same_as_bool)
+def logical_not(x: Tensor) -> Tensor:
+    return x.logical_not()
+
+
+@operator(shape_rule=same)
+def bitwise_not(x: Tensor) -> Tensor:
+    return ~x

@@ -2,11 +2,13 @@
 
 import math
 
+import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
-from refluid.ir import FLOATS, Spec, product
+from refluid.ir import NUMBERS, Spec, product, show_shape
 from refluid.ops.define import operator
+from refluid.ops.math.elementwise import broadcast_shape
 from refluid.ops.shapes import agree
 
 
@@ -22,7 +24,7 @@ def as_matrix(x: Tensor, split: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:split]), math.prod(x.shape[split:]))
 
 
-@operator(dtypes=FLOATS)
+@operator(dtypes=NUMBERS)
 def mul(x: Tensor, y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
     result = matrix_product(as_matrix(x, x_num_col_dims), as_matrix(y, y_num_col_dims))
     shape = x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:]
@@ -38,3 +40,75 @@ def _mul_shape(x: Spec, y: Spec, *, x_num_col_dims: int, y_num_col_dims: int) ->
             fix=f"give it rows of {height} values, or build the layer for {width}",
         )
     return x.with_shape(x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:])
+
+
+def _product(x: Tensor, y: Tensor, flip_x: bool, flip_y: bool) -> Tensor:
+    x, y = x.mT if flip_x and x.ndim > 1 else x, y.mT if flip_y and y.ndim > 1 else y
+    if y.ndim != 2:
+        return torch.atleast_1d(x @ y)
+    result = matrix_product(as_matrix(x, x.ndim - 1), y)
+    return result if x.ndim == 2 else result.reshape(*x.shape[:-1], y.shape[1])
+
+
+def _product_shape(x: Spec, y: Spec, flip_x: bool, flip_y: bool) -> Spec:
+    *rows, width = x.shape[-2:][:: -1 if flip_x else 1]
+    height, *columns = y.shape[-2:][:: -1 if flip_y else 1]
+    if not agree(width, height):
+        flipped = y.ndim > 1 and width == columns[0]
+        raise ShapeError(
+            f"finds {width} values in each row of <x>{' transposed' * flip_x}, "
+            f"but {height} in each column of <y>{' transposed' * flip_y}",
+            fix=f"pass transpose_y={not flip_y}" if flipped else "make the two sizes equal",
+        )
+    batches = [Spec((1, *spec.shape[:-2])) for spec in (x, y)]
+    try:
+        batch = broadcast_shape(*batches).shape[1:]
+    except ShapeError:
+        raise ShapeError(
+            f"cannot pair the {show_shape(x.shape[:-2])} matrices of <x> "
+            f"with the {show_shape(y.shape[:-2])} of <y>",
+            fix="make the sizes before the last two equal, or 1",
+        ) from None
+    return x.with_shape([*batch, *rows, *columns] or [1])
+
+
+@operator(dtypes=NUMBERS, inert="head_number")
+def matmul(
+    x: Tensor,
+    y: Tensor,
+    *,
+    transpose_X: bool = False,
+    transpose_Y: bool = False,
+    alpha: float = 1.0,
+) -> Tensor:
+    # Here, unlike in matmul_v2, transposing a vector turns a row into a column.
+    if transpose_X and x.ndim == 1:
+        x = x[None]
+    if transpose_Y and y.ndim == 1:
+        y = y[:, None]
+    result = _product(x, y, transpose_X, transpose_Y)
+    return result if alpha == 1 else result * alpha
+
+
+@matmul.shape_rule
+def _matmul_shape(x: Spec, y: Spec, *, transpose_X: bool, transpose_Y: bool) -> Spec:
+    if transpose_X and x.ndim == 1:
+        x = x.with_shape([1, *x.shape])
+    if transpose_Y and y.ndim == 1:
+        y = y.with_shape([*y.shape, 1])
+    return _product_shape(x, y, transpose_X, transpose_Y)
+
+
+@operator()
+def matmul_v2(x: Tensor, y: Tensor, *, trans_x: bool = False, trans_y: bool = False) -> Tensor:
+    return _product(x, y, trans_x, trans_y)
+
+
+@matmul_v2.shape_rule
+def _matmul_v2_shape(x: Spec, y: Spec, *, trans_x: bool, trans_y: bool) -> Spec:
+    return _product_shape(x, y, trans_x, trans_y)
+
+
+@operator(shape_rule=lambda x, y: _product_shape(x, y, False, False))
+def bmm(x: Tensor, y: Tensor) -> Tensor:
+    return x @ y

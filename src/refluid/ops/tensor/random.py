@@ -1,5 +1,6 @@
 """Random tensors."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -9,7 +10,7 @@ from refluid.ir import VarType
 from refluid.ops.context import Run
 from refluid.ops.define import operator
 from refluid.ops.support import generator, integers, torch_dtype
-from refluid.ops.tensor.creation import created
+from refluid.ops.tensor.creation import created, listed
 
 
 @operator(shape_rule=created, lod=None, random=True)
@@ -49,3 +50,20 @@ def gaussian_random(
     sizes = integers(shape, shape_tensor, shape_tensor_list)
     values = torch.empty(sizes, dtype=torch_dtype(dtype), device=run.device)
     return values.normal_(mean, std, generator=generator(seed, run.device))
+
+
+@operator(shape_rule=listed, random=True)
+def truncated_gaussian_random(
+    *,
+    shape: Sequence[int],
+    mean: float = 0.0,
+    std: float = 1.0,
+    seed: int = 0,
+    dtype: int = VarType.FP32,
+    run: Run,
+) -> Tensor:
+    """Normal, but never more than two deviations from the mean."""
+    reach = math.erf(math.sqrt(2))
+    values = torch.empty(list(shape), device=run.device)
+    values.uniform_(-reach, reach, generator=generator(seed, run.device))
+    return values.erfinv_().mul_(std * math.sqrt(2)).add_(mean).to(torch_dtype(dtype))

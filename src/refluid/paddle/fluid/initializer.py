@@ -1,5 +1,46 @@
 """`paddle.fluid.initializer`."""
 
-from refluid.layers.initializers import Constant, Initializer, Normal, Uniform, Xavier
+from refluid.layers.initializers import (
+    MSRA,
+    Bilinear,
+    Constant,
+    Initializer,
+    Normal,
+    NumpyArrayInitializer,
+    TruncatedNormal,
+    Uniform,
+    Xavier,
+    force_init_on_cpu,
+    init_on_cpu,
+    set_global_initializer,
+)
 
-__all__ = ["Constant", "Initializer", "Normal", "Uniform", "Xavier"]
+BilinearInitializer = Bilinear
+ConstantInitializer = Constant
+MSRAInitializer = MSRA
+NormalInitializer = Normal
+TruncatedNormalInitializer = TruncatedNormal
+UniformInitializer = Uniform
+XavierInitializer = Xavier
+
+__all__ = [
+    "MSRA",
+    "Bilinear",
+    "BilinearInitializer",
+    "Constant",
+    "ConstantInitializer",
+    "Initializer",
+    "MSRAInitializer",
+    "Normal",
+    "NormalInitializer",
+    "NumpyArrayInitializer",
+    "TruncatedNormal",
+    "TruncatedNormalInitializer",
+    "Uniform",
+    "UniformInitializer",
+    "Xavier",
+    "XavierInitializer",
+    "force_init_on_cpu",
+    "init_on_cpu",
+    "set_global_initializer",
+]

@@ -1,0 +1,178 @@
+"""Joining tensors, parting them, and repeating them."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ShapeError
+from refluid.ir import Dim, Spec, product, show_shape
+from refluid.ops.define import operator
+from refluid.ops.shapes import agree, axis_of, given_dims
+from refluid.ops.support import integers
+
+
+def _shared(parts: Sequence[Spec], free: int | None = None) -> list[Dim]:
+    """The sizes that all parts have. On the axis `free` they may differ."""
+    sizes = [None if axis == free else size for axis, size in enumerate(parts[0].shape)]
+    for index, part in enumerate(parts):
+        if part.ndim != len(sizes) or not all(map(agree, sizes, part.shape)):
+            but = "" if free is None else f" except on axis {free}"
+            raise ShapeError(
+                f"cannot join input {index}, {show_shape(part.shape)}, "
+                f"to input 0, {show_shape(parts[0].shape)}",
+                fix=f"give all inputs the same shape{but}",
+            )
+        pairs = enumerate(zip(sizes, part.shape, strict=True))
+        sizes = [new if old is None and axis != free else old for axis, (old, new) in pairs]
+    return sizes
+
+
+@operator()
+def concat(x: Sequence[Tensor], axis_tensor: Tensor | None = None, *, axis: int = 0) -> Tensor:
+    return torch.cat(list(x), axis if axis_tensor is None else int(axis_tensor))
+
+
+@concat.shape_rule
+def _concat_shape(x: Sequence[Spec], axis_tensor: Spec | None, *, axis: int) -> Spec:
+    if axis_tensor:
+        return x[0].with_shape([None] * x[0].ndim)
+    parts = [part for part in x if part.shape != (0,)] or x
+    axis = axis_of(parts[0], axis)
+    sizes, lengths = _shared(parts, axis), [part.shape[axis] for part in parts]
+    sizes[axis] = None if None in lengths else sum(filter(None, lengths))
+    return parts[0].with_shape(sizes)
+
+
+@operator(outputs="Y", lod=None)
+def stack(x: Sequence[Tensor], *, axis: int = 0) -> Tensor:
+    return torch.stack(list(x), axis)
+
+
+@stack.shape_rule
+def _stack_shape(x: Sequence[Spec], *, axis: int) -> Spec:
+    sizes = _shared(x)
+    sizes.insert(axis_of(x[0], axis, extra=1), len(x))
+    return x[0].with_shape(sizes if x[0].shape else ())
+
+
+def _lengths(total: int, sections: Sequence[int], num: int) -> list[int]:
+    if not sections:
+        if num < 1 or total % num:
+            raise ShapeError(
+                f"cannot split an axis of size {total} of <x> into {num} equal parts",
+                fix="pass a number that divides it, or a list of sizes",
+            )
+        return [total // num] * num
+    rest = total - sum(size for size in sections if size != -1)
+    if sections.count(-1) > 1 or rest < 0 or (rest and -1 not in sections):
+        raise ShapeError(
+            f"cannot split an axis of size {total} of <x> into the sizes {list(sections)}",
+            fix=f"make them add up to {total}; one of them may be -1, for what is left",
+        )
+    return [rest if size == -1 else size for size in sections]
+
+
+@operator(outputs="*Out")
+def split(
+    x: Tensor,
+    axis_tensor: Tensor | None = None,
+    sections_tensor_list: Sequence[Tensor] = (),
+    *,
+    sections: Sequence[int] = (),
+    num: int = 0,
+    axis: int = 0,
+) -> list[Tensor]:
+    axis = axis if axis_tensor is None else int(axis_tensor)
+    lengths = _lengths(x.shape[axis], integers(sections, None, sections_tensor_list), num)
+    return list(x.split_with_sizes(lengths, axis))
+
+
+@split.shape_rule
+def _split_shape(
+    x: Spec,
+    axis_tensor: Spec | None,
+    sections_tensor_list: Sequence[Spec],
+    *,
+    sections: Sequence[int],
+    num: int,
+    axis: int,
+) -> list[Spec]:
+    if axis_tensor or not x.shape:
+        return [x.with_shape([None] * x.ndim)] * (len(sections) or num)
+    total = x.shape[axis_of(x, axis)]
+    if total is None or sections_tensor_list:
+        return [x.with_dim(axis, size) for size in sections or [-1] * num]
+    return [x.with_dim(axis, size) for size in _lengths(total, sections, num)]
+
+
+def _parted(x: Spec, *, axis: int, num: int = 0) -> list[Spec]:
+    axis = axis_of(x, axis)
+    count = num or x.shape[axis]
+    if count is None or not agree(count, x.shape[axis]):
+        raise ShapeError(
+            f"cannot part axis {axis} of <x> {show_shape(x.shape)} into {num or 'a known number of'} "
+            "tensors",
+            fix="pass that axis's size as `num`",
+        )
+    return [x.with_shape(x.shape[:axis] + x.shape[axis + 1 :] or [1])] * count
+
+
+@operator(outputs="*Out", shape_rule=lambda x, *, axis: _parted(x, axis=axis), lod=None)
+def unbind(x: Tensor, *, axis: int = 0) -> list[Tensor]:
+    return list(x.unbind(axis) if x.ndim > 1 else x.split(1))
+
+
+@operator(outputs="*Y", shape_rule=_parted, lod=None)
+def unstack(x: Tensor, *, axis: int = 0, num: int = 0) -> list[Tensor]:
+    if num and num != x.shape[axis]:
+        raise ShapeError(f"is told that axis {axis} of <x> has size {num}, not {x.shape[axis]}")
+    return unbind(x, axis=axis)
+
+
+def _tiled(x: Spec, times: Sequence[Dim]) -> Spec:
+    rank = max(x.ndim, len(times))
+    sizes, counts = ([*[1] * (rank - len(dims)), *dims] for dims in (x.shape, times))
+    return x.with_shape(map(product, zip(sizes, counts, strict=True)))
+
+
+@operator(slots={"expand_times_tensor": "expand_times_tensor"})
+def expand(
+    x: Tensor,
+    expand_times_: Tensor | None = None,
+    expand_times_tensor: Sequence[Tensor] = (),
+    *,
+    expand_times: Sequence[int] = (),
+) -> Tensor:
+    return x.repeat(integers(expand_times, expand_times_, expand_times_tensor))
+
+
+@expand.shape_rule
+def _expand_shape(
+    x: Spec, whole: Spec | None, parts: Sequence[Spec], *, expand_times: Sequence[int]
+) -> Spec:
+    times = given_dims(expand_times, whole, parts) or [None] * x.ndim
+    if len(times) != x.ndim:
+        raise ShapeError(
+            f"has {len(times)} numbers in `expand_times`, but <x> has {x.ndim} dimensions",
+            fix="give one number for each dimension; 1 leaves it as it is",
+        )
+    return _tiled(x, times)
+
+
+@operator(slots={"repeat_times_tensor": "repeat_times_tensor"})
+def tile(
+    x: Tensor,
+    repeat_times_: Tensor | None = None,
+    repeat_times_tensor: Sequence[Tensor] = (),
+    *,
+    repeat_times: Sequence[int] = (),
+) -> Tensor:
+    return x.tile(integers(repeat_times, repeat_times_, repeat_times_tensor))
+
+
+@tile.shape_rule
+def _tile_shape(
+    x: Spec, whole: Spec | None, parts: Sequence[Spec], *, repeat_times: Sequence[int]
+) -> Spec:
+    return _tiled(x, given_dims(repeat_times, whole, parts))

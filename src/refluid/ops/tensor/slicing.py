@@ -1,0 +1,157 @@
+"""Regular parts of a tensor."""
+
+import builtins
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from refluid.errors import RangeError, ShapeError
+from refluid.ir import Dim, Spec, VarType
+from refluid.ops.define import operator
+from refluid.ops.shapes import axis_of
+from refluid.ops.support import integers
+from refluid.values import TensorArray, Value
+
+
+def _cut_shape(
+    x: Spec,
+    axes: Sequence[int],
+    bounds: Sequence[Sequence[int]],
+    known: Sequence[bool],
+    dropped: Sequence[int],
+) -> Spec:
+    """`bounds` are the starts, the ends and perhaps the strides; `known` says where they hold."""
+    if any(known) and any(len(numbers) != len(axes) for numbers in bounds):
+        raise ShapeError(
+            f"needs one start and one end for each of the axes {list(axes)}",
+            details=[f"given: {', '.join(str(list(numbers)) for numbers in bounds)}"],
+        )
+    sizes: list[Dim] = list(x.shape)
+    for index, axis in enumerate(axes):
+        size = sizes[axis_of(x, axis, "input")]
+        if size is None or not known[index]:
+            sizes[axis] = None
+        else:
+            sizes[axis] = len(_steps(size, *(numbers[index] for numbers in bounds)))
+    gone = {axis % x.ndim for axis in dropped}
+    return x.with_shape([size for axis, size in enumerate(sizes) if axis not in gone] or [1])
+
+
+def _steps(size: int, start: int, end: int, stride: int = 1) -> range:
+    return range(size)[start:end:stride]
+
+
+def _known(
+    axes: Sequence[int], flags: Sequence[int], wholes: Sequence[Spec | None], parts: bool
+) -> list[bool]:
+    if any(wholes) or (parts and len(flags) != len(axes)):
+        return [False] * len(axes)
+    return [flag != -1 for flag in flags] if parts else [True] * len(axes)
+
+
+def _drop(x: Tensor, axes: Sequence[int]) -> Tensor:
+    for axis in axes:
+        if x.shape[axis] != 1:
+            raise RangeError(
+                f"is given an index that is outside axis {axis} of <input>",
+                fix="keep the index below the size of that axis",
+            )
+    result = x.squeeze(list(axes)) if axes else x
+    return result if result.ndim else result.reshape(1)
+
+
+@operator(lod="input")
+def slice(
+    input: Tensor | TensorArray,
+    starts_tensor: Tensor | None = None,
+    ends_tensor: Tensor | None = None,
+    starts_tensor_list: Sequence[Tensor] = (),
+    ends_tensor_list: Sequence[Tensor] = (),
+    *,
+    axes: Sequence[int],
+    starts: Sequence[int] = (),
+    ends: Sequence[int] = (),
+    infer_flags: Sequence[int] = (),
+    decrease_axis: Sequence[int] = (),
+) -> Value:
+    starts = integers(starts, starts_tensor, starts_tensor_list)
+    ends = integers(ends, ends_tensor, ends_tensor_list)
+    if isinstance(input, TensorArray):
+        item = input[starts[0]] if decrease_axis else TensorArray(input[starts[0] : ends[0]])
+        if item is None:
+            raise RangeError(f"reads place {starts[0]} of <input>, where nothing was written")
+        return item
+    cuts = [builtins.slice(None)] * input.ndim
+    for axis, start, end in zip(axes, starts, ends, strict=True):
+        # The index -1, given as a tensor, ends at 0.
+        cuts[axis] = builtins.slice(start, None if end == 0 and axis in decrease_axis else end)
+    return _drop(input[tuple(cuts)], decrease_axis)
+
+
+@slice.shape_rule
+def _slice_shape(
+    input: Spec,
+    *tensors: Any,
+    axes: Sequence[int],
+    starts: Sequence[int],
+    ends: Sequence[int],
+    infer_flags: Sequence[int],
+    decrease_axis: Sequence[int],
+) -> Spec:
+    if input.kind == VarType.LOD_TENSOR_ARRAY:
+        return input.with_kind(VarType.LOD_TENSOR) if decrease_axis else input
+    known = _known(axes, infer_flags, tensors[:2], any(tensors[2:]))
+    return _cut_shape(input, axes, [starts, ends], known, decrease_axis)
+
+
+@operator()
+def strided_slice(
+    input: Tensor,
+    starts_tensor: Tensor | None = None,
+    ends_tensor: Tensor | None = None,
+    strides_tensor: Tensor | None = None,
+    starts_tensor_list: Sequence[Tensor] = (),
+    ends_tensor_list: Sequence[Tensor] = (),
+    strides_tensor_list: Sequence[Tensor] = (),
+    *,
+    axes: Sequence[int],
+    starts: Sequence[int] = (),
+    ends: Sequence[int] = (),
+    strides: Sequence[int] = (),
+    infer_flags: Sequence[int] = (),
+    decrease_axis: Sequence[int] = (),
+) -> Tensor:
+    bounds = (
+        integers(starts, starts_tensor, starts_tensor_list),
+        integers(ends, ends_tensor, ends_tensor_list),
+        integers(strides, strides_tensor, strides_tensor_list),
+    )
+    cuts, backwards = strided_cuts(input, axes, bounds, decrease_axis)
+    return _drop(input[cuts].flip(backwards) if backwards else input[cuts], decrease_axis)
+
+
+def strided_cuts(
+    x: Tensor, axes: Sequence[int], bounds: Sequence[Sequence[int]], single: Sequence[int]
+) -> tuple[tuple[builtins.slice, ...], list[int]]:
+    """Slices that step forwards, as torch's must, and the axes that were asked for backwards."""
+    cuts, backwards = [builtins.slice(None)] * x.ndim, []
+    for axis, start, end, stride in zip(axes, *bounds, strict=True):
+        size = x.shape[axis]
+        steps = _steps(size, start, size if end == 0 and axis in single else end, stride)
+        if stride < 0:
+            steps = steps[::-1]
+            backwards.append(axis)
+        cuts[axis] = (
+            builtins.slice(steps.start, steps.stop, steps.step) if steps else builtins.slice(0)
+        )
+    return tuple(cuts), backwards
+
+
+@strided_slice.shape_rule
+def _strided_slice_shape(input: Spec, *tensors: Any, **attrs: Sequence[int]) -> Spec:
+    axes, bounds = attrs["axes"], [attrs["starts"], attrs["ends"], attrs["strides"]]
+    if 0 in attrs["strides"]:
+        raise ShapeError("cannot step by a stride of 0")
+    known = _known(axes, attrs["infer_flags"], tensors[:3], any(tensors[3:]))
+    return _cut_shape(input, axes, bounds, known, attrs["decrease_axis"])
