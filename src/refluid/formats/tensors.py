@@ -1,0 +1,113 @@
+"""Paddle's tensor stream: tensors one after another, with their LoD and without names."""
+
+import io
+import math
+import struct
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from refluid.errors import DTypeError, LoDError
+from refluid.formats import limits
+from refluid.formats.limits import Damage, at_most
+from refluid.formats.schema import message
+from refluid.ir import Spec, VarType
+from refluid.ir.dtypes import ELEMENT_TYPES
+from refluid.values import LoD
+
+# NumPy has no bfloat16, so its bits travel as uint16, as they do in Paddle.
+NUMPY_TYPES: dict[VarType, np.dtype[Any]] = {
+    dtype: np.dtype("uint16" if dtype == VarType.BF16 else dtype.label) for dtype in ELEMENT_TYPES
+}
+_FLUID_TYPES = {numpy.name: dtype for dtype, numpy in NUMPY_TYPES.items()}
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stored:
+    """A tensor as files hold it."""
+
+    array: NDArray[Any]
+    lod: LoD | None = None
+
+    @property
+    def spec(self) -> Spec:
+        if self.array.dtype.name not in _FLUID_TYPES:
+            raise DTypeError(f"Fluid has no tensors of {self.array.dtype}")
+        depth = self.lod.depth if self.lod else 0
+        return Spec(self.array.shape, _FLUID_TYPES[self.array.dtype.name], depth)
+
+
+def is_tensor(value: object) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype.name in _FLUID_TYPES
+
+
+class _Reader:
+    """Checks each size against what is left of the file before it allocates."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self.left = file, file.seek(0, io.SEEK_END)
+        file.seek(0)
+
+    def array(self, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+        size = count * dtype.itemsize
+        if not 0 <= size <= self.left:
+            raise Damage(
+                f"it is cut short: {size} more bytes are declared, and {self.left} are left"
+            )
+        self.left -= size
+        data = np.empty(size, np.uint8)
+        if self.file.readinto(data) != size:  # type: ignore[attr-defined]
+            raise Damage("it became shorter while it was being read")
+        return data.view(dtype)
+
+    def number(self, code: str) -> int:
+        return int(self.array(np.dtype(code), 1)[0])
+
+    def version(self) -> None:
+        if self.number("<u4") != 0:
+            raise Damage("a tensor's header is not where it should be")
+
+    def tensor(self) -> Stored:
+        self.version()
+        at_most(depth := self.number("<u8"), limits.LOD_LEVELS, "LoD levels")
+        levels = [self.array(np.dtype("<u8"), self.number("<u8") // 8) for _ in range(depth)]
+        self.version()
+        header = message("Tensor")
+        header.ParseFromString(self.array(np.dtype("u1"), self.number("<i4")).tobytes())
+        at_most(len(header.dims), limits.RANK, "axes for a tensor")
+        if not header.HasField("dtype") or header.dtype not in NUMPY_TYPES:
+            raise Damage("a tensor has an unknown element type")
+        if min(header.dims, default=0) < 0 or math.prod(filter(None, header.dims)) >= 2**56:
+            raise Damage(f"a tensor has the shape {list(header.dims)}")
+        array = self.array(NUMPY_TYPES[header.dtype], math.prod(header.dims)).reshape(header.dims)
+        lod = LoD(level.tolist() for level in levels) if levels else None
+        if lod:
+            lod.check(len(np.atleast_1d(array)))
+        return Stored(array, lod)
+
+
+def read_tensors(file: BinaryIO, what: str) -> list[Stored]:
+    reader, tensors = _Reader(file), []
+    try:
+        while reader.left:
+            tensors.append(reader.tensor())
+    except (DecodeError, LoDError):
+        raise Damage(f"the header of tensor {len(tensors) + 1} makes no sense").of(what) from None
+    except Damage as damage:
+        raise damage.of(what) from None
+    return tensors
+
+
+def write_tensors(tensors: Iterable[Stored], file: BinaryIO) -> None:
+    for tensor in tensors:
+        levels, spec = tensor.lod.levels if tensor.lod else (), tensor.spec
+        file.write(struct.pack("<IQ", 0, len(levels)))
+        for level in levels:
+            file.write(struct.pack(f"<Q{len(level)}Q", 8 * len(level), *level))
+        header = message("Tensor", dtype=spec.dtype, dims=spec.shape).SerializeToString()
+        file.write(struct.pack("<Ii", 0, len(header)) + header)
+        file.write(np.ascontiguousarray(tensor.array, NUMPY_TYPES[spec.dtype]).reshape(-1).data)

@@ -1,0 +1,126 @@
+"""`fluid.save` and `fluid.load`, and a program's state as a dict of arrays."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from refluid.errors import ArgumentError, FileError, listing, warn
+from refluid.formats.graph import parse_program, serialize_program
+from refluid.formats.pickles import write_pickle
+from refluid.formats.saving import Content, save_files
+from refluid.formats.state_dicts import NAME_TABLE
+from refluid.formats.tensors import Stored, is_tensor
+from refluid.formats.weights import Layout, Weights
+from refluid.io.inference import as_prefix
+from refluid.io.locating import find_checkpoint, locate_weights, prefix_of
+from refluid.io.matching import match, name_tensors
+from refluid.io.models import graph_files, read_bytes, saved_variables
+from refluid.io.state import (
+    PathLike,
+    as_path,
+    as_program,
+    assign,
+    collect,
+    device_of,
+    holding_tensors,
+    is_belong_to_optimizer,
+    is_parameter,
+)
+from refluid.ir import Program, Variable
+from refluid.values import global_scope
+
+
+def save(program: Program, model_path: PathLike, protocol: int = 2, **configs: Any) -> None:
+    """Write PATH.pdparams, PATH.pdopt and PATH.pdmodel, all or nothing."""
+    program, prefix, scope = as_program(program), as_prefix(model_path), global_scope()
+    protocol = configs.get("pickle_protocol", protocol)
+    # State that no run has made yet, such as an evaluator's before its reset, is left out.
+    made = (v for v in program.list_vars() if scope.read(v.name) is not None)
+    parts = {
+        ".pdparams": collect(filter(is_parameter, program.list_vars()), scope),
+        ".pdopt": collect(filter(is_belong_to_optimizer, made), scope),
+    }
+    files: dict[str, Content] = {
+        prefix.name + suffix: functools.partial(
+            write_pickle, {name: t.array for name, t in tensors.items()}, protocol=protocol
+        )
+        for suffix, tensors in parts.items()
+    }
+    files[prefix.name + ".pdmodel"] = serialize_program(program, complete=False)
+    save_files(prefix.parent, files)
+
+
+def load(
+    program: Program,
+    model_path: PathLike,
+    executor: Any = None,
+    var_list: Iterable[Variable] | None = None,
+) -> None:
+    """Load what any save function wrote. `var_list` says what a file without names holds.
+
+    From a folder it takes what is there, as Fluid does, and warns of parameters that are not.
+    """
+    program, device = as_program(program), device_of(executor)
+    state = [v for v in saved_variables(program) if is_parameter(v) or is_belong_to_optimizer(v)]
+    weights = locate_weights(as_path(model_path, "model_path"), state, prefix_first=True)
+    if weights.layout == Layout.COMBINED and var_list is not None:
+        state = holding_tensors(var_list)
+    found = match(state, weights, partial=True) if weights.layout == Layout.FOLDER else {}
+    if found and (absent := [v.name for v in state if v.name not in found]):
+        warn(f"{weights.what} has no values for {listing(absent)}: these start fresh")
+    assign(found or match(state, weights), global_scope(), device)
+
+
+def load_program_state(
+    model_path: PathLike, var_list: Iterable[Variable] | None = None
+) -> dict[str, NDArray[Any]]:
+    """A checkpoint's arrays by name. A file without names takes them from `var_list`, or its graph."""
+    path, variables = as_path(model_path, "model_path"), holding_tensors(var_list or ())
+    weights = locate_weights(path, prefix_first=True)
+    tensors = weights.named
+    if weights.layout == Layout.FOLDER and variables:
+        tensors = match(variables, weights)
+    elif weights.layout == Layout.COMBINED:
+        file = find_checkpoint(path, prefix_first=True)
+        graphs = graph_files(prefix_of(file).with_suffix("")) or graph_files(file.parent)
+        if not variables and len(graphs) == 1:
+            variables = saved_variables(parse_program(read_bytes(graphs[0]), str(graphs[0])))
+        if not variables:
+            raise FileError(
+                f"{weights.what} holds tensors without names",
+                fix="pass var_list=fluid.io.get_program_parameter(program)",
+            )
+        tensors = name_tensors(variables, weights)
+    if not tensors and weights.layout == Layout.FOLDER:
+        raise FileError(f"{weights.what} holds no tensors", fix="check the path")
+    return {name: tensor.array for name, tensor in tensors.items()}
+
+
+def set_program_state(program: Program, state_dict: Mapping[str, Any]) -> None:
+    """Set the program's variables that `state_dict` names; the others keep their values."""
+    arrays = {key: np.array(value) for key, value in state_dict.items() if key != NAME_TABLE}
+    named = {key: Stored(array) for key, array in arrays.items() if is_tensor(array)}
+    keys = {name: key for key, name in state_dict.get(NAME_TABLE, {}).items()}
+    variables = saved_variables(as_program(program))
+    if unfit := [v.name for v in variables if v.name in arrays and v.name not in named]:
+        raise ArgumentError(f"the state dict has no array of numbers for {listing(unfit)}")
+    found = match(
+        variables, Weights("the state dict", Layout.PICKLE, named, keys=keys), partial=True
+    )
+    assign(found, global_scope(), None)
+    used = {*found, *(keys.get(name) for name in found)}
+    if unused := [key for key in named if key not in used]:
+        warn(f"the program has no variables for {listing(unused)}, so these were not set")
+
+
+def get_parameter_value(para: Variable, executor: Any) -> NDArray[Any]:
+    return collect([para], global_scope())[para.name].array.copy()
+
+
+def get_parameter_value_by_name(
+    name: str, executor: Any, program: Program | None = None
+) -> NDArray[Any]:
+    return get_parameter_value(as_program(program).global_block().var(name), executor)

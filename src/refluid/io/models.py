@@ -1,0 +1,154 @@
+"""Reading an inference model: finding its files, whatever they are called, and checking them."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from refluid.errors import FileError, listing
+from refluid.formats.content import (
+    Format,
+    describe_file,
+    files_in,
+    identify,
+    not_found,
+    opened,
+    settle,
+)
+from refluid.formats.graph import parse_program
+from refluid.formats.limits import Damage
+from refluid.formats.tensors import Stored
+from refluid.formats.weights import LAYOUTS, read_weights
+from refluid.io.matching import match
+from refluid.io.state import PathLike, assign, holding_tensors, is_persistable
+from refluid.ir import Program, Variable
+from refluid.values import Scope
+
+GRAPHS = (Format.GRAPH, Format.JSON_PROGRAM)
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """The program still has its feed and fetch operators, as on Fluid."""
+
+    program: Program
+    feed_names: list[str]
+    fetch_names: list[str]
+    weights: dict[str, Stored]
+
+    def assign(self, scope: Scope, device: torch.device | None = None) -> None:
+        """Put the weights in a Scope. On the CPU it shares their memory."""
+        assign(self.weights, scope, device)
+
+
+def _by_column(program: Program, op_type: str) -> list[str]:
+    block = program.global_block()
+    ops = [op for op in block.ops if op.type == op_type]
+    ops.sort(key=lambda op: column if isinstance(column := op.attrs.get("col"), int) else 0)
+    return [
+        name for op in ops for name in (op.output("Out") if op_type == "feed" else op.input("X"))
+    ]
+
+
+def feed_names(program: Program) -> list[str]:
+    return _by_column(program, "feed")
+
+
+def fetch_names(program: Program) -> list[str]:
+    return _by_column(program, "fetch")
+
+
+def saved_variables(program: Program) -> list[Variable]:
+    return holding_tensors(filter(is_persistable, program.list_vars()))
+
+
+def graph_files(path: Path) -> list[Path]:
+    """The graphs that a file, a folder or a prefix may mean."""
+    if os.path.isfile(settle(path)):
+        return [path] if identify(path) in GRAPHS else []
+    usual = path / "__model__" if os.path.isdir(path) else Path(f"{path}.pdmodel")
+    if os.path.isfile(usual):
+        return [usual]
+    files = files_in(path) if os.path.isdir(path) else files_in(path.parent, path.name + ".")
+    graphs = [file for file, kind in files.items() if kind == Format.GRAPH]
+    return graphs or [file for file, kind in files.items() if kind in GRAPHS]
+
+
+def find_graph(path: Path) -> Path:
+    graphs = graph_files(path) or graph_files(Path(f"{path}.pdmodel"))
+    if len(graphs) == 1:
+        return graphs[0]
+    if graphs:
+        raise FileError(
+            f"{path} holds several graphs: {listing(file.name for file in graphs)}",
+            fix="name one, with model_filename or in the path",
+        )
+    if not os.path.exists(path):
+        raise not_found(path)
+    if path.is_file():
+        raise FileError(f"{path} is not a model's graph: it is {describe_file(path)}")
+    inner = [folder.name for folder in sorted(path.iterdir()) if (folder / "__model__").exists()]
+    raise FileError(
+        f"{path} holds no graph, so it is not an inference model",
+        details=[f"it holds {listing(sorted(os.listdir(path))) or 'nothing'}"],
+        fix=f"pass the folder {path / inner[0]}"
+        if inner
+        else "for a checkpoint, build the network and call fluid.load; "
+        "fluid.io.save_inference_model writes a model",
+    )
+
+
+def find_weights(graph: Path, program: Program) -> Path:
+    """The folder, if it has a file for each variable, or the one file that has them all."""
+    folder, names = graph.parent, [variable.name for variable in saved_variables(program)]
+    stems = [graph.stem + suffix for suffix in (".pdiparams", ".pdparams")]
+    if graph.suffix and (own := [folder / s for s in stems if os.path.isfile(folder / s)]):
+        return own[0]
+    per_variable = read_weights(folder).named
+    if not names or any(name in per_variable for name in names):
+        return folder
+    files = {file: kind for file, kind in files_in(folder).items() if kind in LAYOUTS}
+    streams = [file for file, kind in files.items() if kind == Format.TENSORS]
+    candidates = streams or [file for file in files if file.suffix not in (".info", ".pdopt")]
+    if len(candidates) == 1:
+        return candidates[0]
+    if not candidates:
+        raise FileError(
+            f"{folder} holds the graph {graph.name}, but none of its weights",
+            details=[f"{f.name} is {describe_file(f)}" for f in files_in(folder) if f != graph][:6],
+            fix="put the model's parameter files beside the graph",
+        )
+    raise FileError(
+        f"cannot tell which of {listing(file.name for file in candidates)} in {folder} holds the "
+        f"weights of {graph.name}, such as `{names[0]}`",
+        fix="name the file, with params_filename",
+    )
+
+
+def read_bytes(graph: Path) -> bytes:
+    if identify(graph) not in GRAPHS:
+        raise FileError(f"{graph} is not a model's graph: it is {describe_file(graph)}")
+    with opened(graph) as file:
+        return file.read()
+
+
+def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -> Model:
+    """A model from its folder, its prefix, its graph file or that file's bytes.
+
+    `params` is a weights file or folder, or a file's bytes; by default they are found by the graph.
+    """
+    if isinstance(path, bytes):
+        what, program = "the graph in memory", parse_program(path)
+        params = b"" if params is None else params
+    else:
+        graph = find_graph(Path(path))
+        what, program = str(graph), parse_program(read_bytes(graph), str(graph))
+        params = find_weights(graph, program) if params is None else params
+    feeds, fetches, block = feed_names(program), fetch_names(program), program.global_block()
+    if undeclared := [name for name in feeds + fetches if not block.has_var(name)]:
+        raise Damage(f"it feeds or fetches {listing(undeclared)} without declaring it").of(what)
+    for name in feeds:
+        block.var(name).is_data = True
+    weights = read_weights(params if isinstance(params, bytes) else Path(params))
+    return Model(program, feeds, fetches, match(saved_variables(program), weights))
