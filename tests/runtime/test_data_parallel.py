@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+
+from refluid import fluid
+from refluid.errors import RangeError, UnsupportedError
+
+layers = fluid.layers
+
+
+def trained(exe, **options):
+    """A loss whose gradient is the mean of a replica's samples."""
+    x = layers.data("x", [1])
+    zero = fluid.ParamAttr("w", fluid.initializer.Constant(0.0))
+    loss = layers.mean(layers.fc(x, 1, 1, zero, False))
+    fluid.optimizer.SGD(1.0).minimize(loss)
+    exe.run(fluid.default_startup_program())
+    program = fluid.CompiledProgram(fluid.default_main_program())
+    return program.with_data_parallel(loss.name, places=fluid.cpu_places(4), **options), loss
+
+
+def column(count):
+    return np.arange(count, dtype="float32")[:, None]
+
+
+# Fluid gives 7 samples to 4 places as 2, 2, 2 and 1, and weighs the places equally. It refuses 3 or 5.
+@pytest.mark.parametrize(("samples", "replicas", "step"), [(8, 4, 3.5), (7, 4, 3.375), (5, 3, 2), (3, 3, 1)])
+def test_gradients_are_averaged_and_fetches_joined(exe, samples, replicas, step):
+    program, loss = trained(exe)
+    losses, x, w = exe.run(program, {"x": column(samples)}, [loss, "x", "w"])
+    assert losses.shape == (replicas,)
+    np.testing.assert_array_equal(x, column(samples))
+    np.testing.assert_allclose(w, np.full((replicas, 1), -step), rtol=1e-6)
+
+
+def test_a_list_gives_each_place_its_feed_and_results_can_stay_apart(exe):
+    strategy = fluid.BuildStrategy()
+    strategy.enable_inplace = True
+    strategy.gradient_scale_strategy = fluid.BuildStrategy.GradientScaleStrategy.One
+    program, _ = trained(exe, build_strategy=strategy)
+    feeds = [{"x": column(1) + index} for index in range(4)]
+    (gradients,) = exe.run(program, feeds, ["w@GRAD"], return_merged=False)
+    assert [gradient.item() for gradient in gradients] == [6] * 4
+
+
+def test_sequences_are_shared_whole_and_their_lod_is_joined_again(exe, monkeypatch):
+    monkeypatch.setenv("CPU_NUM", "2")
+    words = layers.data("words", [1], lod_level=2)
+    lengths = [[2, 1, 1], [1, 2, 0, 3]]
+    feed = {"words": fluid.create_lod_tensor(column(6), lengths, fluid.CPUPlace())}
+    parallel = fluid.ParallelExecutor(use_cuda=False)
+    doubled, total = parallel.run([words * 2, layers.reduce_sum(words)], feed, return_numpy=False)
+    assert parallel.device_count == 2
+    assert doubled.recursive_sequence_lengths() == lengths
+    assert np.array(total).tolist() == [3, 12]
+
+
+def test_sparse_gradients_are_averaged_and_a_bad_id_in_any_share_is_explained(exe):
+    zero = fluid.ParamAttr("table", fluid.initializer.Constant(0.0))
+    ids = layers.data("ids", [1], dtype="int64")
+    loss = layers.mean(layers.embedding(ids, [3, 1], is_sparse=True, param_attr=zero))
+    fluid.optimizer.SGD(1.0).minimize(loss)
+    exe.run(fluid.default_startup_program())
+    program = fluid.CompiledProgram(fluid.default_main_program())
+    program.with_data_parallel(loss.name, places=fluid.cpu_places(2))
+    with pytest.raises(RangeError, match="fed: `ids`"):
+        exe.run(program, {"ids": np.array([[0], [7]])})
+    (table,) = exe.run(program, {"ids": np.array([[0], [2], [2], [2]])}, ["table"])
+    assert table[:3].ravel().tolist() == [-0.25, 0, -0.75]
+
+
+def test_a_switch_that_would_change_results_is_refused(exe):
+    strategy = fluid.BuildStrategy()
+    strategy.sync_batch_norm = True
+    with pytest.raises(UnsupportedError, match="sync_batch_norm"):
+        exe.run(trained(exe, build_strategy=strategy)[0], {"x": column(4)})
