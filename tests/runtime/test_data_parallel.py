@@ -23,7 +23,9 @@ def column(count):
 
 
 # Fluid gives 7 samples to 4 places as 2, 2, 2 and 1, and weighs the places equally. It refuses 3 or 5.
-@pytest.mark.parametrize(("samples", "replicas", "step"), [(8, 4, 3.5), (7, 4, 3.375), (5, 3, 2), (3, 3, 1)])
+@pytest.mark.parametrize(
+    ("samples", "replicas", "step"), [(8, 4, 3.5), (7, 4, 3.375), (5, 3, 2), (3, 3, 1)]
+)
 def test_gradients_are_averaged_and_fetches_joined(exe, samples, replicas, step):
     program, loss = trained(exe)
     losses, x, w = exe.run(program, {"x": column(samples)}, [loss, "x", "w"])

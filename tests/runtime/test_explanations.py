@@ -39,7 +39,9 @@ def test_the_image_size_that_a_model_was_built_for_is_worked_out(exe):
 
 def test_a_size_that_depends_on_data_says_on_which_input(exe):
     chosen = layers.where(layers.cast(fluid.data("flags", [4], "int64"), "bool"))
-    text = message(exe, ShapeError, {"flags": np.array([1, 1, 1, 0])}, layers.reshape(chosen, [2, -1]))
+    text = message(
+        exe, ShapeError, {"flags": np.array([1, 1, 1, 0])}, layers.reshape(chosen, [2, -1])
+    )
     assert "depends on the values of `flags`" in text
 
 
@@ -51,7 +53,9 @@ def test_an_index_is_traced_through_the_operators_before_it(exe):
 
 def test_a_missing_lod_is_traced_to_the_bare_feed(exe):
     words = layers.embedding(fluid.data("words", [None, 1], "int64", lod_level=1), [9, 4])
-    text = message(exe, LoDError, {"words": np.ones((3, 1), "int64")}, layers.sequence_pool(words, "sum"))
+    text = message(
+        exe, LoDError, {"words": np.ones((3, 1), "int64")}, layers.sequence_pool(words, "sum")
+    )
     assert "give `words` its lengths" in text
 
 

@@ -92,9 +92,10 @@ class Job:
                     warn(f"the feed has {listing(self.strays)}, which the program has not: ignored")
                     self.strays = []
                 return [[run.values.get(name) for name in self.fetches] for run in runs]
-        unconformed = {name for given in ready for name in self._unconformed(given)}
+        error, suspects = self._explained(failure, runs, ready, state)
+        unconformed = suspects & {name for given in ready for name in self._unconformed(given)}
         if not unconformed:
-            raise self._explained(failure, runs, ready, state) from None
+            raise error from None
         # The declaration says what is meant, now that the feed's own form has failed.
         self.conforming = self.conforming | unconformed
         try:
@@ -138,15 +139,16 @@ class Job:
         runs: Sequence[PlanRun],
         feeds: Sequence[Feeds],
         state: torch.Tensor | None,
-    ) -> RefluidError:
+    ) -> tuple[RefluidError, frozenset[str]]:
+        """The error in the terms of the program as it was written, and the names behind it."""
         if failure.operator == "read":  # Reading again would give another batch, or wait for one.
-            return failure
+            return failure, frozenset()
         for run, given in zip(runs, feeds, strict=True):
             history, error = self._replay(run, given, state)
             if error is not None and history.failed is not None:
                 trace_to_feeds(error, history.failed, self.block, self.feed_names)
-                return error
-        return failure
+                return error, frozenset(fact.name for fact in history.failed.ancestry())
+        return failure, self.feed_names
 
     def _check_losses(
         self, runs: Sequence[PlanRun], feeds: Sequence[Feeds], state: torch.Tensor | None
