@@ -13,6 +13,15 @@ from refluid.ir import Block
 plain_kernels = contextvars.ContextVar("plain_kernels", default=False)
 
 
+def compilable(*tensors: torch.Tensor | None) -> bool:
+    """Whether a kernel's compiled form may take these: real float32 values in main memory."""
+    return not plain_kernels.get() and all(
+        type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu and x.dtype is torch.float32
+        for x in tensors
+        if x is not None
+    )
+
+
 class Run:
     """Enough to run one operator by itself. The Executor's subclass also runs blocks."""
 

@@ -170,3 +170,7 @@ CASES.update(
         ),
     }
 )
+
+# Fluid builds these with one step, and with no LoD, which is not what they give.
+CASES["pad"].but(shapes=False)
+CASES["slice"].but(shapes=False)

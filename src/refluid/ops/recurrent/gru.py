@@ -1,7 +1,6 @@
 """GRUs over sequences with a LoD, and one step of a GRU.
 
-The gates come in the order update, reset, candidate. The weight is declared as [n, 3n], but its
-memory holds an [n, 2n] matrix for the first two, and then an [n, n] one for the candidate.
+The gates come in the order update, reset, candidate.
 """
 
 from collections.abc import Callable
@@ -12,7 +11,14 @@ from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
-from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, hidden_size
+from refluid.ops.recurrent.gates import (
+    ACTIVATIONS,
+    Act,
+    first_state,
+    fits_loop,
+    hidden_size,
+    matrices,
+)
 from refluid.ops.sequence.layout import scan
 from refluid.values import Ragged
 
@@ -20,9 +26,7 @@ from refluid.values import Ragged
 def _cell(
     weight: Tensor, gate: str, propose: str, origin_mode: bool
 ) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor, Tensor]]:
-    size = len(weight)
-    gating, proposing = weight.reshape(-1).split(2 * size * size)
-    gating, proposing = gating.view(size, 2 * size), proposing.view(size, size)
+    size, (gating, proposing) = len(weight), matrices(weight)
 
     def step(rows: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         gates = ACTIVATIONS[gate](rows[:, : 2 * size].addmm(hidden, gating))
@@ -49,6 +53,16 @@ def gru(
     is_reverse: bool = False,
     origin_mode: bool = False,
 ) -> Ragged:
+    usual = gate_activation == "sigmoid" and activation in ("tanh", "relu")
+    if usual and fits_loop(input, weight, 3, bias, h0):
+        from refluid.ops.recurrent import _gru
+
+        shape, form = (
+            (3, len(weight)),
+            _gru.Form(-1.0 if origin_mode else 1.0, activation == "relu"),
+        )
+        offsets = weight.new_zeros(shape) if bias is None else bias.reshape(shape)
+        return input.with_data(_gru.gru(input, weight, offsets, h0, is_reverse, form))
     first = first_state(h0, input, len(weight), "h0")
     step = _cell(weight, gate_activation, activation, origin_mode)
     rows = input if bias is None else input.with_data(input.data + bias)

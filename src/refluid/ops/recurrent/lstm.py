@@ -7,12 +7,13 @@ four, and then the peepholes of the last three.
 from collections.abc import Callable
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, product
 from refluid.ops.define import operator
-from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, hidden_size
+from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, fits_loop, hidden_size
 from refluid.ops.sequence.layout import scan
 from refluid.ops.shapes import agree
 from refluid.values import Ragged
@@ -54,8 +55,14 @@ def lstm(
     candidate_activation: Act = "tanh",
 ) -> tuple[Ragged, Ragged]:
     size, acts = len(weight), (gate_activation, cell_activation, candidate_activation)
-    first = first_state(h0, input, size, "h0"), first_state(c0, input, size, "c0")
-    hidden, cell = scan(_cell(weight, bias, use_peepholes, acts), input, first, is_reverse)
+    if acts == ("sigmoid", "tanh", "tanh") and fits_loop(input, weight, 4, bias, h0, c0):
+        from refluid.ops.recurrent import _lstm
+
+        offsets = bias if use_peepholes else F.pad(bias.reshape(-1)[: 4 * size], (0, 3 * size))
+        hidden, cell = _lstm.lstm(input, weight, offsets.reshape(7, size), h0, c0, is_reverse)
+    else:
+        first = first_state(h0, input, size, "h0"), first_state(c0, input, size, "c0")
+        hidden, cell = scan(_cell(weight, bias, use_peepholes, acts), input, first, is_reverse)
     return input.with_data(hidden), input.with_data(cell)
 
 

@@ -51,7 +51,7 @@ def sequence_expand(x: Tensor | Ragged, y: Ragged, *, ref_level: int = -1) -> Te
     return _spans(x.data, x.lod.offsets_on(device)[owner], lod)
 
 
-@operator()
+@operator(lod=None)
 def sequence_expand_as(x: Tensor, y: Ragged) -> Ragged:
     require_count(y.lod, len(x), "y", "rows in <x>")
     return y.with_data(x.index_select(0, y.lod.segment_ids(x.device)))

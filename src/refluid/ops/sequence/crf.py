@@ -9,7 +9,7 @@ from torch import Tensor
 from refluid.errors import LoDError, ShapeError
 from refluid.ir import FLOATS, Spec, VarType
 from refluid.ops.define import operator
-from refluid.ops.sequence.layout import by_step, padded, reversed_rows, scan, sequences
+from refluid.ops.sequence.layout import by_step, has_loop, padded, reversed_rows, scan, sequences
 from refluid.ops.shapes import agree
 from refluid.ops.support import check_range
 from refluid.values import Ragged, dense
@@ -35,21 +35,13 @@ def _labels(label: Tensor | Ragged, length: Tensor | None, rows: int) -> Tensor:
     return tags.reshape(rows).long()
 
 
-def _edges(x: Ragged) -> tuple[Tensor, Tensor]:
-    """Whether each row is its sequence's first, and whether it is the last."""
-    first = x.lod.positions(x.data.device) == 0
-    return first, first[reversed_rows(x.lod, x.data.device)]
+def _has_loop(x: Ragged, transition: Tensor) -> bool:
+    tags = x.data.shape[-1]
+    return x.data.ndim == 2 and transition.shape == (tags + 2, tags) and has_loop(x, transition)
 
 
-def _with_edges(x: Ragged, transition: Tensor) -> Ragged:
-    first, last = _edges(x)
-    return x.with_data(x.data + first[:, None] * transition[0] + last[:, None] * transition[1])
-
-
-def _plain_cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
-    (first, last), scores, moves = _edges(x), _with_edges(x, transition), transition[2:]
-    zeros = x.data.new_zeros(x.lod.num_sequences, 1)
-    started = False
+def _plain_normalizer(scores: Ragged, moves: Tensor, last: Tensor) -> Tensor:
+    zeros, started = scores.data.new_zeros(scores.lod.num_sequences), False
 
     def step(rows: Tensor, alpha: Tensor) -> tuple[Tensor]:
         nonlocal started
@@ -57,9 +49,22 @@ def _plain_cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
         return (rows,)
 
     (alpha,) = scan(step, scores, [zeros])
-    gold = scores.data.gather(1, tags[:, None])[:, 0] + moves[tags.roll(1), tags] * ~first
-    costs = alpha.logsumexp(1) * last - gold
-    return zeros.index_add(0, x.lod.segment_ids(zeros.device), costs[:, None])
+    return zeros.index_add(0, scores.lod.segment_ids(zeros.device), alpha.logsumexp(1) * last)
+
+
+def _cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
+    device, moves = x.data.device, transition[2:]
+    first = x.lod.positions(device) == 0
+    last = first[reversed_rows(x.lod, device)]
+    scores = x.data + first[:, None] * transition[0] + last[:, None] * transition[1]
+    if _has_loop(x, transition):
+        from refluid.ops.sequence import _crf
+
+        total = _crf.normalizer(scores, moves, x.lod)
+    else:
+        total = _plain_normalizer(x.with_data(scores), moves, last)
+    gold = scores.gather(1, tags[:, None])[:, 0] + moves[tags.roll(1), tags] * ~first
+    return total.index_add(0, x.lod.segment_ids(device), gold, alpha=-1)[:, None]
 
 
 @operator(outputs="~Alpha ~EmissionExps ~TransitionExps LogLikelihood", dtypes=FLOATS)
@@ -73,7 +78,7 @@ def linear_chain_crf(
     x = sequences(emission, length, "emission", "length")
     tags, count = _labels(label, length, len(x.data)), transition.shape[1]
     check_range(tags, count, "label", f"there are {count} tags")
-    return _plain_cost(x, transition, tags)
+    return _cost(x, transition, tags)
 
 
 @linear_chain_crf.shape_rule
@@ -98,6 +103,10 @@ def _plain_path(x: Ragged, transition: Tensor) -> Tensor:
 
 def best_path(x: Ragged, transition: Tensor) -> Tensor:
     """The tag of each row."""
+    if _has_loop(x, transition):
+        from refluid.ops.sequence import _crf
+
+        return _crf.best_path(x.data, transition, x.lod)
     return _plain_path(x.with_data(x.data.detach()), transition.detach())
 
 

@@ -10,6 +10,7 @@ from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import FLOATS, Spec, product
 from refluid.ops.define import operator
 from refluid.ops.math.products import matrix_product
+from refluid.ops.sequence.layout import has_loop
 from refluid.ops.shapes import agree, require_rank, same
 from refluid.values import LoD, Ragged
 
@@ -51,8 +52,13 @@ def sequence_conv(
     contextStride: int = 1,
     paddingTrainable: bool = False,
 ) -> Ragged:
-    fill = padding_data if paddingTrainable and padding_data is not None else 0
-    context = _windows(x, contextStart, contextLength, fill).flatten(1)
+    fill = padding_data if paddingTrainable else None
+    if fill is None and x.data.ndim == 2 and has_loop(x):
+        from refluid.ops.sequence import _rows
+
+        context = _rows.windows(x.data, x.lod, contextStart, contextLength)
+    else:
+        context = _windows(x, contextStart, contextLength, 0 if fill is None else fill).flatten(1)
     return x.with_data(matrix_product(context, filter))
 
 
@@ -96,7 +102,7 @@ def _sequence_enumerate_shape(x: Spec, *, win_size: int) -> Spec:
     return x.with_shape([x.shape[0], win_size])
 
 
-@operator(dtypes=FLOATS)
+@operator(dtypes=FLOATS, lod=None)
 def im2sequence(
     x: Tensor,
     y: Tensor | None = None,
@@ -132,4 +138,4 @@ def _im2sequence_shape(x: Spec, *, kernels: Sequence[int], paddings: Sequence[in
                 f"cannot fit a window of {list(kernels)} into images of {list(x.shape[2:])}",
                 fix="pass a smaller filter_size, or some padding",
             )
-    return Spec((x.shape[0], product([x.shape[1], *kernels])), x.dtype)
+    return Spec((x.shape[0], product([x.shape[1], *kernels])), x.dtype, 1)
