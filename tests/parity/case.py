@@ -66,6 +66,16 @@ def _flatten(outputs):
     return [] if outputs is None else [outputs]
 
 
+def _array(tensor):
+    """Paddle 2.5 brought scalars of no dimensions. On Fluid, and here, they have shape [1]."""
+    return np.atleast_1d(np.array(tensor))
+
+
+def _built_shape(variable):
+    has_scalars = fluid.__name__ == "paddle.base"
+    return list(variable.shape) or [1] * has_scalars
+
+
 def _is_float(variable):
     return "FP" in str(variable.dtype).upper().replace("FLOAT", "FP")
 
@@ -174,13 +184,13 @@ class Case:
         with self.built() as (main, feed, outputs):
             record = {
                 "names": [v.name for v in outputs],
-                "shapes": [[list(v.shape), v.lod_level] for v in outputs],
+                "shapes": [[_built_shape(v), v.lod_level] for v in outputs],
                 "parameters": {p.name: list(p.shape) for p in main.all_parameters()},
             }
             for _ in range(self.steps):
                 fetched = exe.run(main, feed, outputs, return_numpy=False)
             record["lods"] = [tensor.lod() for tensor in fetched]
-            record["outputs"] = {str(i): np.array(tensor) for i, tensor in enumerate(fetched)}
+            record["outputs"] = {str(i): _array(tensor) for i, tensor in enumerate(fetched)}
             fixed = [
                 v.name for v in _state(main) if self.steps > 1 or not getattr(v, "trainable", 0)
             ]
@@ -200,7 +210,7 @@ def _gradients(exe, main, feed, outputs, fetched):
     for index, (output, value) in enumerate(zip(outputs, map(np.array, fetched))):
         if _is_float(output) and value.size and not output.stop_gradient:
             name = f"weights_{index}"
-            feed[name] = _rng(name).randn(*value.shape).astype(value.dtype)
+            feed[name] = np.array(_rng(name).randn(*value.shape), value.dtype)
             weights = block.create_var(
                 name=name, shape=output.shape, dtype=output.dtype, stop_gradient=True
             )
@@ -213,7 +223,7 @@ def _gradients(exe, main, feed, outputs, fetched):
     fluid.backward.append_backward(_apply("sum", X=terms, like=terms[0]))
     names = [source.name + "@GRAD" for source in sources if block.has_var(source.name + "@GRAD")]
     dense = [_densified(block.var(name)) for name in names]
-    return dict(zip(names, map(np.array, exe.run(main, feed, dense, return_numpy=False))))
+    return dict(zip(names, map(_array, exe.run(main, feed, dense, return_numpy=False))))
 
 
 def _densified(gradient):

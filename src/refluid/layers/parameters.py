@@ -15,7 +15,7 @@ from refluid.ir import (
     show_shape,
     unique_name,
 )
-from refluid.layers.initializers import Constant, Initializer, Xavier
+from refluid.layers.initializers import GLOBAL_DEFAULTS, Constant, Initializer, Xavier
 from refluid.ops.math.elementwise import elementwise_add
 
 
@@ -98,7 +98,7 @@ def weight(
     default: Initializer | None = None,
 ) -> Variable:
     """The parameter `layer.w_N`, Xavier by default."""
-    return _parameter(f"{layer}.w", attr, shape, dtype, default)
+    return _parameter(f"{layer}.w", attr, shape, dtype, GLOBAL_DEFAULTS["weight"] or default)
 
 
 def bias(
@@ -109,11 +109,8 @@ def bias(
     default: Initializer | None = None,
 ) -> Variable | None:
     """The parameter `layer.b_N`, zero by default; none if `attr` is False."""
-    return (
-        None
-        if attr is False
-        else _parameter(f"{layer}.b", attr, shape, dtype, default or Constant())
-    )
+    default = GLOBAL_DEFAULTS["bias"] or default or Constant()
+    return None if attr is False else _parameter(f"{layer}.b", attr, shape, dtype, default)
 
 
 def add_bias(
