@@ -32,12 +32,19 @@ def backward(
     *,
     seeded: Sequence[int] = (),
     stop_gradients: Sequence[str] = (),
+    clipped: Sequence[str] = (),
+    clip_bounds: Sequence[float] = (),
+    checkpoints: Sequence[str] = (),
     retain_graph: bool = False,
     create_graph: bool = False,
     run: Run,
     op: Operator,
 ) -> list[Tensor | Ragged | SelectedRows]:
-    """The gradients of the targets' sum. `target_grads` weigh the targets numbered in `seeded`."""
+    """The gradients of the targets' sum. `target_grads` weigh the targets numbered in `seeded`.
+
+    The plan acts on the rest: no gradient passes `stop_gradients`, that of each name in `clipped`
+    keeps within its pair of `clip_bounds`, and what lies between `checkpoints` is computed again.
+    """
     weights = dict(zip(seeded, target_grads, strict=True))
     live = {index: target for index, target in enumerate(targets) if target.requires_grad}
     gradients: Sequence[Tensor | None] = [None] * len(x)

@@ -44,6 +44,22 @@ def _gate(run: Run, name: str, value: Tensor) -> Tensor:
     return value
 
 
+def _clip(low: float, high: float, run: Run, name: str, value: Tensor) -> Tensor:
+    """Limits the gradient that flows back through a value."""
+
+    def clipped(grad: Tensor) -> Tensor:
+        if not grad.is_sparse:
+            return grad.clamp(low, high)
+        grad = grad.coalesce()
+        grad.values().clamp_(low, high)
+        return grad
+
+    if value.requires_grad:
+        value = value if run.watched.get(name) is value else value.view_as(value)
+        value.register_hook(clipped)
+    return value
+
+
 class Tape:
     """Marks the backward operators of a planned program, and says how to treat each value."""
 
@@ -60,6 +76,9 @@ class Tape:
             self.treatments.setdefault(name, []).append(_stop if name in always else _gate)
         ops = list(walk(block.ops))
         for op in self.passes:
+            bounds = iter(op.attrs.get("clip_bounds", ()))
+            for name, low, high in zip(op.attrs.get("clipped", ()), bounds, bounds, strict=True):
+                self.treatments.setdefault(name, []).append(functools.partial(_clip, low, high))
             op.attrs["retain_graph"] = op is not self.passes[-1] or op.block is not block
             op.attrs["create_graph"] = op is not self.passes[-1] and _is_differentiated(op, ops)
         self.second_order = any(op.attrs["create_graph"] for op in self.passes)

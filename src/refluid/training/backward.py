@@ -1,10 +1,10 @@
 """`append_backward` and `gradients`: declare the `x@GRAD` variables, and append one operator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refluid.errors import ArgumentError, ShapeError, UnsupportedError, user_source
-from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, show_shape
+from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, VarType, show_shape
 from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops.autodiff import backward
 
@@ -36,6 +36,18 @@ def _history(block: Block) -> list[Operator]:
     return [*(_history(block.parent) if block.parent else []), *block.ops]
 
 
+def _sparse_tables(ops: Sequence[Operator], upstream: set[str]) -> set[str]:
+    """What reaches the targets only as the table of operators that have `is_sparse` set."""
+    sparse, dense = set(), set()
+    for op in walk(ops):
+        on_the_way = op.block.idx or not upstream.isdisjoint(op.output_arg_names)
+        if on_the_way and not (op.sub_blocks or op.definition.in_place):
+            tables = op.input("W") + op.input("Weight") if op.attrs.get("is_sparse") else []
+            sparse.update(tables)
+            dense.update(name for name in op.input_arg_names if name not in tables)
+    return sparse - dense
+
+
 def _append(
     targets: Sequence[Variable],
     seeds: Sequence[Variable | None],
@@ -53,6 +65,7 @@ def _append(
     leaves = upstream - {name for op in ops for name in writes(op)}
     on_the_way = upstream & _reached(ops, leaves | _names(sources), passable, forward=True)
 
+    sparse = _sparse_tables(ops, upstream) & leaves
     program.backward_count += 1
     gradients = {}
     for variable in floats:
@@ -65,6 +78,8 @@ def _append(
             if block.find(name) is not None:
                 name = "grad/" * program.backward_count + name
             gradients[variable.name] = block.create_var(name=name, spec=variable.spec)
+            if variable.name in sparse:
+                gradients[variable.name].spec = variable.spec.with_kind(VarType.SELECTED_ROWS)
 
     seeded = {index: seed for index, seed in enumerate(seeds) if seed is not None}
     inputs = {
@@ -82,6 +97,32 @@ def _append(
         Operator(block, backward.type, inputs, outputs, attrs, OpRole.Backward, user_source())
     )
     return gradients
+
+
+def latest_backward(block: Block) -> Operator:
+    return next(op for op in reversed(block.ops) if op.type == backward.type)
+
+
+def mark_checkpoints(block: Block, checkpoints: Iterable[Named]) -> None:
+    """Have the latest backward pass keep these values, and compute again what lies between."""
+    if names := [block.resolve(item).name for item in checkpoints]:
+        latest_backward(block)._set_attr("checkpoints", names)
+
+
+def _call_back(block: Block, callbacks: Sequence[Any], found: Mapping[str, Variable]) -> None:
+    """Fluid calls them after each gradient operator, and here one operator gives all gradients."""
+    start = len(block.ops)
+    for callback in callbacks:
+        callback(block=block, context={grad.name: name for name, grad in found.items()})
+    computed = {name for op in _history(block) if not op.definition.in_place for name in writes(op)}
+    changed = {name for op in block.ops[start:] for name in writes(op)}
+    for name, gradient in found.items():
+        if gradient.name in changed and name in computed:
+            raise UnsupportedError(
+                f"a callback changes `{gradient.name}`, but by then that has flowed further back",
+                fix="change only parameters' gradients; to limit this one, set the variable's "
+                "error_clip to fluid.clip.ErrorClipByValue(max)",
+            )
 
 
 def require_loss(loss: Any) -> Variable:
@@ -105,17 +146,15 @@ def append_backward(
 ) -> list[tuple[Variable, Variable]]:
     """Differentiate `loss`, and pair each trainable parameter that it depends on with its gradient."""
     require_loss(loss)
-    if callbacks:
-        raise UnsupportedError(
-            "append_backward has no gradient operators to give to `callbacks`: its pass is one operator",
-            fix="work on the (parameter, gradient) pairs that it returns",
-        )
     block = loss.block.program.global_block()
     if parameter_list:
         parameters = [block.resolve(item) for item in parameter_list]
     else:
         parameters = [parameter for parameter in block.all_parameters() if parameter.trainable]
     found = _append([loss], [], parameters, no_grad_set)
+    current = block.program.current_block()
+    mark_checkpoints(current, checkpoints or ())
+    _call_back(current, callbacks or (), found)
     return [
         (parameter, found[parameter.name]) for parameter in parameters if parameter.name in found
     ]
@@ -129,8 +168,20 @@ def gradients(
 ) -> list[Variable | None]:
     """The gradient of the targets' sum for each input, or None where the input does not reach them."""
     targets, inputs = _listed(targets), _listed(inputs)
-    seeds = _listed(target_gradients) if target_gradients is not None else [None] * len(targets)
+    seeds = _listed(target_gradients) if target_gradients is not None else []
+    seeds = seeds or [None] * len(targets)
     if len(seeds) != len(targets):
         raise ArgumentError(f"there are {len(targets)} targets, but {len(seeds)} target_gradients")
     found = _append(targets, seeds, inputs, no_grad_set)
     return [found.get(variable.name) for variable in inputs]
+
+
+def calc_gradient(
+    targets: Variable | Sequence[Variable],
+    inputs: Variable | Sequence[Variable],
+    target_gradients: Variable | Sequence[Variable | None] | None = None,
+    no_grad_set: Iterable[Named] | None = None,
+) -> Variable | list[Variable | None] | None:
+    """`gradients`, but a lone result is not in a list."""
+    found = gradients(targets, inputs, target_gradients, no_grad_set)
+    return found[0] if len(found) == 1 else found

@@ -1,12 +1,22 @@
 """Gradient clipping, given to an optimizer as `grad_clip` or set on parameters."""
 
-import warnings
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from refluid.errors import ArgumentError, RefluidWarning
-from refluid.ir import Parameter, Program, Variable, default_main_program, emit, emit_all, lookup
+from refluid.errors import ArgumentError, warn
+from refluid.ir import (
+    Block,
+    Parameter,
+    Program,
+    Variable,
+    default_main_program,
+    emit,
+    emit_all,
+)
+from refluid.ops.math.activation import clip as clip_op
+from refluid.ops.math.activation import clip_by_norm
 from refluid.ops.update.clipping import clip_by_global_norm
+from refluid.training.backward import latest_backward
 from refluid.training.support import Pair, training_only
 
 Filter: TypeAlias = Callable[[Any], bool] | None
@@ -34,6 +44,23 @@ class ErrorClipByValue(BaseErrorClipAttr):
 
     def __str__(self) -> str:
         return f"ByValue, min={self.min:f}, max={self.max:f}"
+
+
+def error_clip_callback(block: Block, context: Mapping[str, str]) -> None:
+    """For `append_backward`: have its pass honour each variable's `error_clip`."""
+    bounds = {}
+    for variable in block.program.list_vars():
+        if isinstance(clip := variable.error_clip, ErrorClipByValue):
+            bounds[variable.name] = (clip.min, clip.max)
+        elif clip is not None:
+            raise ArgumentError(
+                f"the error_clip of `{variable.name}` is {clip!r}",
+                fix="set it to fluid.clip.ErrorClipByValue(max), or to None",
+            )
+    if bounds:
+        op = latest_backward(block)
+        op._set_attr("clipped", list(bounds))
+        op._set_attr("clip_bounds", [bound for pair in bounds.values() for bound in pair])
 
 
 class GradientClipBase:
@@ -81,7 +108,7 @@ class GradientClipByValue(GradientClipBase):
         self.min, self.max = _bounds(max, min)
 
     def _clip(self, grads: list[Variable]) -> list[Variable]:
-        return [emit(lookup("clip"), grad, min=self.min, max=self.max) for grad in grads]
+        return [emit(clip_op, grad, min=self.min, max=self.max) for grad in grads]
 
     def __str__(self) -> str:
         return f"Gradient Clip By Value, min = {self.min:f}, max={self.max:f}"
@@ -95,7 +122,7 @@ class GradientClipByNorm(GradientClipBase):
         self.clip_norm = float(clip_norm)
 
     def _clip(self, grads: list[Variable]) -> list[Variable]:
-        return [emit(lookup("clip_by_norm"), grad, max_norm=self.clip_norm) for grad in grads]
+        return [emit(clip_by_norm, grad, max_norm=self.clip_norm) for grad in grads]
 
     def __str__(self) -> str:
         return f"Gradient Clip By Norm, clip_norm={self.clip_norm:f}"
@@ -138,12 +165,8 @@ def set_gradient_clip(
     """Have a later `minimize` clip these parameters' gradients; by default, all that exist now."""
     require_clip(clip, "`clip`")
     block = (program or default_main_program()).global_block()
-    if any(op.definition.in_place and op.input("Grad") for op in block.ops):
-        warnings.warn(
-            "set_gradient_clip does not change a `minimize` that came before it",
-            RefluidWarning,
-            stacklevel=2,
-        )
+    if any(op.output("ParamOut") for op in block.ops):
+        warn("set_gradient_clip does not change a `minimize` that came before it")
     for item in block.all_parameters() if param_list is None else param_list:
         param = block.var(item) if isinstance(item, str) else item
         if not isinstance(param, Parameter):

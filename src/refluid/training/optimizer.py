@@ -24,7 +24,12 @@ from refluid.ir import (
 from refluid.layers.parameters import state
 from refluid.ops.math.activation import scale
 from refluid.training.backward import Named, append_backward, require_loss
-from refluid.training.clipping import GradientClipBase, append_gradient_clip_ops, require_clip
+from refluid.training.clipping import (
+    GradientClipBase,
+    append_gradient_clip_ops,
+    error_clip_callback,
+    require_clip,
+)
 from refluid.training.regularizers import append_regularization_ops
 from refluid.training.support import Pair, current_block, is_static, training_only
 
@@ -81,6 +86,7 @@ class Optimizer:
         self._learning_rate_map: dict[Program, Variable] = {}
         if isinstance(learning_rate, Variable):
             self._learning_rate_map[default_main_program()] = learning_rate
+        self._scaled_rates: dict[float, Variable] = {}
         self._accumulators: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         self._pending_state: dict[str, Any] = {}  # Loaded for accumulators that do not exist yet.
         if hasattr(self, "_operator"):
@@ -122,6 +128,7 @@ class Optimizer:
         self._dtype = require_loss(loss).dtype
         program = loss.block.program
         frozen = [param for param in program.all_parameters() if not param.trainable]
+        callbacks = [error_clip_callback] if callbacks is None else callbacks
         with program_guard(program, startup_program):
             return append_backward(loss, parameters, [*(no_grad_set or ()), *frozen], callbacks)
 
@@ -222,6 +229,7 @@ class Optimizer:
 
     def _create_global_learning_rate(self) -> None:
         rate, program = self._learning_rate, default_main_program()
+        self._scaled_rates = {}
         if callable(rate):
             if is_static():
                 raise ArgumentError(
@@ -241,10 +249,11 @@ class Optimizer:
         factor = getattr(param_and_grad[0], "optimize_attr", {}).get("learning_rate", 1.0)
         if isinstance(factor, Variable):
             return factor
-        if factor == 1:
-            return self._global_learning_rate()
-        with training_only(OpRole.Optimize | OpRole.LRSched):
-            return emit(scale, self._global_learning_rate(), scale=factor, name="param_lr")
+        rate = self._global_learning_rate()
+        if factor != 1 and factor not in self._scaled_rates:
+            with training_only(OpRole.Optimize | OpRole.LRSched):
+                self._scaled_rates[factor] = emit(scale, rate, scale=factor, name="param_lr")
+        return self._scaled_rates.get(factor, rate)
 
     def clear_gradients(self) -> None:
         """Imperative mode: forget the gradients that the parameters have gathered."""
@@ -255,7 +264,7 @@ class Optimizer:
     def current_step_lr(self) -> float:
         """Imperative mode: the learning rate of the latest step, or else of the first."""
         self._imperative_parameters("current_step_lr")
-        rate: Any = self._global_learning_rate() or self._learning_rate
+        rate: Any = self._learning_rate_map.get(default_main_program(), self._learning_rate)
         rate = rate.step() if callable(rate) else rate
         return float(rate.numpy().item() if isinstance(rate, Variable) else rate)
 

@@ -1,11 +1,13 @@
 """The optimizers: each is an operator, its accumulators and its attributes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from refluid.ir import Variable
-from refluid.ops.update import fused
+from refluid.ir import Block, Variable, emit
+from refluid.ops.math.activation import scale
+from refluid.ops.update import fused, rules
 from refluid.training.optimizer import Accumulator, Clip, Optimizer, Parameters, Rate
+from refluid.training.support import Pair, number_or_tensor
 
 
 class SGDOptimizer(Optimizer):
@@ -67,10 +69,6 @@ class AdagradOptimizer(Optimizer):
         return {"epsilon": self._epsilon}
 
 
-def _number_or_tensor(name: str, value: float | Variable) -> dict[str, Any]:
-    return {f"{name}_tensor" if isinstance(value, Variable) else name: value}
-
-
 def _power_of(beta: float | Variable, number: int, default: float) -> Accumulator:
     start = default if isinstance(beta, Variable) else beta
     return Accumulator(f"beta{number}_pow_acc", f"Beta{number}PowOut", start, [1])
@@ -109,8 +107,260 @@ class AdamOptimizer(Optimizer):
 
     def _attributes(self, param: Variable) -> Mapping[str, Any]:
         return {
-            **_number_or_tensor("beta1", self._beta1),
-            **_number_or_tensor("beta2", self._beta2),
-            **_number_or_tensor("epsilon", self._epsilon),
+            **number_or_tensor("beta1", self._beta1),
+            **number_or_tensor("beta2", self._beta2),
+            **number_or_tensor("epsilon", self._epsilon),
             "lazy_mode": self._lazy_mode,
+        }
+
+
+class AdamaxOptimizer(Optimizer):
+    """Adam, with the largest recent gradient in place of the root of the mean square."""
+
+    _operator = rules.adamax
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [
+            Accumulator("moment", "MomentOut"),
+            Accumulator("inf_norm", "InfNormOut"),
+            Accumulator("beta1_pow_acc", None, self._beta1, [1]),
+        ]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon}
+
+    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
+        super()._append_optimize_op(block, param_and_grad)
+        power = self._get_accumulator("beta1_pow_acc", param_and_grad[0])
+        emit(scale, power, scale=self._beta1, into=power)
+
+
+class LambOptimizer(AdamOptimizer):
+    """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
+
+    _operator = rules.lamb
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        lamb_weight_decay: float = 0.01,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-6,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        exclude_from_weight_decay_fn: Callable[[Variable], bool] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            learning_rate, beta1, beta2, epsilon, parameter_list, regularization, grad_clip, name
+        )
+        self._weight_decay = lamb_weight_decay
+        self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        exclude = self._exclude_from_weight_decay_fn
+        return {
+            "weight_decay": 0.0 if exclude and exclude(param) else self._weight_decay,
+            "beta1": self._beta1,
+            "beta2": self._beta2,
+            "epsilon": self._epsilon,
+        }
+
+
+class LarsMomentumOptimizer(Optimizer):
+    """Momentum, with each rate scaled by the ratio of the parameter's norm to its gradient's."""
+
+    _operator = rules.lars_momentum
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        momentum: float,
+        lars_coeff: float = 0.001,
+        lars_weight_decay: float = 0.0005,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+        *,
+        exclude_from_weight_decay: Sequence[str] | None = None,
+        epsilon: float = 0.0,
+        rescale_grad: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._momentum, self._lars_coeff, self._epsilon = momentum, lars_coeff, epsilon
+        self._lars_weight_decay, self._rescale_grad = lars_weight_decay, rescale_grad
+        self._exclude_from_weight_decay = exclude_from_weight_decay or ()
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [Accumulator("velocity", "VelocityOut")]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        excluded = any(part in param.name for part in self._exclude_from_weight_decay)
+        return {
+            "mu": self._momentum,
+            "lars_coeff": self._lars_coeff,
+            "lars_weight_decay": 0.0 if excluded else self._lars_weight_decay,
+            "epsilon": self._epsilon,
+            "rescale_grad": self._rescale_grad,
+        }
+
+
+class DecayedAdagradOptimizer(Optimizer):
+    """Adagrad, with a moving mean of the squared gradients in place of their sum."""
+
+    _operator = rules.decayed_adagrad
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        decay: float = 0.95,
+        epsilon: float = 1e-6,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._decay, self._epsilon = decay, epsilon
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [Accumulator("moment", "MomentOut")]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {"decay": self._decay, "epsilon": self._epsilon}
+
+
+class AdadeltaOptimizer(Optimizer):
+    """param -= grad * rms(earlier steps) / rms(grad). As on Fluid, the learning rate has no part."""
+
+    _operator = rules.adadelta
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        epsilon: float = 1e-6,
+        rho: float = 0.95,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._epsilon, self._rho = epsilon, rho
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [
+            Accumulator("_avg_squared_grad", "AvgSquaredGradOut"),
+            Accumulator("_avg_squared_update", "AvgSquaredUpdateOut"),
+        ]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {"epsilon": self._epsilon, "rho": self._rho}
+
+    def _create_param_lr(self, param_and_grad: Pair) -> None:
+        return None
+
+
+class RMSPropOptimizer(Optimizer):
+    """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
+
+    _operator = rules.rmsprop
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        rho: float = 0.95,
+        epsilon: float = 1e-6,
+        momentum: float = 0.0,
+        centered: bool = False,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [
+            Accumulator("momentum", "MomentOut"),
+            Accumulator("mean_square", "MeanSquareOut"),
+            Accumulator("mean_grad", "MeanGradOut"),
+        ]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {
+            "decay": self._rho,
+            "epsilon": self._epsilon,
+            "momentum": self._momentum,
+            "centered": self._centered,
+        }
+
+
+class FtrlOptimizer(Optimizer):
+    """Follow the regularized leader, where `l1` drives small weights to exactly zero."""
+
+    _operator = rules.ftrl
+
+    def __init__(
+        self,
+        learning_rate: Rate,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        lr_power: float = -0.5,
+        parameter_list: Parameters = None,
+        regularization: Any = None,
+        grad_clip: Clip = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
+        self._l1, self._l2, self._lr_power = l1, l2, lr_power
+
+    def _state(self) -> Sequence[Accumulator]:
+        return [Accumulator("squared", "SquaredAccumOut"), Accumulator("linear", "LinearAccumOut")]
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {"l1": self._l1, "l2": self._l2, "lr_power": self._lr_power}
+
+
+class DpsgdOptimizer(Optimizer):
+    """SGD on gradients that are clipped to the norm `clip`, plus noise of `sigma / batch_size`."""
+
+    _operator = rules.dpsgd
+
+    def __init__(
+        self,
+        learning_rate: Rate = 0.001,
+        clip: float = 0.9,
+        batch_size: float = 0.999,
+        sigma: float = 1e-8,
+        parameter_list: Parameters = None,
+    ) -> None:
+        super().__init__(learning_rate, parameter_list)
+        self._clip, self._batch_size, self._sigma = clip, batch_size, sigma
+        self._seed: int | None = None
+
+    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+        return {
+            "clip": self._clip,
+            "batch_size": self._batch_size,
+            "sigma": self._sigma,
+            "seed": self._seed,
         }

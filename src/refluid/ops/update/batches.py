@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
+from refluid.ops.context import compilable
 from refluid.values import SelectedRows
 
 Gradient: TypeAlias = Tensor | SelectedRows
@@ -15,8 +16,8 @@ Settings: TypeAlias = tuple[float, ...]  # Numbers that may differ by parameter;
 
 # Takes lists of parameters, of gradients and of each kind of state, and then the settings.
 DenseRule: TypeAlias = Callable[..., None]
-# Takes one parameter, its SelectedRows and its state, and then the settings.
-SparseRule: TypeAlias = Callable[..., None]
+# Takes one parameter with its state, its gradient and its settings.
+SparseRule: TypeAlias = Callable[[Sequence[Tensor], SelectedRows, Settings], None]
 
 
 def numbers(scalars: Sequence[Tensor], count: int) -> list[float]:
@@ -70,7 +71,7 @@ def update(
             if (moved := _laid_out_as(param, item)) is not item:
                 item.data = moved  # Stays so in the scope, so this happens once.
         if isinstance(grad, SelectedRows):
-            sparse_rule(param, _checked(param, grad), *state, *setting)
+            sparse_rule([param, *state], _checked(param, grad), setting)
         else:
             row = [param, _laid_out_as(param, grad.data), *state]
             batches.setdefault((setting, param.dtype), []).append(row)
@@ -87,20 +88,27 @@ def _checked(param: Tensor, grad: SelectedRows) -> SelectedRows:
     return SelectedRows(grad.rows, grad.values.detach().to(param.dtype), grad.height)
 
 
-def on_all_rows(
-    rule: DenseRule, tables: Sequence[Tensor], grad: SelectedRows, *settings: float
-) -> None:
-    """The plain sparse update, where a row without a gradient has one of zero."""
-    param, *state = tables
-    rule([param], [_laid_out_as(param, grad.to_dense())], *([item] for item in state), *settings)
+def by_rows(loop: str, rule: DenseRule, lazy: bool) -> SparseRule:
+    """The sparse form of `rule`, which `loop` names among the compiled loops.
 
+    A row without a gradient has one of zero. If `lazy`, it stays as it is, unless it must decay.
+    """
 
-def on_given_rows(
-    rule: DenseRule, tables: Sequence[Tensor], grad: SelectedRows, *settings: float
-) -> None:
-    """The plain sparse update, where a row without a gradient stays as it is."""
-    grad = grad.merged()
-    param, *state = parts = [table.index_select(0, grad.rows).contiguous() for table in tables]
-    rule([param], [grad.values], *([item] for item in state), *settings)
-    for table, part in zip(tables, parts, strict=True):
-        table.index_copy_(0, grad.rows, part)
+    def sparse_rule(tables: Sequence[Tensor], grad: SelectedRows, settings: Settings) -> None:
+        param, *state = tables
+        every_row = bool(settings[0]) or not lazy
+        if compilable(*tables) and param.ndim > 1 and param.is_contiguous():
+            from refluid.ops.update._rows import update_rows
+
+            update_rows(loop, tables, grad, every_row, settings)
+        elif every_row:
+            whole = _laid_out_as(param, grad.to_dense())
+            rule([param], [whole], *([item] for item in state), *settings)
+        else:
+            grad = grad.merged()
+            param, *state = parts = [table[grad.rows].contiguous() for table in tables]
+            rule([param], [grad.values], *([item] for item in state), *settings)
+            for table, part in zip(tables, parts, strict=True):
+                table[grad.rows] = part
+
+    return sparse_rule

@@ -3,6 +3,7 @@
 `regularization_coeff` is each parameter's L2 decay, which the rule adds to its gradient.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -13,10 +14,10 @@ from refluid.ir import AnyOp
 from refluid.ops.define import operator
 from refluid.ops.update.batches import (
     Gradient,
+    Settings,
+    by_rows,
     far_step,
     numbers,
-    on_all_rows,
-    on_given_rows,
     update,
 )
 from refluid.values import SelectedRows
@@ -76,7 +77,8 @@ def _sgd(params: Tensors, grads: Tensors, decay: float, rate: float) -> None:
     _descend(params, grads, [], decay, rate)
 
 
-def _sparse_sgd(param: Tensor, grad: SelectedRows, decay: float, rate: float) -> None:
+def _sparse_sgd(tables: Sequence[Tensor], grad: SelectedRows, settings: Settings) -> None:
+    (param,), (decay, rate) = tables, settings
     if decay:
         param.mul_(1 - rate * decay)
     param.index_add_(0, grad.rows, grad.values, alpha=-rate)
@@ -102,8 +104,7 @@ def sgd(
     _copy_master(param, master_param)
 
 
-def _sparse_momentum(param: Tensor, grad: SelectedRows, velocity: Tensor, *settings: float) -> None:
-    on_all_rows(_descend, [param, velocity], grad, *settings)
+_sparse_momentum = by_rows("momentum", _descend, lazy=False)
 
 
 def _rescaled(grad: Gradient, factor: float) -> Gradient:
@@ -175,10 +176,7 @@ def _adagrad(
     )
 
 
-def _sparse_adagrad(
-    param: Tensor, grad: SelectedRows, moment: Tensor, decay: float, *settings: float
-) -> None:
-    (on_all_rows if decay else on_given_rows)(_adagrad, [param, moment], grad, decay, *settings)
+_sparse_adagrad = by_rows("adagrad", _adagrad, lazy=True)
 
 
 @operator(outputs="*ParamOut *MomentOut", in_place=True)
@@ -217,6 +215,8 @@ def _adam(
     shrink: float,
 ) -> None:
     """`rate` and `epsilon` hold the bias corrections. `shrink` is the share that AdamW takes off."""
+    if shrink and decay:  # A fused kernel has one kind of decay.
+        grads = list(torch._foreach_add(grads, params, alpha=decay))
     (torch._fused_adamw_ if shrink else torch._fused_adam_)(
         params,
         grads,
@@ -234,22 +234,14 @@ def _adam(
     )
 
 
-def _sparse_adam(
-    param: Tensor, grad: SelectedRows, moment1: Tensor, moment2: Tensor, *settings: float
-) -> None:
-    on_all_rows(_adam, [param, moment1, moment2], grad, *settings)
+_sparse_adam, _lazy_adam = (by_rows("adam", _adam, lazy) for lazy in (False, True))
 
 
-def _lazy_adam(
-    param: Tensor,
-    grad: SelectedRows,
-    moment1: Tensor,
-    moment2: Tensor,
-    decay: float,
-    *settings: float,
-) -> None:
-    tables = [param, moment1, moment2]
-    (on_all_rows if decay else on_given_rows)(_adam, tables, grad, decay, *settings)
+@functools.lru_cache(maxsize=16)
+def _rounded(beta: float, dtype: torch.dtype) -> tuple[float, Tensor]:
+    """A beta as its powers hold it, for `1 - beta` must agree with `1 - power`."""
+    factor = torch.tensor(beta, dtype=torch.promote_types(dtype, torch.float32))
+    return factor.item(), factor
 
 
 @operator(outputs=_lists(_ADAM_OUTPUTS), inert=_ADAM_HINTS, in_place=True)
@@ -273,18 +265,24 @@ def merged_adam(
     lr_ratio: Sequence[float] = (),
 ) -> None:
     count = len(param)
+    (beta1, factor1), (beta2, factor2) = (_rounded(b, beta1_pow[0].dtype) for b in (beta1, beta2))
     powers = numbers([*beta1_pow, *beta2_pow], 2 * count)
     settings = []
     for index, (decay, rate) in enumerate(_rates(regularization_coeff, learning_rate, count)):
         rate *= lr_ratio[index] if lr_ratio else 1
         shrink = rate * decoupled_coeff[index] if decoupled_coeff else 0.0
-        root = math.sqrt(1 - powers[count + index])
+        power1, power2 = powers[index], powers[count + index]
+        if isinstance(grad[index], SelectedRows) and not (decay or use_global_beta_pow):
+            # Fluid's sparse kernel advances the powers before it uses them.
+            power1, power2 = power1 * beta1, power2 * beta2
+        root = math.sqrt(1 - power2)
         floor = epsilon * root if corrected_epsilon else epsilon
-        settings.append((decay, rate * root / (1 - powers[index]), floor, beta1, beta2, shrink))
+        settings.append((decay, rate * root / (1 - power1), floor, beta1, beta2, shrink))
     sparse_rule = _lazy_adam if lazy_mode else _sparse_adam
     update(_adam, sparse_rule, settings, param, grad, moment1, moment2)
     if not use_global_beta_pow:
-        torch._foreach_mul_([*beta1_pow, *beta2_pow], [beta1] * count + [beta2] * count)
+        torch._foreach_mul_(list(beta1_pow), factor1)
+        torch._foreach_mul_(list(beta2_pow), factor2)
 
 
 def _number(given: Tensor | None, fixed: float) -> float:

@@ -8,6 +8,7 @@ from refluid.training.clipping import (
     GradientClipByNorm,
     GradientClipByValue,
     append_gradient_clip_ops,
+    error_clip_callback,
     set_gradient_clip,
 )
 
@@ -26,5 +27,6 @@ __all__ = [
     "GradientClipByNorm",
     "GradientClipByValue",
     "append_gradient_clip_ops",
+    "error_clip_callback",
     "set_gradient_clip",
 ]

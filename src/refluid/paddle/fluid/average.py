@@ -1,0 +1,5 @@
+"""`paddle.fluid.average`."""
+
+from refluid.training.metrics import WeightedAverage
+
+__all__ = ["WeightedAverage"]
