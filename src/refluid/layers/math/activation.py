@@ -202,7 +202,7 @@ def log1p(x: Variable, out: Variable | None = None, name: str | None = None) -> 
     return emit(ops.log1p, x, into=out, name=name)
 
 
-def number_or_tensor(given: float | Variable | None, number: str, tensor: str) -> dict[str, Any]:
+def number_or_tensor(given: object, number: str, tensor: str) -> dict[str, Any]:
     """An argument for `emit`, for a number that is an attribute or, as a Variable, an input."""
     return {tensor if isinstance(given, Variable) else number: given}
 

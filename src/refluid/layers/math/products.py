@@ -1,9 +1,10 @@
 """Products of matrices and vectors."""
 
 from refluid.ir import Variable, emit
+from refluid.ops.math import elementwise, linalg
 from refluid.ops.math import products as ops
 
-__all__ = ["bmm", "matmul", "mul"]
+__all__ = ["addcmul", "addmm", "bmm", "cross", "dot", "kron", "matmul", "mul", "trace"]
 
 
 def matmul(
@@ -36,3 +37,57 @@ def mul(
 def bmm(x: Variable, y: Variable, name: str | None = None) -> Variable:
     """[batch, n, k] times [batch, k, m]."""
     return emit(ops.bmm, x, y, name=name)
+
+
+def dot(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """The inner product along the last axis, which keeps size 1."""
+    return emit(linalg.dot, x, y, name=name)
+
+
+def addmm(
+    input: Variable,
+    x: Variable,
+    y: Variable,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    name: str | None = None,
+) -> Variable:
+    """alpha * x @ y + beta * input."""
+    return emit(linalg.addmm, input, x, y, Alpha=alpha, Beta=beta, name=name)
+
+
+def addcmul(
+    input: Variable,
+    tensor1: Variable,
+    tensor2: Variable,
+    value: float = 1.0,
+    out: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """input + value * tensor1 * tensor2."""
+    term = emit(elementwise.elementwise_mul, tensor1, tensor2) * value
+    return emit(elementwise.elementwise_add, input, term, into=out, name=name)
+
+
+def kron(
+    x: Variable, y: Variable, out: Variable | None = None, name: str | None = None
+) -> Variable:
+    """The Kronecker product: a copy of y for each element of x, scaled by it."""
+    return emit(linalg.kron, x, y, into=out, name=name)
+
+
+def cross(input: Variable, other: Variable, dim: int | None = None) -> Variable:
+    """The cross product along `dim`, by default the first axis of size 3."""
+    return emit(linalg.cross, input, other, dim=dim)
+
+
+def trace(
+    input: Variable,
+    offset: int = 0,
+    dim1: int = 0,
+    dim2: int = 1,
+    out: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """The sum of a diagonal of the axes `dim1` and `dim2`."""
+    return emit(linalg.trace, input, offset=offset, dim1=dim1, dim2=dim2, into=out, name=name)

@@ -8,19 +8,28 @@ import numpy as np
 from refluid.ir import Variable, VarType, emit, emit_all, lookup
 from refluid.layers.math.activation import number_or_tensor
 from refluid.layers.support import Activation, Sizes, activate, layer_name, sizes_or_tensors
-from refluid.ops.tensor import join, slicing
+from refluid.ops.tensor import borders, creation, join, slicing
 from refluid.ops.tensor import reshape as ops
 
 __all__ = [
     "concat",
+    "crop",
+    "crop_tensor",
     "expand",
+    "expand_as",
     "flatten",
+    "flip",
+    "pad",
+    "pad_constant_like",
     "reshape",
+    "reverse",
+    "roll",
     "slice",
     "split",
     "squeeze",
     "stack",
     "strided_slice",
+    "t",
     "transpose",
     "unbind",
     "unsqueeze",
@@ -153,3 +162,72 @@ def strided_slice(
     """input[start:end:stride] on each of `axes`."""
     bounds = bounds_of(starts=starts, ends=ends, strides=strides)
     return emit(slicing.strided_slice, input, axes=axes, **bounds)
+
+
+def expand_as(x: Variable, target_tensor: Variable, name: str | None = None) -> Variable:
+    """x repeated until it has the shape of `target_tensor`."""
+    return emit(join.expand_as, x, target_tensor, name=name)
+
+
+def t(input: Variable, name: str | None = None) -> Variable:
+    """A matrix transposed; a vector as it is."""
+    if input.ndim == 1:
+        return input
+    return transpose(input, [1, 0], layer_name("t", name))
+
+
+def pad(
+    x: Variable, paddings: Sequence[int], pad_value: float = 0.0, name: str | None = None
+) -> Variable:
+    """x inside a border. `paddings` holds the widths before and after each axis in turn."""
+    return emit(borders.pad, x, paddings=paddings, pad_value=pad_value, name=name)
+
+
+def pad_constant_like(
+    x: Variable, y: Variable, pad_value: float = 0.0, name: str | None = None
+) -> Variable:
+    """y, padded at the end of each axis to the shape of x."""
+    return emit(borders.pad_constant_like, x, y, pad_value=pad_value, name=name)
+
+
+def crop(
+    x: Variable,
+    shape: Variable | Sequence[int] | None = None,
+    offsets: Variable | Sequence[int] | None = None,
+    name: str | None = None,
+) -> Variable:
+    """The window of x that starts at `offsets`. A Variable as `shape` lends its own shape."""
+    given = number_or_tensor(shape, "shape", "y") | number_or_tensor(offsets, "offsets", "offsets_")
+    return emit(borders.crop, x, name=name, **given)
+
+
+def crop_tensor(
+    x: Variable, shape: Sizes | None = None, offsets: Sizes | None = None, name: str | None = None
+) -> Variable:
+    """The window of x that starts at `offsets`. A size of -1 takes all that is left."""
+    sizes = [-1] * x.ndim if shape is None else shape
+    starts = [0] * x.ndim if offsets is None else offsets
+    given = sizes_or_tensors(sizes, "shape", "shape_", "shape_tensor")
+    given |= sizes_or_tensors(starts, "offsets", "offsets_", "offsets_tensor")
+    return emit(borders.crop_tensor, x, name=name, **given)
+
+
+def reverse(x: Variable, axis: int | Sequence[int]) -> Variable:
+    """x backwards along these axes."""
+    return emit(borders.reverse, x, axis=axis)
+
+
+def flip(input: Variable, dims: Sequence[int], name: str | None = None) -> Variable:
+    """The input backwards along these axes."""
+    return emit(borders.flip, input, dims=dims, name=name)
+
+
+def roll(
+    input: Variable, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None
+) -> Variable:
+    """The input rotated along `dims`, or as one flat list."""
+    if dims is not None:
+        return emit(borders.roll, input, shifts=shifts, dims=dims)
+    rolled = roll(reshape(input, [-1, 1]), shifts, 0)
+    known = input.shape.count(-1) < 2
+    return reshape(rolled, input.shape if known else emit(creation.shape, input))

@@ -136,3 +136,28 @@ def size(input: Tensor) -> Tensor:
 @operator(shape_rule=lambda: Spec((1,), VarType.BOOL), lod=None)
 def is_empty(x: Tensor) -> Tensor:
     return torch.tensor([x.numel() == 0], device=x.device)
+
+
+@operator(shape_rule=same)
+def share_data(x: Tensor) -> Tensor:
+    return x
+
+
+@operator(shape_rule=created, lod=None)
+def empty(
+    shape_tensor: Tensor | None = None,
+    shape_tensor_list: Sequence[Tensor] = (),
+    *,
+    shape: Sequence[int] = (),
+    dtype: int = VarType.FP32,
+    run: Run,
+) -> Tensor:
+    """Zeros: any values would do, and these make runs repeatable."""
+    return fill_constant(shape_tensor, shape_tensor_list, shape=shape, dtype=dtype, run=run)
+
+
+@operator(shape_rule=listed)
+def fill(
+    *, value: Sequence[float], shape: Sequence[int], dtype: int = VarType.FP32, run: Run
+) -> Tensor:
+    return assign_value(shape=shape, dtype=dtype, fp32_values=value, run=run)

@@ -176,3 +176,85 @@ def _tile_shape(
     x: Spec, whole: Spec | None, parts: Sequence[Spec], *, repeat_times: Sequence[int]
 ) -> Spec:
     return _tiled(x, given_dims(repeat_times, whole, parts))
+
+
+@operator(slots={"target_tensor": "target_tensor"})
+def expand_as(x: Tensor, target_tensor: Tensor) -> Tensor:
+    pairs = list(zip(target_tensor.shape, x.shape, strict=False))
+    if x.ndim != target_tensor.ndim or any(not part or whole % part for whole, part in pairs):
+        raise ShapeError(
+            f"cannot repeat <x> {list(x.shape)} to fill {list(target_tensor.shape)}",
+            fix="make each size of <target_tensor> a multiple of that of <x>",
+        )
+    return x.repeat([whole // part for whole, part in pairs])
+
+
+expand_as.shape_rule(lambda x, target: x.with_shape(target.shape))
+
+
+def _broadcast_to(x: Spec, wanted: Sequence[Dim], keeps: bool) -> Spec:
+    """`keeps`: an unknown size in `wanted` is a -1, which leaves that size as it is."""
+    sizes = [*[1] * (len(wanted) - x.ndim), *x.shape]
+    pairs = list(zip(sizes, wanted, strict=False))
+    if len(wanted) < x.ndim or not all(old == 1 or agree(old, new) for old, new in pairs):
+        raise ShapeError(
+            f"cannot stretch <x> {show_shape(x.shape)} to {show_shape(wanted)}",
+            fix="only sizes of 1 can be stretched; to repeat the others, use tile",
+        )
+    return x.with_shape(old if new is None and (keeps or old != 1) else new for old, new in pairs)
+
+
+@operator(slots={"shapes": "expand_shapes_tensor"})
+def expand_v2(
+    x: Tensor,
+    shape_: Tensor | None = None,
+    shapes: Sequence[Tensor] = (),
+    *,
+    shape: Sequence[int] = (),
+) -> Tensor:
+    return x.expand(integers(shape, shape_, shapes) or [1])
+
+
+@expand_v2.shape_rule
+def _expand_v2_shape(
+    x: Spec, whole: Spec | None, parts: Sequence[Spec], *, shape: Sequence[int]
+) -> Spec:
+    return _broadcast_to(x, given_dims(shape, whole, parts) or [1], not (whole or parts))
+
+
+@operator(slots={"target": "target_tensor"})
+def expand_as_v2(
+    x: Tensor,
+    y: Tensor | None = None,
+    target: Tensor | None = None,
+    *,
+    target_shape: Sequence[int] = (),
+) -> Tensor:
+    like = target if y is None else y
+    return x.expand(list(target_shape) if like is None else like.shape)
+
+
+@expand_as_v2.shape_rule
+def _expand_as_v2_shape(
+    x: Spec, y: Spec | None, target: Spec | None, *, target_shape: Sequence[int]
+) -> Spec:
+    like = y or target
+    return _broadcast_to(x, like.shape if like else given_dims(target_shape), like is None)
+
+
+@operator(outputs="*Out", lod=None)
+def broadcast_tensors(x: Sequence[Tensor]) -> list[Tensor]:
+    return list(torch.broadcast_tensors(*x))
+
+
+@operator(lod=None)
+def repeat_interleave(
+    x: Tensor, repeats_tensor: Tensor | None = None, *, Repeats: int = 0, dim: int = 0
+) -> Tensor:
+    return x.repeat_interleave(Repeats if repeats_tensor is None else repeats_tensor, dim)
+
+
+@repeat_interleave.shape_rule
+def _interleaved_shape(x: Spec, repeats_tensor: Spec | None, *, Repeats: int, dim: int) -> Spec:
+    size = x.shape[axis_of(x, dim)]
+    return x.with_dim(dim, None if repeats_tensor else product([size, Repeats]))

@@ -85,3 +85,29 @@ def _place_of(name: str, function: Callable[..., Tensor]) -> AnyOp:
 
 arg_max = _place_of("arg_max", torch.argmax)
 arg_min = _place_of("arg_min", torch.argmin)
+
+
+def _picked_shape(x: Spec, *, axis: int, keepdim: bool) -> tuple[Spec, Spec]:
+    return _with_indices(reduced(x, [axis], keepdim))
+
+
+@operator(outputs="Out Indices", shape_rule=_picked_shape, lod=None)
+def kthvalue(
+    x: Tensor, *, k: int = 1, axis: int = -1, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
+    values, indices = x.kthvalue(k, axis, keepdim or x.ndim == 1)
+    return values, indices
+
+
+@operator(lod=None)
+def searchsorted(
+    sorted_sequence: Tensor, values: Tensor, *, out_int32: bool = False, right: bool = False
+) -> Tensor:
+    return torch.searchsorted(
+        sorted_sequence.contiguous(), values.contiguous(), out_int32=out_int32, right=right
+    )
+
+
+@searchsorted.shape_rule
+def _searchsorted_shape(sorted_sequence: Spec, values: Spec, *, out_int32: bool) -> Spec:
+    return values.with_dtype(VarType.INT32 if out_int32 else VarType.INT64)

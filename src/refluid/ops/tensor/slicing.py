@@ -4,12 +4,13 @@ import builtins
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from refluid.errors import RangeError, ShapeError
 from refluid.ir import Dim, Spec, VarType
 from refluid.ops.define import operator
-from refluid.ops.shapes import axis_of
+from refluid.ops.shapes import axis_of, same
 from refluid.ops.support import integers
 from refluid.values import TensorArray, Value
 
@@ -155,3 +156,48 @@ def _strided_slice_shape(input: Spec, *tensors: Any, **attrs: Sequence[int]) -> 
         raise ShapeError("cannot step by a stride of 0")
     known = _known(axes, attrs["infer_flags"], tensors[:3], any(tensors[3:]))
     return _cut_shape(input, axes, bounds, known, attrs["decrease_axis"])
+
+
+@operator(shape_rule=same, inert="dtype")
+def set_value(
+    input: Tensor,
+    value_tensor: Tensor | None = None,
+    starts_tensor_list: Sequence[Tensor] = (),
+    ends_tensor_list: Sequence[Tensor] = (),
+    steps_tensor_list: Sequence[Tensor] = (),
+    *,
+    axes: Sequence[int],
+    starts: Sequence[int] = (),
+    ends: Sequence[int] = (),
+    steps: Sequence[int] = (),
+    decrease_axes: Sequence[int] = (),
+    none_axes: Sequence[int] = (),
+    shape: Sequence[int] = (),
+    values: Sequence[float] = (),
+    bool_values: Sequence[int] = (),
+    fp32_values: Sequence[float] = (),
+    fp64_values: Sequence[float] = (),
+    int32_values: Sequence[int] = (),
+    int64_values: Sequence[int] = (),
+) -> Tensor:
+    """A copy of the input, in which a slice is replaced."""
+    if value_tensor is None:
+        listed = values or fp32_values or fp64_values or int32_values or int64_values or bool_values
+        value_tensor = input.new_tensor(listed).reshape(list(shape) or [1])
+    bounds = (
+        integers(starts, None, starts_tensor_list),
+        integers(ends, None, ends_tensor_list),
+        integers(steps, None, steps_tensor_list) or [1] * len(axes),
+    )
+    cuts, backwards = strided_cuts(input, axes, bounds, decrease_axes)
+    result = input.clone()
+    whole = result[cuts].shape
+    seen = _drop(result[cuts], decrease_axes).shape
+    # `none_axes` count the items of the subscript, among which are the dropped axes.
+    for count, at in enumerate(none_axes):
+        at -= sum(axis < at - count for axis in decrease_axes)
+        seen = torch.Size([*seen[:at], 1, *seen[at:]])
+    while value_tensor.ndim > len(seen) and len(value_tensor) == 1:
+        value_tensor = value_tensor[0]
+    result[cuts] = value_tensor.to(input.dtype).expand(seen).reshape(whole).flip(backwards)
+    return result
