@@ -72,3 +72,6 @@ CASES.update(
         ),
     }
 )
+CASES["lstm_unit"] = Case(
+    "lstm_unit", x_t=state(2), hidden_t_prev=state(), cell_t_prev=state(), forget_bias=0.5
+)

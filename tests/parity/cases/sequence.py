@@ -174,3 +174,122 @@ CASES.update(
 # Fluid builds these with one step, and with no LoD, which is not what they give.
 CASES["pad"].but(shapes=False)
 CASES["slice"].but(shapes=False)
+
+TAGGED = [30, 1, 25]
+for scheme, marks in {"IOB": 2, "IOE": 2, "IOBES": 4, "plain": 1}.items():
+    tags = ids(TAGGED, high=2 * marks + 1)
+    CASES[f"chunk_eval-{scheme}"] = Case(
+        "chunk_eval", input=tags, label=tags, chunk_scheme=scheme, num_chunk_types=2
+    )
+
+
+def spelled_distance(input, label):
+    spelled = fluid.layers.ctc_greedy_decoder(input, blank=0)
+    return fluid.layers.edit_distance(spelled, label, normalized=False)
+
+
+def noise_cost(sampler, **slots):
+    attrs = {
+        "num_total_classes": 5,
+        "num_neg_samples": 3,
+        "custom_neg_classes": [4, 0, 2],
+        "sampler": sampler,
+    }
+    outputs = {"Cost": "float32", "SampleLogits": None, "SampleLabels": None}
+    return Case(op("nce", outputs, attrs), Input=normal(4, 3), Weight=normal(5, 3), **slots)
+
+
+def nce_parameters(**arguments):
+    """The cost is random, so only what is built is compared."""
+    return fluid.layers.zeros_like(fluid.layers.nce(**arguments))
+
+
+CASES.update(
+    {
+        "chunk_eval-padded": Case(
+            "chunk_eval",
+            input=integers(3, 20, high=3),
+            label=integers(3, 20, high=3),
+            chunk_scheme="plain",
+            num_chunk_types=3,
+            excluded_chunk_types=[1],
+            seq_length=lengths(20, 0, 13),
+        ),
+        "chunk_eval-none": Case(
+            "chunk_eval",
+            input=ids([3], high=1),
+            label=ids([3], high=1),
+            chunk_scheme="IOB",
+            num_chunk_types=1,
+            excluded_chunk_types=[0],
+        ),
+        "ctc_decoder": Case("ctc_greedy_decoder", input=ragged([7, 0, 1, 6]), blank=1).but(
+            grad=False
+        ),
+        "ctc_decoder-blank": Case("ctc_greedy_decoder", input=ragged([2, 3], width=1), blank=0).but(
+            grad=False
+        ),
+        "ctc_decoder-padded": Case(
+            "ctc_greedy_decoder",
+            input=normal(3, 6, 3),
+            blank=0,
+            input_length=lengths([6], [0], [4]),
+            padding_value=7,
+        ).but(grad=False),
+        "ctc_align-repeats": Case(
+            op("ctc_align", {"Output": "int64"}, {"merge_repeated": False}),
+            Input=ids([7, 5], high=3),
+        ),
+        "edit_distance": Case("edit_distance", input=ids([5, 0, 3, 7]), label=ids([6, 2, 1, 7])),
+        "edit_distance-ignored": Case(
+            "edit_distance",
+            input=ids([5, 2, 6]),
+            label=ids([6, 0, 4]),
+            normalized=False,
+            ignored_tokens=[1],
+        ),
+        "edit_distance-padded": Case(
+            "edit_distance",
+            input=integers(3, 5),
+            label=integers(3, 6),
+            input_length=lengths(5, 0, 2),
+            label_length=lengths(4, 3, 6),
+        ).but(shapes=False),
+        "edit_distance-unspelled": Case(
+            spelled_distance, input=ragged([2, 3], width=1), label=ids([2, 1])
+        ).but(grad=False),
+        "hsigmoid": Case(
+            "hsigmoid", input=ragged([5, 3]), label=integers(8, 1, high=6), num_classes=6
+        ),
+        "hsigmoid-large": Case(
+            "hsigmoid",
+            input=given([[90, -200], [300, 10]]),
+            label=lengths([0], [3]),
+            num_classes=4,
+            bias_attr=False,
+        ),
+        "hsigmoid-custom": Case(
+            "hsigmoid",
+            input=normal(2, 3),
+            label=lengths([0], [1]),
+            num_classes=4,
+            is_custom=True,
+            path_table=lengths([0, 2, -1], [0, 1, 3]),
+            path_code=lengths([1, 0, -1], [0, 1, 1]),
+        ),
+        "nce-uniform": noise_cost(0, Label=integers(4, 2), Bias=normal(5, 1)),
+        "nce-log-uniform": noise_cost(
+            1, Label=integers(4, 1), SampleWeight=normal(4, 1).but(grad=False)
+        ),
+        "nce-custom": noise_cost(
+            2,
+            Label=integers(4, 1),
+            CustomDistProbs=given([0.1, 0.2, 0.3, 0.1, 0.3]).but(grad=False),
+            CustomDistAlias=given([-1] * 5, "int32"),
+            CustomDistAliasProbs=ones(5).but(grad=False),
+        ),
+        "nce-layer": Case(
+            nce_parameters, input=normal(4, 3), label=integers(4, 1), num_total_classes=5
+        ).but(grad=False),
+    }
+)

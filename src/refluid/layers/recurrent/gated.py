@@ -1,15 +1,20 @@
 """LSTM and GRU layers, over whole sequences or for one step."""
 
+import math
 import warnings
 
 from refluid.errors import ArgumentError, RefluidWarning
 from refluid.ir import DTypeLike, Variable, emit, emit_all
+from refluid.layers.initializers import Initializer
+from refluid.layers.nn.dense import fc
 from refluid.layers.parameters import AttrLike, bias, weight
 from refluid.layers.support import layer_name
+from refluid.layers.tensor.shaping import concat
 from refluid.ops.recurrent import gru as gru_ops
 from refluid.ops.recurrent import lstm as lstm_ops
+from refluid.ops.recurrent import stacked
 
-__all__ = ["dynamic_gru", "dynamic_lstm", "dynamic_lstmp", "gru_unit"]
+__all__ = ["dynamic_gru", "dynamic_lstm", "dynamic_lstmp", "gru_unit", "lstm", "lstm_unit"]
 
 
 def _lstm_bias(
@@ -166,3 +171,62 @@ def gru_unit(
         name=name,
     )
     return state, remembered, gates
+
+
+def lstm_unit(
+    x_t: Variable,
+    hidden_t_prev: Variable,
+    cell_t_prev: Variable,
+    forget_bias: float = 0.0,
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+    name: str | None = None,
+) -> tuple[Variable, Variable]:
+    """One step of an LSTM without peepholes, its input projection included: hidden and cell state."""
+    name, joined = layer_name("lstm_unit", name), concat([x_t, hidden_t_prev], axis=1)
+    gates = fc(joined, 4 * cell_t_prev.shape[1], param_attr=param_attr, bias_attr=bias_attr)
+    cell, hidden = emit_all(
+        lstm_ops.lstm_unit, gates, cell_t_prev, forget_bias=forget_bias, name=name
+    )
+    return hidden, cell
+
+
+def lstm(
+    input: Variable,
+    init_h: Variable,
+    init_c: Variable,
+    max_len: int,
+    hidden_size: int,
+    num_layers: int,
+    dropout_prob: float = 0.0,
+    is_bidirec: bool = False,
+    is_test: bool = False,
+    name: str | None = None,
+    default_initializer: Initializer | None = None,
+    seed: int = -1,
+) -> tuple[Variable, Variable, Variable]:
+    """Stacked LSTMs over [steps, batch, features]: the outputs, and the last hidden and cell states.
+
+    States are [layers * directions, batch, hidden_size]. Any number of steps is taken, whatever
+    `max_len` is. A `seed` above 0 repeats the same dropout between layers at every run.
+    """
+    name, features = layer_name("cudnn_lstm", name), input.shape[-1]
+    shapes = stacked.flat_lstm_shapes(features, hidden_size, num_layers, 1 + is_bidirec)
+    size = None if features < 0 else sum(map(math.prod, shapes))
+    out, last_h, last_c = emit_all(
+        stacked.cudnn_lstm,
+        input,
+        init_h,
+        init_c,
+        weight(name, None, [size], input.dtype, default_initializer),
+        input_size=features,
+        hidden_size=hidden_size,
+        num_layers=num_layers,
+        is_bidirec=is_bidirec,
+        dropout_prob=dropout_prob,
+        is_test=is_test,
+        max_len=max_len,
+        seed=seed,
+        name=name,
+    )
+    return out, last_h, last_c

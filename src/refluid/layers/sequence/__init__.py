@@ -2,4 +2,5 @@
 
 from refluid.layers.sequence.arrange import *
 from refluid.layers.sequence.labelling import *
+from refluid.layers.sequence.vocabulary import *
 from refluid.layers.sequence.windows import *

@@ -1,12 +1,24 @@
 """Sequence labelling: CRF and CTC, and how their results are scored."""
 
-from refluid.errors import ArgumentError
-from refluid.ir import Variable, default_main_program, emit
-from refluid.layers.parameters import AttrLike, as_attr, weight
-from refluid.layers.support import layer_name
-from refluid.ops.sequence import crf, ctc
+from collections.abc import Sequence
 
-__all__ = ["crf_decoding", "linear_chain_crf", "warpctc"]
+from refluid.errors import ArgumentError
+from refluid.ir import Variable, default_main_program, emit, emit_all
+from refluid.layers.parameters import AttrLike, as_attr, weight
+from refluid.layers.sequence.arrange import sequence_erase, sequence_unpad
+from refluid.layers.support import layer_name
+from refluid.layers.tensor.indexing import topk
+from refluid.layers.tensor.shaping import squeeze
+from refluid.ops.sequence import crf, ctc, scoring
+
+__all__ = [
+    "chunk_eval",
+    "crf_decoding",
+    "ctc_greedy_decoder",
+    "edit_distance",
+    "linear_chain_crf",
+    "warpctc",
+]
 
 
 def linear_chain_crf(
@@ -57,3 +69,68 @@ def warpctc(
     """
     lengths = () if input_length is None or label_length is None else (input_length, label_length)
     return emit(ctc.warpctc, input, label, *lengths, blank=blank, norm_by_times=norm_by_times)
+
+
+def ctc_greedy_decoder(
+    input: Variable,
+    blank: int,
+    input_length: Variable | None = None,
+    padding_value: int = 0,
+    name: str | None = None,
+) -> Variable | tuple[Variable, Variable]:
+    """The likeliest class of each step, with repeats merged and blanks dropped.
+
+    With `input_length`, `input` is [batch, steps, classes], and the result is padded labels and
+    their lengths.
+    """
+    name, (_, best) = layer_name("ctc_greedy_decoder", name), topk(input, 1)
+    path = best if input_length is None else squeeze(best, [2])
+    labels, lengths = emit_all(
+        ctc.ctc_align, path, input_length, blank=blank, padding_value=padding_value, name=name
+    )
+    return labels if input_length is None else (labels, lengths)
+
+
+def edit_distance(
+    input: Variable,
+    label: Variable,
+    normalized: bool = True,
+    ignored_tokens: Sequence[int] | None = None,
+    input_length: Variable | None = None,
+    label_length: Variable | None = None,
+) -> tuple[Variable, Variable]:
+    """Levenshtein's distance of each pair, over the label's length if `normalized`, and their count."""
+    name, pair = layer_name("edit_distance"), [input, label]
+    lengths = [] if input_length is None or label_length is None else [input_length, label_length]
+    if ignored_tokens is not None and len(ignored_tokens):
+        if lengths:
+            pair, lengths = list(map(sequence_unpad, pair, lengths)), []
+        pair = [sequence_erase(tokens, ignored_tokens, name) for tokens in pair]
+    distances, count = emit_all(
+        scoring.edit_distance, *pair, *lengths, normalized=normalized, name=name
+    )
+    return distances, count
+
+
+def chunk_eval(
+    input: Variable,
+    label: Variable,
+    chunk_scheme: str,
+    num_chunk_types: int,
+    excluded_chunk_types: Sequence[int] | None = None,
+    seq_length: Variable | None = None,
+) -> tuple[Variable, ...]:
+    """Precision, recall and F1 of chunks, then how many are predicted, labelled and right.
+
+    `chunk_scheme` is "IOB", "IOE", "IOBES" or "plain".
+    """
+    scores = emit_all(
+        scoring.chunk_eval,
+        input,
+        label,
+        seq_length,
+        num_chunk_types=num_chunk_types,
+        chunk_scheme=chunk_scheme,
+        excluded_chunk_types=excluded_chunk_types,
+    )
+    return tuple(scores)

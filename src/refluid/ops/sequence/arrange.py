@@ -144,4 +144,7 @@ def kept(x: Ragged, keep: Tensor) -> Ragged:
 
 @operator(shape_rule=same)
 def sequence_erase(x: Ragged, *, tokens: Sequence[int] = ()) -> Ragged:
-    return kept(x, ~torch.isin(x.data.reshape(len(x.data)), x.data.new_tensor(tokens)))
+    ids = x.data[
+        : x.lod.num_rows
+    ]  # When CTC spells nothing, it gives a row that is in no sequence.
+    return kept(x.with_data(ids), ~torch.isin(ids.reshape(len(ids)), ids.new_tensor(tokens)))

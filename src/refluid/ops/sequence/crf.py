@@ -9,17 +9,17 @@ from torch import Tensor
 from refluid.errors import LoDError, ShapeError
 from refluid.ir import FLOATS, Spec, VarType
 from refluid.ops.define import operator
-from refluid.ops.sequence.layout import by_step, has_loop, padded, reversed_rows, scan, sequences
-from refluid.ops.shapes import agree
+from refluid.ops.sequence.layout import by_step, has_loop, padded, scan, sequences, unpadded
+from refluid.ops.shapes import agree, require_rank
 from refluid.ops.support import check_range
 from refluid.values import Ragged, dense
 
 
-def _check_tags(emission: Spec, transition: Spec) -> None:
+def _check_tags(emission: Spec, transition: Spec, parameter: str = "emission") -> None:
     tags = emission.shape[-1]
     if not agree(tags, transition.shape[1]):
         raise ShapeError(
-            f"finds {tags} scores in each row of <emission>, "
+            f"finds {tags} scores in each row of <{parameter}>, "
             f"but <transition> was made for {transition.shape[1]} tags",
             fix="give the layer before it one output for each tag",
         )
@@ -52,19 +52,30 @@ def _plain_normalizer(scores: Ragged, moves: Tensor, last: Tensor) -> Tensor:
     return zeros.index_add(0, scores.lod.segment_ids(zeros.device), alpha.logsumexp(1) * last)
 
 
+def _with_edges(x: Ragged, transition: Tensor) -> tuple[Ragged, Tensor]:
+    """The scores with those of a first and a last tag added, and whether each row is a last one."""
+    first = x.lod.positions(x.data.device) == 0
+    last = first.roll(-1)
+    scores = x.data + transition[0].where(first[:, None], 0) + transition[1].where(last[:, None], 0)
+    return x.with_data(scores), last
+
+
+def _path_scores(scores: Ragged, moves: Tensor, tags: Tensor) -> Tensor:
+    lod, device = scores.lod, tags.device
+    steps = moves[tags.roll(1), tags].where(lod.positions(device) > 0, 0)
+    terms = scores.data.gather(1, tags[:, None])[:, 0] + steps
+    return terms.new_zeros(lod.num_sequences).index_add(0, lod.segment_ids(device), terms)
+
+
 def _cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
-    device, moves = x.data.device, transition[2:]
-    first = x.lod.positions(device) == 0
-    last = first[reversed_rows(x.lod, device)]
-    scores = x.data + first[:, None] * transition[0] + last[:, None] * transition[1]
+    (scores, last), moves = _with_edges(x, transition), transition[2:]
     if _has_loop(x, transition):
         from refluid.ops.sequence import _crf
 
-        total = _crf.normalizer(scores, moves, x.lod)
+        total = _crf.normalizer(scores.data, moves, x.lod)
     else:
-        total = _plain_normalizer(x.with_data(scores), moves, last)
-    gold = scores.gather(1, tags[:, None])[:, 0] + moves[tags.roll(1), tags] * ~first
-    return total.index_add(0, x.lod.segment_ids(device), gold, alpha=-1)[:, None]
+        total = _plain_normalizer(scores, moves, last)
+    return (total - _path_scores(scores, moves, tags))[:, None]
 
 
 @operator(outputs="~Alpha ~EmissionExps ~TransitionExps LogLikelihood", dtypes=FLOATS)
@@ -132,3 +143,22 @@ def _crf_decoding_shape(emission: Spec, transition: Spec, *, length: Spec | None
     _check_tags(emission, transition)
     shape = [emission.shape[0], emission.shape[1] if length else 1]
     return emission.with_shape(shape).with_dtype(VarType.INT64)
+
+
+@operator(outputs="Scores Path", dtypes=FLOATS, lod=None)
+def viterbi_decode(
+    input: Tensor, transition: Tensor, length: Tensor, *, include_bos_eos_tag: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Here `transition` is square. Its last two rows may score the last tag and the first."""
+    x, moves = unpadded(input.detach(), length), transition.detach()
+    edges = moves[[-1, -2]] if include_bos_eos_tag else moves.new_zeros(2, len(moves))
+    table = torch.cat([edges, moves])
+    path = best_path(x, table)
+    return _path_scores(_with_edges(x, table)[0], moves, path), padded(x.with_data(path))
+
+
+@viterbi_decode.shape_rule
+def _viterbi_decode_shape(input: Spec, transition: Spec) -> tuple[Spec, Spec]:
+    require_rank(input, 3, "input", "[batch, steps, tags]")
+    _check_tags(input, transition, "input")
+    return input.with_shape(input.shape[:1]), Spec((input.shape[0], None), VarType.INT64)

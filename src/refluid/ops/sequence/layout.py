@@ -52,7 +52,7 @@ def padded(x: Ragged, length: int | None = None, fill: Tensor | float = 0) -> Te
     count, row = x.lod.num_sequences, x.data.shape[1:]
     blank = torch.as_tensor(fill, dtype=x.data.dtype, device=x.data.device)
     rows = padded_rows(x.lod, length, x.data.device)
-    batch = blank.expand(count * length, *row).index_copy(0, rows, x.data)
+    batch = blank.expand(count * length, *row).index_copy(0, rows, x.data[: len(rows)])
     return batch.unflatten(0, (count, length))
 
 
