@@ -9,8 +9,14 @@ from google.protobuf.message import DecodeError
 from refluid.errors import FileError, UnsupportedError
 from refluid.formats import limits
 from refluid.formats.attributes import read_attribute, write_attribute
+from refluid.formats.gradients import collapse_gradients
 from refluid.formats.limits import Damage, at_most
 from refluid.formats.schema import message, text
+from refluid.formats.upgrade import (
+    ZERO_RANK_VERSION,
+    bind_variable_attributes,
+    give_scalars_an_axis,
+)
 from refluid.ir import (
     OPERATORS,
     Block,
@@ -144,9 +150,17 @@ def read_graph(data: bytes, what: str = "the serialized program") -> Graph:
     return Graph(program, stored.version.number if stored.HasField("version") else None)
 
 
+def runnable(graph: Graph) -> Program:
+    """The graph's program, rewritten where its operators are of a form that refluid does not run."""
+    if (graph.version or 0) >= ZERO_RANK_VERSION:
+        give_scalars_an_axis(graph.program)
+    bind_variable_attributes(graph.program)
+    return collapse_gradients(graph.program)
+
+
 def parse_program(data: bytes, what: str = "the serialized program") -> Program:
     """The program, ready to run."""
-    return read_graph(data, what).program
+    return runnable(read_graph(data, what))
 
 
 def _write_variable(variable: Variable, stored: Any, version: int) -> None:

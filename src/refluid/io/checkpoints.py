@@ -2,22 +2,23 @@
 
 import functools
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from refluid.errors import ArgumentError, FileError, listing, warn
-from refluid.formats.graph import parse_program, serialize_program
+from refluid.formats.graph import serialize_program
 from refluid.formats.pickles import write_pickle
 from refluid.formats.saving import Content, save_files
 from refluid.formats.state_dicts import NAME_TABLE
 from refluid.formats.tensors import Stored, is_tensor
 from refluid.formats.weights import Layout, Weights
 from refluid.io.inference import as_prefix
-from refluid.io.locating import find_checkpoint, locate_weights, prefix_of
+from refluid.io.locating import locate_weights
 from refluid.io.matching import match, name_tensors
-from refluid.io.models import graph_files, read_bytes, saved_variables
+from refluid.io.models import graph_beside, read_program, saved_variables
 from refluid.io.state import (
     PathLike,
     as_path,
@@ -84,10 +85,8 @@ def load_program_state(
     if weights.layout == Layout.FOLDER and variables:
         tensors = match(variables, weights)
     elif weights.layout == Layout.COMBINED:
-        file = find_checkpoint(path, prefix_first=True)
-        graphs = graph_files(prefix_of(file).with_suffix("")) or graph_files(file.parent)
-        if not variables and len(graphs) == 1:
-            variables = saved_variables(parse_program(read_bytes(graphs[0]), str(graphs[0])))
+        if not variables and (graph := graph_beside(Path(weights.what))):
+            variables = saved_variables(read_program(graph))
         if not variables:
             raise FileError(
                 f"{weights.what} holds tensors without names",

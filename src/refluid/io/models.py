@@ -99,6 +99,18 @@ def find_graph(path: Path) -> Path:
     )
 
 
+def graph_beside(weights: Path) -> Path | None:
+    """The graph that a weights file belongs to: of the same stem, or an inference model's only one."""
+    if os.path.isfile(namesake := weights.with_suffix(".pdmodel")) and namesake != weights:
+        return namesake
+    graphs = graph_files(weights.parent) if identify(weights) == Format.TENSORS else []
+    return graphs[0] if len(graphs) == 1 and graphs[0].suffix != ".pdmodel" else None
+
+
+def read_program(graph: Path) -> Program:
+    return parse_program(read_bytes(graph), str(graph))
+
+
 def find_weights(graph: Path, program: Program) -> Path:
     """The folder, if it has a file for each variable, or the one file that has them all."""
     folder, names = graph.parent, [variable.name for variable in saved_variables(program)]
@@ -143,7 +155,7 @@ def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -
         params = b"" if params is None else params
     else:
         graph = find_graph(Path(path))
-        what, program = str(graph), parse_program(read_bytes(graph), str(graph))
+        what, program = str(graph), read_program(graph)
         params = find_weights(graph, program) if params is None else params
     feeds, fetches, block = feed_names(program), fetch_names(program), program.global_block()
     if undeclared := [name for name in feeds + fetches if not block.has_var(name)]:

@@ -13,6 +13,7 @@ from refluid.ir.table import REQUIRED, AnyOp, Attribute
 INERT = frozenset(
     """
     op_role op_role_var op_namescope op_callstack op_device with_quant_attr out_threshold
+    @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ fuse_brelu_threshold
     name is_test force_cpu use_cudnn use_mkldnn use_gpudnn use_quantizer mkldnn_data_type
     workspace_size_MB exhaustive_search force_fp32_output use_addto place_type
     Scale_in Scale_out Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x scale_y scale_out

@@ -1,5 +1,6 @@
 """`paddle.fluid`."""
 
+import refluid.io.operators  # Operators that save and load.
 import refluid.layers  # noqa: F401  Gives variables their operators.
 from refluid.paddle._lazy import on_demand
 

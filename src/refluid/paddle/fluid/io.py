@@ -29,6 +29,17 @@ from refluid.io.variables import (
     save_persistables,
     save_vars,
 )
+from refluid.paddle._lazy import on_demand
+
+__getattr__ = on_demand(
+    __name__,
+    {
+        "refluid.paddle.reader": "*",
+        "refluid.paddle.fluid.reader": "*",
+        "refluid.paddle.fluid.dataloader": "*",
+        "refluid.data.decorators": "batch",
+    },
+)
 
 __all__ = [
     "append_fetch_ops",

@@ -6,6 +6,7 @@ __getattr__ = on_demand(
     __name__,
     {
         "refluid.layers": "*",
+        "refluid.io.operators": "load",
         "refluid.training.schedules": "*",
         "refluid.data.reader_layers": "create_py_reader_by_data double_buffer py_reader read_file",
         "refluid.paddle.fluid": "core",

@@ -1,0 +1,107 @@
+"""Rewrites of what later Paddles save into forms that Fluid's operators can express."""
+
+import collections
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from refluid.formats.attributes import VariableName
+from refluid.ir import Block, Operator, Program, Spec
+
+ZERO_RANK_VERSION = 2_005_000  # From here on a scalar has no axes. In refluid it has one.
+
+# Operators whose result has the axes of an index, and the slot of that index.
+_INDEXED = {"gather": "Index", "lookup_table_v2": "Ids", "one_hot_v2": "X"}
+
+
+def _rank(op: Operator, names: Sequence[str]) -> int | None:
+    variable = op.block.find(names[0]) if names else None
+    return variable.ndim if variable is not None and variable.is_tensor else None
+
+
+def _like(op: Operator, type: str, inputs: Any, outputs: Any, **attrs: Any) -> Operator:
+    return Operator(op.block, type, inputs, outputs, attrs, op.role)
+
+
+def _for_scalars_with_an_axis(op: Operator) -> list[Operator]:
+    """The operators that give `op`'s result when each scalar has the shape [1]."""
+    result = op.output("Y" if op.type == "stack" else "Out")
+    rank, of_scalar = _rank(op, result), _rank(op, op.input("X")) == 0
+    if rank == 0 and op.attrs.get("shape") == []:
+        op.attrs["shape"] = [1]
+    elif op.type == "stack" and of_scalar and rank == 1:
+        return [_like(op, "concat", {"X": op.input("X")}, {"Out": result}, axis=0)]
+    elif op.type == "unsqueeze2" and of_scalar and rank:
+        return [_like(op, "reshape2", {"X": op.input("X")}, op.outputs, shape=[1] * rank)]
+    elif op.type in _INDEXED and _rank(op, op.input(_INDEXED[op.type])) == 0 and rank:
+        if op.type == "lookup_table_v2" and rank != 1:
+            return [op]
+        inner = op.block.create_var(name=result[0] + "@with_axis", spec=Spec())
+        op.outputs["Out"], axes = [inner.name], [op.attrs.get("axis", 0)]
+        return [op, _like(op, "squeeze2", {"X": [inner.name]}, {"Out": result}, axes=axes)]
+    return [op]
+
+
+def give_scalars_an_axis(program: Program) -> None:
+    for block in program.blocks:
+        block.ops = [new for op in block.ops for new in _for_scalars_with_an_axis(op)]
+
+
+def _constants(program: Program) -> dict[str, list[Any]]:
+    """One-element variables that only a plain fill_constant writes."""
+    ops = [op for block in program.blocks for op in block.ops]
+    writers = collections.Counter(name for op in ops for name in op.output_arg_names)
+    return {
+        name: [op.attrs["value"]]
+        for op in ops
+        if op.type == "fill_constant" and not op.input_arg_names and "value" in op.attrs
+        for name in op.output("Out")
+        if writers[name] == 1 and op.attrs.get("shape") in ([], [1])
+    }
+
+
+def _variables_in(value: Any) -> list[str]:
+    items = value if isinstance(value, list) else [value]
+    return [item.name for item in items if isinstance(item, VariableName)]
+
+
+def _is_json(value: Any) -> bool:
+    items = value if isinstance(value, list) else [value]
+    return not any(isinstance(item, Block | complex) for item in items)
+
+
+def _bound_late(op: Operator, late: Mapping[str, list[str]]) -> Operator:
+    def flat(slots: Mapping[str, list[str]]) -> tuple[list[str], list[str]]:
+        pairs = [(slot, name) for slot, names in slots.items() for name in names]
+        return [slot for slot, _ in pairs], [name for _, name in pairs]
+
+    (inputs, read), (outputs, written), (attrs, values) = map(flat, (op.inputs, op.outputs, late))
+    fixed = {name: value for name, value in op.attrs.items() if name not in late}
+    return _like(
+        op,
+        "with_attributes",
+        {"X": read, "Values": values},
+        {"Out": written},
+        inner=op.type,
+        input_slots=inputs,
+        output_slots=outputs,
+        value_names=attrs,
+        fixed=json.dumps(fixed),
+    )
+
+
+def bind_variable_attributes(program: Program) -> None:
+    """An attribute that names a variable gets its value now if it is constant, or else when run."""
+    constants = None
+    for block in program.blocks:
+        for index, op in enumerate(block.ops):
+            late = {
+                key: names for key, value in op.attrs.items() if (names := _variables_in(value))
+            }
+            for key, names in list(late.items()):
+                constants = _constants(program) if constants is None else constants
+                if all(name in constants for name in names):
+                    items = [item for name in late.pop(key) for item in constants[name]]
+                    op.attrs[key] = items if len(items) > 1 else items[0]
+            if late and all(map(_is_json, op.attrs.values())):
+                block.ops[index] = _bound_late(op, late)
