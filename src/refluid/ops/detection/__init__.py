@@ -1,0 +1,1 @@
+"""Object detection: priors, box coding, matching, suppression, RoI pooling, losses and mAP."""
