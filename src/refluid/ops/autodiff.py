@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from refluid.ir import Operator, Spec
+from refluid.ir.dataflow import reads, writes
 from refluid.ops.context import Run
 from refluid.ops.define import operator
 from refluid.values import Ragged, SelectedRows, dense
@@ -63,3 +64,14 @@ def backward(
             allow_unused=True,
         )
     return list(map(_as_value, gradients, x))
+
+
+def is_differentiated(first: Operator, ops: list[Operator]) -> bool:
+    """Whether a later backward operator differentiates the gradients that `first` gives."""
+    derived = set(writes(first))
+    for op in ops[ops.index(first) + 1 :]:
+        if op.type == backward.type and not derived.isdisjoint(op.inputs["Targets"]):
+            return True
+        if not (op.definition.in_place or derived.isdisjoint(reads(op))):
+            derived.update(writes(op))
+    return False

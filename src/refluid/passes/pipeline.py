@@ -1,15 +1,44 @@
 """Which passes run, and in what order."""
 
-from collections.abc import Collection
+import collections
+import os
+import sys
+from collections.abc import Collection, Mapping
 
 from refluid.ir import Program
+from refluid.ir.dataflow import walk
+from refluid.ops.autodiff import backward, is_differentiated
+from refluid.passes import attention, products, slices, training
 from refluid.passes.dead_code import remove_dead_code
+from refluid.passes.matcher import apply_rewrites
 from refluid.passes.merge_updates import merge_updates
 from refluid.passes.recompute import recompute_between_checkpoints
 
 
-def optimize_for_run(program: Program, feeds: Collection[str], fetches: Collection[str]) -> None:
+def report(counts: Mapping[str, int], forced: bool = False) -> None:
+    """Print what each pass changed, if REFLUID_DEBUG_PASSES is set."""
+    if forced or os.environ.get("REFLUID_DEBUG_PASSES"):
+        for name, count in counts.items():
+            if count:
+                print(f"{name}: {count} changed", file=sys.stderr)
+
+
+def optimize_for_run(
+    program: Program, feeds: Collection[str], fetches: Collection[str]
+) -> collections.Counter[str]:
     """Rewrite the Executor's own copy of a program, which may train, to give the same results sooner."""
     remove_dead_code(program, fetches)
+    ops, kept = list(walk(program.global_block().ops)), {*feeds, *fetches}
+    counts: collections.Counter[str] = collections.Counter()
+    passes = [op for op in ops if op.type == backward.type]
+    # Fused kernels have first derivatives only.
+    if not any(is_differentiated(op, ops) for op in passes[:-1]):
+        counts += apply_rewrites(
+            program, [*products.RULES, *attention.RULES, *training.RULES], kept
+        )
+        counts[slices.NAME] = slices.hoist_slices(program, kept)
+        remove_dead_code(program, fetches)
     merge_updates(program, fetches)
     recompute_between_checkpoints(program, fetches)
+    report(counts)
+    return counts

@@ -92,10 +92,10 @@ class Job:
                     warn(f"the feed has {listing(self.strays)}, which the program has not: ignored")
                     self.strays = []
                 return [[run.values.get(name) for name in self.fetches] for run in runs]
-        error, suspects = self._explained(failure, runs, ready, state)
+        explained, suspects = self._explained(failure, runs, ready, state)
         unconformed = suspects & {name for given in ready for name in self._unconformed(given)}
         if not unconformed:
-            raise error from None
+            raise explained from None
         # The declaration says what is meant, now that the feed's own form has failed.
         self.conforming = self.conforming | unconformed
         try:

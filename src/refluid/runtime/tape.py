@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from refluid.ir import Block, Operator
-from refluid.ir.dataflow import reads, walk, writes
-from refluid.ops.autodiff import backward
+from refluid.ir.dataflow import walk
+from refluid.ops.autodiff import backward, is_differentiated
 from refluid.ops.context import Run
 from refluid.values import Ragged
 
@@ -80,19 +80,9 @@ class Tape:
             for name, low, high in zip(op.attrs.get("clipped", ()), bounds, bounds, strict=True):
                 self.treatments.setdefault(name, []).append(functools.partial(_clip, low, high))
             op.attrs["retain_graph"] = op is not self.passes[-1] or op.block is not block
-            op.attrs["create_graph"] = op is not self.passes[-1] and _is_differentiated(op, ops)
+            op.attrs["create_graph"] = op is not self.passes[-1] and is_differentiated(op, ops)
         self.second_order = any(op.attrs["create_graph"] for op in self.passes)
 
     def ends_in(self, op: Operator) -> bool:
         """Whether autograd has nothing more to record after `op`."""
         return bool(self.passes) and self.passes[-1] in walk([op])
-
-
-def _is_differentiated(first: Operator, ops: list[Operator]) -> bool:
-    derived = set(writes(first))
-    for op in ops[ops.index(first) + 1 :]:
-        if op.type == backward.type and not derived.isdisjoint(op.inputs["Targets"]):
-            return True
-        if not (op.definition.in_place or derived.isdisjoint(reads(op))):
-            derived.update(writes(op))
-    return False

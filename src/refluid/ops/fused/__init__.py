@@ -1,0 +1,1 @@
+"""Operators that passes put in place of several others. No layer emits them."""

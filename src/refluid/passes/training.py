@@ -1,0 +1,83 @@
+"""Fusions that only a training step has a use for."""
+
+from typing import Any
+
+from refluid.ir import Operator, Variable, emit, emit_all
+from refluid.ops.fused.batch_norm import fused_batch_norm
+from refluid.ops.fused.shifted_convolution import fused_shift_conv2d
+from refluid.ops.loss.classification import (
+    cross_entropy,
+    cross_entropy2,
+    softmax_with_cross_entropy,
+)
+from refluid.ops.math.activation import relu, softmax
+from refluid.ops.math.elementwise import elementwise_add
+from refluid.ops.nn.batch_norm import batch_norm
+from refluid.ops.nn.convolution import conv2d
+from refluid.ops.nn.temporal import temporal_shift
+from refluid.passes.matcher import attributes_of
+from refluid.passes.patterns import Attr, Either, Maybe, Op, Var, rewrite
+
+_NORMALIZED = (Var("x", rank=4), Var("scale"), Var("bias"), Var("mean"), Var("variance"))
+
+
+def _normalize(norm: Operator, **given: Any) -> Variable:
+    statistics = {
+        slot: norm.block.resolve(norm.outputs[slot][0]) for slot in ("MeanOut", "VarianceOut")
+    }
+    attrs = attributes_of(norm)
+    kept = {name: attrs[name] for name in ("momentum", "epsilon")}
+    return emit(fused_batch_norm, into=statistics, **kept, **given)
+
+
+@rewrite(
+    "fuse_bn_act_pass",
+    Op(batch_norm, *_NORMALIZED, bind="norm", is_test=False, use_global_stats=False),
+)
+def compile_batch_norm(norm: Operator, **inputs: Variable) -> Variable | None:
+    return _normalize(norm, **inputs) if attributes_of(norm)["data_layout"] == "NCHW" else None
+
+
+_PLAIN = Op(fused_batch_norm, *_NORMALIZED, bind="norm", relu=False)
+_SHORTCUT = Var("z", rank=4)
+
+
+@rewrite(
+    "fuse_bn_add_act_pass",
+    Either(Op(elementwise_add, _SHORTCUT, _PLAIN), Op(elementwise_add, _PLAIN, _SHORTCUT)),
+)
+def fuse_shortcut(norm: Operator, **inputs: Variable) -> Variable | None:
+    return _normalize(norm, **inputs) if inputs["z"].shape == inputs["x"].shape else None
+
+
+@rewrite("fuse_bn_act_pass", Op(relu, Op(fused_batch_norm, *_NORMALIZED, Maybe("z"), bind="norm")))
+def fuse_relu(norm: Operator, **inputs: Variable | None) -> Variable:
+    return _normalize(norm, relu=True, **inputs)
+
+
+_SHIFT = Op(temporal_shift, Var("x"), seg_num=Attr("seg_num"), shift_ratio=Attr("shift_ratio"))
+
+
+@rewrite("shift_conv_fuse_pass", Op(conv2d, _SHIFT, Var("filter")))
+def fuse_shift(x: Variable, filter: Variable, **shift: Any) -> Variable | None:
+    return emit(fused_shift_conv2d, x, filter, **shift) if filter.shape[2:] == (1, 1) else None
+
+
+_PROBABILITIES = Op(softmax, Var("logits"), axis=Attr("axis"), bind="probabilities")
+
+
+@rewrite(
+    "softmax_cross_entropy_fuse_pass",
+    Op([cross_entropy, cross_entropy2], _PROBABILITIES, Var("label"), ignore_index=Attr("ignored")),
+)
+def fuse_loss(
+    logits: Variable, label: Variable, axis: int, probabilities: Operator, ignored: int
+) -> Variable | None:
+    """One log-softmax gives both the loss and the probabilities."""
+    if axis not in (-1, logits.ndim - 1) or label.ndim != logits.ndim:
+        return None
+    same = {"Softmax": probabilities.block.resolve(probabilities.outputs["Out"][0])}
+    return emit_all(softmax_with_cross_entropy, logits, label, ignore_index=ignored, into=same)[1]
+
+
+RULES = [compile_batch_norm, fuse_shortcut, fuse_relu, fuse_shift, fuse_loss]
