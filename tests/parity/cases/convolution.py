@@ -1,4 +1,4 @@
-from parity.case import Case, normal
+from parity.case import Case, normal, uniform
 
 IMAGE, LAST, CLIP = normal(2, 4, 6, 5).batched(), normal(2, 6, 5, 4), normal(1, 2, 4, 4, 3)
 
@@ -9,6 +9,19 @@ def conv(x=IMAGE, layer="conv2d", num_filters=4, filter_size=3, **options):
 
 def transposed(**options):
     return conv(normal(2, 4, 3, 2), "conv2d_transpose", **options)
+
+
+def deformable(fields=1, sides=(4, 3), **options):
+    offset, mask = normal(2, 18 * fields, *sides), uniform(2, 9 * fields, *sides)
+    return conv(
+        normal(2, 4, 6, 5),
+        "deformable_conv",
+        offset=offset,
+        mask=mask,
+        deformable_groups=fields,
+        im2col_step=1,
+        **options,
+    )
 
 
 CASES = {
@@ -37,4 +50,7 @@ CASES = {
     "conv2d_transpose-nhwc": transposed(stride=2, data_format="NHWC"),
     "conv3d_transpose": conv(CLIP, "conv3d_transpose", 2, 2, stride=[1, 2, 1], padding=[1, 0, 0]),
     "conv3d_transpose-ndhwc": conv(CLIP, "conv3d_transpose", 2, 2, data_format="NDHWC"),
+    "deformable_conv": deformable(groups=1),
+    "deformable_conv-grouped": deformable(2, (3, 3), groups=2, stride=2, padding=2, dilation=2),
+    "deformable_conv-unmodulated": deformable(groups=1, modulated=False),
 }

@@ -1,10 +1,29 @@
-from parity.case import Case, given, integers, normal, ragged, uniform
+from parity.case import Case, fluid, given, integers, normal, op, ragged, uniform
 
 LABELS = integers(4, 1, high=3).batched()
 SOME_IGNORED = given([[0], [-1], [2], [-1]], "int64")
 SOFT = given([[0.2, 0.8, 0], [1, 0, 0], [0.3, 0.3, 0.4], [0, 0.5, 0.5]]).but(grad=False)
 SCORES, PROBABILITIES = normal(4, 3).batched(), uniform(4, 3).batched()
 BINARY = given([[0, 1, 0.3], [1, -1, 0], [-1, -1, 1], [0, 0, 1]]).but(grad=False)
+
+COLUMN = normal(4, 1).batched()
+CLICKS = given([[1], [0], [0], [1], [1], [0]], "int64")
+
+
+def auc(**arguments):
+    overall, recent, _ = fluid.layers.auc(num_thresholds=7, **arguments)
+    return overall, recent
+
+
+def nll(label, **attrs):
+    outputs = {"Out": "float32", "Total_weight": None}
+    return Case(
+        op("nll_loss", outputs, attrs),
+        X=SCORES,
+        Label=given(label, "int64"),
+        Weight=uniform(3).but(grad=False),
+    )
+
 
 CASES = {
     "cross_entropy": Case("cross_entropy", input=PROBABILITIES, label=LABELS),
@@ -58,5 +77,71 @@ CASES = {
     "accuracy": Case("accuracy", input=SCORES, label=LABELS).but(grad=False),
     "accuracy-top2": Case("accuracy", input=normal(8, 5), label=integers(8, 1), k=2).but(
         grad=False
+    ),
+    "mse_loss": Case("mse_loss", input=SCORES, label=SCORES),
+    "huber_loss": Case("huber_loss", input=SCORES, label=SCORES, delta=0.8),
+    "log_loss": Case("log_loss", input=uniform(4, 1).batched(), label=uniform(4, 1), epsilon=0.01),
+    "kldiv_loss": Case("kldiv_loss", x=SCORES, target=SOFT),
+    "kldiv_loss-batchmean": Case("kldiv_loss", x=SCORES, target=SOFT, reduction="batchmean"),
+    "kldiv_loss-sum": Case("kldiv_loss", x=SCORES, target=SOFT, reduction="sum"),
+    "kldiv_loss-none": Case("kldiv_loss", x=SCORES, target=BINARY, reduction="none"),
+    "bpr_loss": Case("bpr_loss", input=SCORES, label=LABELS),
+    "rank_loss": Case("rank_loss", label=uniform(4, 1).batched(), left=COLUMN, right=COLUMN),
+    "margin_rank_loss": Case(
+        "margin_rank_loss",
+        label=given([[1], [-1], [1], [-1]]).batched(),
+        left=COLUMN,
+        right=COLUMN,
+        margin=0.5,
+    ),
+    "npair_loss": Case(
+        "npair_loss",
+        anchor=normal(4, 3),
+        positive=normal(4, 3),
+        labels=given([1, 2, 1, 0]).but(grad=False),
+        l2_reg=0.1,
+    ).but(names=False),
+    "dice_loss": Case("dice_loss", input=PROBABILITIES, label=LABELS),
+    "center_loss": Case(
+        "center_loss",
+        input=SCORES,
+        label=LABELS,
+        num_classes=3,
+        alpha=0.3,
+        param_attr="centers",
+        update_center=False,
+    ),
+    "center_loss-steps": Case(
+        "center_loss", input=SCORES, label=LABELS, num_classes=4, alpha=0.3, param_attr="centers"
+    ).but(steps=2),
+    "teacher_student_sigmoid_loss": Case(
+        "teacher_student_sigmoid_loss",
+        input=given([[0.3], [-1], [2], [0.5], [4]]),
+        label=given([[-2], [-1], [0.4], [1.7], [0.2]]).but(grad=False),
+        soft_max_up_bound=3.0,
+    ).but(names=False),
+    "label_smooth": Case("label_smooth", label=SOFT, epsilon=0.2),
+    "label_smooth-prior": Case(
+        "label_smooth", label=SOFT, prior_dist=uniform(1, 3).but(grad=False)
+    ),
+    "sampled_softmax_with_cross_entropy": Case(
+        "sampled_softmax_with_cross_entropy",
+        logits=normal(2, 6),
+        label=given([[1], [4]], "int64"),
+        num_samples=3,
+        use_customized_samples=True,
+        customized_samples=given([[1, 0, 1, 5], [4, 0, 1, 5]], "int64"),
+        customized_probabilities=uniform(2, 4).but(grad=False),
+    ).but(names=False),
+    "bce_loss": Case(op("bce_loss"), X=PROBABILITIES, Label=SOFT),
+    "nll_loss": nll([0, 2, 1, 2], ignore_index=1),
+    "nll_loss-none": nll([0, 2, 1, 2], reduction="none"),
+    "auc": Case(auc, input=uniform(6, 2), label=CLICKS).but(steps=2),
+    "auc-sliding": Case(auc, input=uniform(6, 1), label=CLICKS, slide_steps=2).but(steps=3),
+    "mean_iou": Case(
+        "mean_iou",
+        input=integers(3, 4, high=4, dtype="int32"),
+        label=integers(3, 4, high=3, dtype="int32"),
+        num_classes=5,
     ),
 }

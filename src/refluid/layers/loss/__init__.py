@@ -2,4 +2,5 @@
 
 from refluid.layers.loss.classification import *
 from refluid.layers.loss.metrics import *
+from refluid.layers.loss.ranking import *
 from refluid.layers.loss.regression import *

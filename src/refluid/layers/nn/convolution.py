@@ -1,6 +1,7 @@
 """Convolution layers."""
 
 import math
+from typing import Any
 
 from refluid.errors import ArgumentError
 from refluid.ir import AnyOp, Variable, emit
@@ -9,10 +10,11 @@ from refluid.layers.nn.windows import Padding, Size, channel_count, padding_attr
 from refluid.layers.parameters import AttrLike, add_bias, weight
 from refluid.layers.support import Activation, activate, layer_name, repeated
 from refluid.ops.nn import convolution as ops
+from refluid.ops.nn import warping
 from refluid.ops.nn.layout import is_last
 from refluid.ops.nn.windows import windows
 
-__all__ = ["conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose"]
+__all__ = ["conv2d", "conv2d_transpose", "conv3d", "conv3d_transpose", "deformable_conv"]
 
 
 class _Convolution:
@@ -46,12 +48,12 @@ class _Convolution:
             "data_format": layout,
         }
 
-    def plain(self, filters: int, size: Size, attr: AttrLike) -> Variable:
+    def plain(self, filters: int, size: Size, attr: AttrLike, **more: Any) -> Variable:
         lengths = repeated(size, self.axes, "filter_size")
         default = Normal(0.0, (2.0 / max(math.prod(lengths) * self.channels, 1)) ** 0.5)
         shape = [filters, self.channels // self.groups, *lengths]
         kernel = weight(self.name, attr, shape, self.x.dtype, default)
-        return emit(self.op, self.x, kernel, name=self.name, **self.attrs)
+        return emit(self.op, self.x, kernel, name=self.name, **self.attrs, **more)
 
     def transposed(
         self, filters: int, size: Size | None, output_size: Size | None, attr: AttrLike
@@ -176,3 +178,34 @@ def conv3d_transpose(
     )
     y = layer.transposed(num_filters, filter_size, output_size, param_attr)
     return layer.finish(y, bias_attr, act)
+
+
+def deformable_conv(
+    input: Variable,
+    offset: Variable,
+    mask: Variable | None,
+    num_filters: int,
+    filter_size: Size,
+    stride: Size = 1,
+    padding: Size = 0,
+    dilation: Size = 1,
+    groups: int | None = None,
+    deformable_groups: int | None = None,
+    im2col_step: int | None = None,
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+    modulated: bool = True,
+    name: str | None = None,
+) -> Variable:
+    """`conv2d` whose taps each move by a (y, x) of `offset` and, if `modulated`, weigh `mask`."""
+    if modulated and mask is None:
+        raise ArgumentError("deformable_conv has no `mask`", fix="pass one, or modulated=False")
+    op = warping.deformable_conv if modulated else warping.deformable_conv_v1
+    name, padding = layer_name("deformable_conv", name), repeated(padding, 2, "padding")
+    layer = _Convolution(op, input, stride, padding, dilation, groups, "NCHW", name)
+    del layer.attrs["data_format"]
+    fields = {"offset": offset, "mask": mask if modulated else None}
+    y = layer.plain(
+        num_filters, filter_size, param_attr, deformable_groups=deformable_groups, **fields
+    )
+    return layer.finish(y, bias_attr, None)

@@ -1,12 +1,15 @@
 """Cross entropy in its several forms."""
 
+from typing import Literal
+
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
 from refluid.ops.loss.labels import class_ids, per_sample, require_alike, target_like
-from refluid.ops.shapes import axis_of
+from refluid.ops.shapes import axis_of, same
 
 _LOG_OF_ZERO = -1e20  # Fluid's stand-in for minus infinity.
 
@@ -95,3 +98,85 @@ def sigmoid_cross_entropy_with_logits(
     kept = target != ignore_index
     loss = F.binary_cross_entropy_with_logits(x, target, reduction="none").where(kept, 0)
     return loss / kept.sum().clamp(min=1) if normalize else loss
+
+
+@operator(dtypes=FLOATS, shape_rule=like_scores)
+def bce_loss(x: Tensor, label: Tensor) -> Tensor:
+    return F.binary_cross_entropy(x, target_like(label, x), reduction="none")
+
+
+@operator(outputs="Loss", dtypes=FLOATS)
+def log_loss(predicted: Tensor, labels: Tensor, *, epsilon: float) -> Tensor:
+    target = target_like(labels, predicted)
+    return -target * (predicted + epsilon).log() - (1 - target) * (1 - predicted + epsilon).log()
+
+
+@log_loss.shape_rule
+def _log_loss_shape(predicted: Spec, labels: Spec) -> Spec:
+    require_alike(predicted, labels, ("predicted", "labels"))
+    return predicted
+
+
+@operator(outputs="Out Total_weight", dtypes=FLOATS, lod=None)
+def nll_loss(
+    x: Tensor,
+    label: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int = -100,
+    reduction: Literal["none", "mean", "sum"] = "mean",
+) -> tuple[Tensor, Tensor]:
+    shape = (len(x), *x.shape[2:])
+    ids, ignored = class_ids(label.reshape(shape), x.shape[1], ignore_index)
+    weights = x.new_ones(shape) if weight is None else weight.detach()[ids]
+    weights = weights if ignored is None else weights.masked_fill(ignored, 0)
+    loss = -pick(x, label, 1, ignore_index, 0.0).squeeze(1) * weights
+    total = weights.sum().reshape(1)
+    if reduction != "none":
+        loss = loss.sum().reshape(1) / (total.where(total != 0, 1) if reduction == "mean" else 1)
+    return loss, total
+
+
+@nll_loss.shape_rule
+def _nll_shape(x: Spec, label: Spec, *, reduction: str) -> tuple[Spec, Spec]:
+    per_sample(x, label, axis_of(x, 1), soft=False)
+    each = (x.shape[0], *x.shape[2:])
+    return x.with_shape(each if reduction == "none" else [1]), x.with_shape([1])
+
+
+@operator(outputs="Loss", dtypes=FLOATS, lod=None)
+def kldiv_loss(
+    x: Tensor, target: Tensor, *, reduction: Literal["none", "batchmean", "mean", "sum"] = "mean"
+) -> Tensor:
+    target = target_like(target, x)
+    loss = (target * (target.clamp(min=torch.finfo(x.dtype).tiny).log() - x)).where(target > 0, 0)
+    if reduction == "none":
+        return loss
+    return loss.sum().reshape(1) / {"batchmean": len(x), "mean": x.numel(), "sum": 1}[reduction]
+
+
+@kldiv_loss.shape_rule
+def _kldiv_shape(x: Spec, target: Spec, *, reduction: str) -> Spec:
+    require_alike(x, target, ("x", "target"))
+    return x if reduction == "none" else x.with_shape([1])
+
+
+@operator(outputs="Y", dtypes=FLOATS, shape_rule=like_scores)
+def teacher_student_sigmoid_loss(
+    x: Tensor,
+    label: Tensor,
+    *,
+    soft_max_up_bound: float = 15.0,
+    soft_max_lower_bound: float = -15.0,
+) -> Tensor:
+    """A label is -2 or -1 for no click or a click; or else the teacher's score, plus 1 if clicked."""
+    label = target_like(label, x)
+    x = x.where((soft_max_lower_bound < x) & (x < soft_max_up_bound), x.detach())
+    return torch.where(label < 0, F.softplus(x) - x * (label >= -1), 2 * F.softplus(x) - x * label)
+
+
+@operator(dtypes=FLOATS, shape_rule=same)
+def label_smooth(x: Tensor, prior_dist: Tensor | None = None, *, epsilon: float = 0.0) -> Tensor:
+    classes = x.shape[-1]
+    prior = 1 / classes if prior_dist is None else prior_dist.detach().reshape(classes)
+    return (1 - epsilon) * x + epsilon * prior

@@ -7,7 +7,7 @@ from torch import Tensor
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, product, show_shape
 from refluid.ops.define import operator
-from refluid.ops.loss.labels import require_alike, target_like
+from refluid.ops.loss.labels import class_ids, require_alike, target_like
 from refluid.ops.math.products import as_matrix
 from refluid.ops.shapes import agree
 
@@ -55,3 +55,42 @@ def _cos_sim_shape(x: Spec, y: Spec) -> Spec:
             fix="give <y> rows of the same width: one for each row of <x>, or one for all",
         )
     return x.with_shape((x.shape[0], 1))
+
+
+@operator(outputs="~Residual Out", dtypes=FLOATS)
+def huber_loss(x: Tensor, y: Tensor, *, delta: float) -> Tensor:
+    error = (y - x.reshape(y.shape)).abs()
+    inner = error.clamp(max=delta)
+    return inner * (error - 0.5 * inner)
+
+
+@huber_loss.shape_rule
+def _huber_shape(x: Spec, y: Spec) -> Spec:
+    require_alike(x, y, ("x", "y"))
+    return x.with_shape(y.shape)
+
+
+@operator(outputs="~SampleCenterDiff Loss CentersOut", dtypes=FLOATS)
+def center_loss(
+    x: Tensor,
+    label: Tensor,
+    centers: Tensor,
+    center_update_rate: Tensor,
+    *,
+    cluster_num: int,
+    need_update: bool,
+) -> tuple[Tensor, Tensor]:
+    ids, _ = class_ids(label.reshape(len(x)), cluster_num, None, "centers")
+    centers = centers.detach()
+    error = as_matrix(x, 1) - centers[ids]
+    if need_update:
+        shares = center_update_rate.detach() / (1 + ids.bincount(minlength=cluster_num))
+        centers = centers.index_add(0, ids, error.detach() * shares[ids, None])
+    return 0.5 * error.square().sum(1, keepdim=True), centers
+
+
+@center_loss.shape_rule
+def _center_loss_shape(x: Spec, label: Spec, centers: Spec) -> tuple[Spec, Spec]:
+    loss = x.with_shape((x.shape[0], 1))
+    require_alike(loss, label)
+    return loss, centers

@@ -1,12 +1,22 @@
 """Normalization by the statistics of a batch."""
 
+from typing import Literal
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
-from refluid.ops.nn.layout import Layout, channels_first, in_layout, is_last, require_channels
+from refluid.ops.nn.layout import (
+    Layout,
+    channels_first,
+    in_layout,
+    is_last,
+    per_channel,
+    require_channels,
+)
 
 OUTPUTS = "~SavedMean ~SavedVariance Y MeanOut VarianceOut"
 
@@ -65,3 +75,60 @@ def batch_norm(
         mean.lerp(batch_mean, rate),
         variance.lerp(batch_variance, rate),
     )
+
+
+# Within one process there is nothing to synchronize with.
+sync_batch_norm = operator(
+    "sync_batch_norm", outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes
+)(batch_norm.kernel)
+
+
+@operator(outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)
+def inplace_abn(
+    x: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor,
+    variance: Tensor,
+    momentum_tensor: Tensor | None = None,
+    *,
+    is_test: bool = False,
+    momentum: float = 0.9,
+    epsilon: float = 1e-5,
+    data_layout: Layout = "NCHW",
+    use_global_stats: bool = False,
+    activation: Literal["", "identity", "leaky_relu", "elu"] = "",
+    alpha: float = 0.1,
+) -> tuple[Tensor, Tensor, Tensor]:
+    y, mean, variance = batch_norm(
+        x,
+        scale,
+        bias,
+        mean,
+        variance,
+        momentum_tensor,
+        momentum=momentum,
+        epsilon=epsilon,
+        data_layout=data_layout,
+        use_global_stats=use_global_stats or is_test,
+    )
+    if activation in ("leaky_relu", "elu"):
+        y = F.elu(y, alpha) if activation == "elu" else F.leaky_relu(y, alpha)
+    return y, mean, variance
+
+
+@operator(dtypes=FLOATS)
+def affine_channel(
+    x: Tensor, scale: Tensor, bias: Tensor, *, data_layout: Layout = "AnyLayout"
+) -> Tensor:
+    """A batch normalization whose statistics have been folded into its scale and bias."""
+    image = channels_first(x, data_layout)
+    scale, bias = (per_channel(part.reshape(image.shape[1]), image) for part in (scale, bias))
+    return in_layout(torch.addcmul(bias, image, scale), data_layout)
+
+
+@affine_channel.shape_rule
+def _affine_channel_shape(x: Spec, scale: Spec, bias: Spec, *, data_layout: str) -> Spec:
+    for name, part in (("scale", scale), ("bias", bias)):
+        require_channels(x.shape[-1 if is_last(data_layout) else 1], part.size, "x", name)
+    return x

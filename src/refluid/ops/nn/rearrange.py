@@ -1,0 +1,165 @@
+"""Operators that pad images, or move their values between channels and positions."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from refluid.errors import ArgumentError, ShapeError
+from refluid.ir import FLOATS, Spec, product, show_shape
+from refluid.ops.define import operator
+from refluid.ops.nn.convolution import require_groups
+from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec, in_layout
+from refluid.ops.nn.windows import Window, counts, padded, windows
+from refluid.ops.support import integers
+
+
+def _pad(x: Tensor, margins: Sequence[int], mode: str, value: float, layout: str) -> Tensor:
+    """`margins` starts with the last axis, as torch's do."""
+    y = F.pad(channels_first(x, layout), margins, mode, value if mode == "constant" else None)
+    return in_layout(y, layout)
+
+
+def _padded_shape(
+    x: Spec, axes: int, margins: Sequence[int] | None, mode: str, layout: str
+) -> Spec:
+    _, channels, sizes = image_dims(x, axes, layout)
+    if margins is None:
+        return image_spec(x, channels, [None] * axes, layout)
+    if len(margins) != 2 * axes:
+        raise ArgumentError(f"needs {2 * axes} paddings, but it is given {len(margins)}")
+    pairs = list(zip(sizes, margins[-2::-2], margins[::-2], strict=True))
+    if mode == "reflect" and any(size and max(a, b) >= size for size, a, b in pairs):
+        raise ShapeError(
+            f"cannot reflect as much as a whole side of <x>, whose images are {show_shape(sizes)}",
+            fix="pad by less than each side, or use another mode",
+        )
+    return image_spec(x, channels, [size and size + a + b for size, a, b in pairs], layout)
+
+
+@operator()
+def pad2d(
+    x: Tensor,
+    paddings_: Tensor | None = None,
+    *,
+    paddings: Sequence[int] = (),
+    mode: Literal["constant", "reflect", "edge"] = "constant",
+    pad_value: float = 0.0,
+    data_format: Layout = "NCHW",
+) -> Tensor:
+    top, bottom, left, right = integers(paddings, paddings_)
+    torch_mode = "replicate" if mode == "edge" else mode
+    return _pad(x, [left, right, top, bottom], torch_mode, pad_value, data_format)
+
+
+@pad2d.shape_rule
+def _pad2d_shape(
+    x: Spec, paddings_: Spec | None, *, paddings: Sequence[int], mode: str, data_format: str
+) -> Spec:
+    margins = None if paddings_ else [*paddings[2:], *paddings[:2]]
+    return _padded_shape(x, 2, margins, mode, data_format)
+
+
+@operator()
+def pad3d(
+    x: Tensor,
+    paddings_: Tensor | None = None,
+    *,
+    paddings: Sequence[int] = (),
+    mode: Literal["constant", "reflect", "replicate", "circular"] = "constant",
+    value: float = 0.0,
+    data_format: Layout = "NCDHW",
+) -> Tensor:
+    return _pad(x, integers(paddings, paddings_), mode, value, data_format)
+
+
+@pad3d.shape_rule
+def _pad3d_shape(
+    x: Spec, paddings_: Spec | None, *, paddings: Sequence[int], mode: str, data_format: str
+) -> Spec:
+    return _padded_shape(x, 3, None if paddings_ else paddings, mode, data_format)
+
+
+@operator(lod=None)
+def pixel_shuffle(x: Tensor, *, upscale_factor: int = 1, data_format: Layout = "NCHW") -> Tensor:
+    return in_layout(F.pixel_shuffle(channels_first(x, data_format), upscale_factor), data_format)
+
+
+@pixel_shuffle.shape_rule
+def _pixel_shuffle_shape(x: Spec, *, upscale_factor: int, data_format: str) -> Spec:
+    _, channels, sizes = image_dims(x, 2, data_format)
+    area = upscale_factor**2
+    require_groups(channels, area, "channels")
+    grown = [size and size * upscale_factor for size in sizes]
+    return image_spec(x, channels and channels // area, grown, data_format)
+
+
+@operator()
+def space_to_depth(x: Tensor, *, blocksize: int = 2) -> Tensor:
+    """Darknet's "reorg": it moves depth to space, and then reads the memory in the new shape."""
+    batch, channels, height, width = x.shape
+    spread = x.unflatten(1, (blocksize, blocksize, -1)).permute(0, 3, 4, 1, 5, 2)
+    return spread.reshape(batch, channels * blocksize**2, height // blocksize, width // blocksize)
+
+
+@space_to_depth.shape_rule
+def _space_to_depth_shape(x: Spec, *, blocksize: int) -> Spec:
+    _, channels, sizes = image_dims(x, 2)
+    require_groups(channels, blocksize**2, "channels")
+    if any((size or 0) % blocksize for size in sizes):
+        raise ShapeError(
+            f"cannot cut the images of <x>, {show_shape(sizes)}, into blocks of {blocksize}",
+            fix="pass a `blocksize` that divides the height and the width",
+        )
+    shrunk = [size and size // blocksize for size in sizes]
+    return image_spec(x, channels and channels * blocksize**2, shrunk)
+
+
+@operator(lod=None)
+def shuffle_channel(x: Tensor, *, group: int = 1) -> Tensor:
+    return F.channel_shuffle(x, group)
+
+
+@shuffle_channel.shape_rule
+def _shuffle_channel_shape(x: Spec, *, group: int) -> Spec:
+    require_groups(image_dims(x, 2)[1], group, "channels")
+    return x
+
+
+def _patches(
+    lengths: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+) -> list[Window]:
+    top, left, bottom, right = paddings
+    return windows([None] * 2, lengths, strides, [top, bottom, left, right], dilations=dilations)
+
+
+@operator(outputs="Y", dtypes=FLOATS, lod=None)
+def unfold(
+    x: Tensor,
+    *,
+    kernel_sizes: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+) -> Tensor:
+    found = _patches(kernel_sizes, strides, paddings, dilations)
+    margins = [(w.before, w.overhang(size)) for w, size in zip(found, x.shape[2:], strict=True)]
+    return F.unfold(padded(x, margins), list(kernel_sizes), list(dilations), 0, list(strides))
+
+
+@unfold.shape_rule
+def _unfold_shape(
+    x: Spec,
+    *,
+    kernel_sizes: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+) -> Spec:
+    batch, channels, sizes = image_dims(x, 2)
+    places = counts(sizes, _patches(kernel_sizes, strides, paddings, dilations), "x")
+    return x.with_shape((batch, product((channels, *kernel_sizes)), product(places)))
