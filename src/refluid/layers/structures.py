@@ -22,7 +22,7 @@ def is_sequence(seq: Any) -> bool:
     return isinstance(seq, dict | Sequence) and not isinstance(seq, str | bytes)
 
 
-def _children(nest: Any) -> list[Any]:
+def children(nest: Any) -> list[Any]:
     return [nest[key] for key in sorted(nest)] if isinstance(nest, dict) else list(nest)
 
 
@@ -38,13 +38,13 @@ def flatten(nest: Any) -> list[Any]:
     """The leaves, in order."""
     if not is_sequence(nest):
         return [nest]
-    return [leaf for child in _children(nest) for leaf in flatten(child)]
+    return [leaf for child in children(nest) for leaf in flatten(child)]
 
 
 def _filled(nest: Any, leaves: Iterator[Any]) -> Any:
     if not is_sequence(nest):
         return next(leaves)
-    return rebuilt(nest, [_filled(child, leaves) for child in _children(nest)])
+    return rebuilt(nest, [_filled(child, leaves) for child in children(nest)])
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
@@ -63,6 +63,11 @@ def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
     return pack_sequence_as(structure[0], [func(*matching) for matching in leaves])
 
 
+def copy_nest(nest: Any) -> Any:
+    """The same leaves in new lists and dicts, for a user's function that may change those."""
+    return _filled(nest, iter(flatten(nest)))
+
+
 def _outline(nest: Any) -> str:
     return f"{_filled(nest, iter(['_'] * len(flatten(nest))))!r:.120}".replace("'_'", "_")
 
@@ -74,7 +79,7 @@ def _alike(one: Any, other: Any, check_types: bool) -> bool:
         type(one) is not type(other) or (isinstance(one, dict) and one.keys() != other.keys())
     ):
         return False
-    pairs = zip(_children(one), _children(other), strict=False)
+    pairs = zip(children(one), children(other), strict=False)
     return len(one) == len(other) and all(_alike(*pair, check_types) for pair in pairs)
 
 

@@ -104,10 +104,8 @@ def select_output(
     return outputs
 
 
-def _export(body: Block, result: Any) -> Variable | None:
+def export(body: Block, result: Any) -> Variable:
     """Copy a branch's result to a new variable outside it."""
-    if result is None:
-        return None
     if type(result) in _CONSTANTS:
         result = emit(fill_constant, shape=[1], dtype=_CONSTANTS[type(result)], value=result)
     blocks.require_variable(result, "what a branch returns")
@@ -119,7 +117,7 @@ def _export(body: Block, result: Any) -> Variable | None:
 def _results_when(condition: Variable, branch: Branch) -> Any:
     blocks.require_callable(branch, "a branch")
     with _when(condition) as body:
-        return map_structure(functools.partial(_export, body), branch())
+        return map_structure(lambda x: None if x is None else export(body, x), branch())
 
 
 def cond(

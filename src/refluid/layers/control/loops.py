@@ -7,7 +7,7 @@ from typing import Any
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit, emit_all
 from refluid.layers.control import blocks
-from refluid.layers.structures import flatten, map_structure, require_alike
+from refluid.layers.structures import copy_nest, flatten, require_alike
 from refluid.ops.control import blocks as ops
 from refluid.ops.tensor.creation import assign, fill_constant
 
@@ -33,7 +33,7 @@ class While:
         emit_all(ops.while_, self.cond_var, inputs, sub_block=body, is_test=self.is_test, into=into)
 
 
-def _assign_together(values: Sequence[Any], targets: Sequence[Variable]) -> None:
+def assign_together(values: Sequence[Any], targets: Sequence[Variable]) -> None:
     """As `a, b = b, a` does: every value is read before any target changes."""
     names = [target.name for target in targets]
     sources = []
@@ -61,9 +61,8 @@ def while_loop(
     targets = [blocks.require_variable(v, "each of loop_vars") for v in flatten(loop_vars)]
     running = blocks.require_condition(cond(*loop_vars), "the result of while_loop's `cond`")
     with While(running, is_test, name).block():
-        # The body may change the lists and dicts that it is given, so it is given copies.
-        results = body(*map_structure(lambda variable: variable, loop_vars))
+        results = body(*copy_nest(loop_vars))
         results = results if isinstance(results, list | tuple) else [results]
         require_alike(loop_vars, results, "loop_vars and what the body of while_loop returns")
-        _assign_together([*flatten(results), cond(*results)], [*targets, running])
+        assign_together([*flatten(results), cond(*results)], [*targets, running])
     return loop_vars
