@@ -2,13 +2,26 @@
 
 import importlib
 import pkgutil
+from typing import Any
 
 import click
 
 from refluid import __version__
+from refluid.errors import RefluidError
+from refluid.launch.tracebacks import wants_full_traceback
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except RefluidError as error:
+            if wants_full_traceback():
+                raise
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def main() -> None:
     """Run PaddlePaddle Fluid scripts and models, unchanged."""

@@ -1,20 +1,61 @@
 """`refluid run`."""
 
+import importlib.util
 import os
-import runpy
 import sys
 
 import click
 
+from refluid.errors import FileError, nearest
 from refluid.launch import install
+from refluid.launch.children import path_with_this_python
+from refluid.launch.script import run_main
+
+
+def _require_script(script: str) -> None:
+    if os.path.isdir(script) and not os.path.exists(os.path.join(script, "__main__.py")):
+        raise FileError(f"`{script}` is a folder", fix="name the script in it that you want to run")
+    if script.endswith(".ipynb"):
+        raise FileError(f"`{script}` is a notebook", fix="call refluid.install() in its first cell")
+    if not os.path.exists(script):
+        folder, name = os.path.split(script)
+        close = os.path.isdir(folder or ".") and nearest(name, os.listdir(folder or "."))
+        fix = f"did you mean `{os.path.join(folder, close)}`?" if close else None
+        if name.startswith("python"):
+            fix = "leave `python` out: refluid run script.py ARGS"
+        raise FileError(f"there is no script `{script}`", fix=fix)
+
+
+def _require_module(module: str) -> None:
+    sys.path[0] = os.getcwd()
+    top = module.partition(".")[0]
+    if not top or importlib.util.find_spec(top) is None:
+        raise FileError(f"there is no module `{module}`", fix="to run a file, leave out -m")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT is a module's name, as with python -m.")
+@click.option("--cpu", is_flag=True, help="Show the script one CUDA device, which is the CPU.")
+@click.option(
+    "--api",
+    type=click.Choice(["1", "2"]),
+    help="1 is Fluid 1.8, the default. 2 is Paddle 2.2, which starts in imperative mode.",
+)
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def command(script: str, args: tuple[str, ...]) -> None:
-    """Run a script, with `import paddle` giving refluid."""
-    install()
-    sys.argv = [script, *args]
-    sys.path[0] = os.path.dirname(os.path.abspath(script))
-    runpy.run_path(script, run_name="__main__")
+def command(
+    script: str, args: tuple[str, ...], is_module: bool, cpu: bool, api: str | None
+) -> None:
+    """Run a script, with `import paddle` giving refluid.
+
+    All that follows SCRIPT goes to the script. Set REFLUID_TRACEBACK=full to see refluid's own
+    frames in a traceback.
+    """
+    if cpu:
+        os.environ["REFLUID_CPU"] = "1"
+    if api:
+        os.environ["REFLUID_API"] = api
+    os.environ["PATH"] = path_with_this_python()
+    install(old_aliases=True)
+    (_require_module if is_module else _require_script)(script)
+    sys.exit(run_main(script, args, is_module))

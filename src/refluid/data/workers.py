@@ -70,7 +70,8 @@ def _serve(work: Work, pipe: Connection, parents_end: Connection) -> None:
     end = _End()
     try:
         for result in work(pipe.recv() for _ in itertools.count()):
-            pipe.send(result)
+            # Not `send`, whose pickler gives tensors shared memory that dies with this process.
+            pipe.send_bytes(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
     except BaseException as error:
         end = _End(_portable(error))
     with contextlib.suppress(OSError):
@@ -111,6 +112,12 @@ class Worker:
             self._process.kill()
             self._process.join()
 
+    def wait(self, seconds: float) -> None:
+        """Give a stopped thread the time to finish what it is doing."""
+        with contextlib.suppress(queue.Empty):
+            self.results.get_nowait()  # It may be waiting for room.
+        self._thread.join(seconds)
+
     def _sent(self) -> Iterator[Any]:
         while not isinstance(request := self._requests.get(), _End):
             yield request
@@ -143,7 +150,7 @@ class Worker:
         while not self._stopped.is_set():
             with contextlib.suppress(queue.Full):
                 self.results.put(message, timeout=_PATIENCE)
-                return True
+                return not self._stopped.is_set()
         return False
 
     def _pump(self, source: Reader) -> None:
@@ -161,7 +168,7 @@ def _stop_all() -> None:
     for worker in workers:
         worker.stop()
     for worker in workers:
-        worker._thread.join(2 * _PATIENCE)
+        worker.wait(2 * _PATIENCE)
 
 
 if hasattr(os, "register_at_fork"):

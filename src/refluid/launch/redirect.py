@@ -1,4 +1,4 @@
-"""Makes `import paddle` give `refluid.paddle`."""
+"""Makes `import paddle` give `refluid.paddle`: the very same modules, under both names."""
 
 import importlib
 import importlib.abc
@@ -6,24 +6,44 @@ import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, ModuleType
+
+from refluid.errors import ProgramError
 
 
-class _Redirect(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+class _Alias(importlib.abc.Loader):
+    def __init__(self, real: ModuleSpec) -> None:
+        self.real = real
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(self.real.name)
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        """For `python -m paddle.something`."""
+        loader = self.real.loader
+        has_code = isinstance(loader, importlib.abc.InspectLoader)
+        return loader.get_code(self.real.name) if has_code else None  # type: ignore[union-attr]
+
+
+class _Redirect(importlib.abc.MetaPathFinder):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if fullname.partition(".")[0] == "paddle" and importlib.util.find_spec(
-            f"refluid.{fullname}"
-        ):
-            return ModuleSpec(fullname, self)
-        return None
+        if fullname.partition(".")[0] != "paddle":
+            return None
+        real = importlib.util.find_spec(f"refluid.{fullname}")
+        if real is None:
+            return None
+        is_package = real.submodule_search_locations is not None
+        return ModuleSpec(fullname, _Alias(real), origin=real.origin, is_package=is_package)
 
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(f"refluid.{module.__name__}")
 
-
-def install() -> None:
-    """From now on, `import paddle` gives refluid."""
+def redirect_paddle() -> None:
+    loaded = sys.modules.get("paddle")
+    if loaded is not None and getattr(loaded, "__name__", "") != "refluid.paddle":
+        raise ProgramError(
+            f"another `paddle` is imported already, from {getattr(loaded, '__file__', 'elsewhere')}",
+            fix="call refluid.install() before anything imports paddle; in a notebook, restart first",
+        )
     if not any(isinstance(finder, _Redirect) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Redirect())

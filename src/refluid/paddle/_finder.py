@@ -10,7 +10,7 @@ from typing import Any
 
 from refluid.paddle._lazy import on_demand
 from refluid.paddle._missing import known_names, missing
-from refluid.paddle._paths import FUNCTIONS, MODULES, STAR_IMPORTED_BUILTINS
+from refluid.paddle._paths import FUNCTIONS, MODULES, SAME_MODULES, STAR_IMPORTED_BUILTINS
 
 
 def _public(name: str) -> str:
@@ -39,12 +39,17 @@ class PaddleModule(ModuleType):
 class _FileLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         super().exec_module(module)
+        if hasattr(module, "__path__"):  # Any package finds its submodules on first use.
+            vars(module).setdefault("__getattr__", on_demand(module.__name__, {}))
         module.__class__ = PaddleModule
 
 
 class _TableLoader(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         path = _public(module.__name__)
+        if path in SAME_MODULES:
+            sys.modules[module.__name__] = importlib.import_module(SAME_MODULES[path])
+            return
         find = vars(module)["__getattr__"] = on_demand(module.__name__, MODULES[path])
         module.__class__ = PaddleModule
         if path.startswith("paddle.fluid.layers."):
@@ -62,7 +67,7 @@ class Finder(importlib.abc.MetaPathFinder):
         spec = PathFinder.find_spec(fullname, path)
         if spec is not None and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _FileLoader(fullname, spec.loader.path)
-        elif _public(fullname) in MODULES:
+        elif _public(fullname) in MODULES.keys() | SAME_MODULES:
             return ModuleSpec(fullname, _TableLoader(), is_package=True)
         elif spec is None:
             raise missing(_public(fullname), importing=True)

@@ -6,7 +6,7 @@ import pkgutil
 import sys
 
 from refluid.errors import UnsupportedError, nearest
-from refluid.paddle._paths import MODULES
+from refluid.paddle._paths import MODULES, SAME_MODULES
 
 # Patterns of names: what they are for, and the nearest thing that works.
 _NOT_NOW = {
@@ -65,13 +65,13 @@ def known_names(module_name: str) -> list[str]:
         return []
     lazy = getattr(vars(module).get("__getattr__"), "names", list)()
     files = [found.name for found in pkgutil.iter_modules(vars(module).get("__path__", []))]
-    listed = [path.rpartition(".") for path in MODULES]
+    listed = [path.rpartition(".") for path in (*MODULES, *SAME_MODULES)]
     children = [child for parent, _, child in listed if parent == module_name]
     return [name for name in (*vars(module), *lazy, *files, *children) if name[0] != "_"]
 
 
 @functools.cache  # `hasattr` may ask again and again.
-def explain(path: str) -> tuple[str, str]:
+def explain(path: str) -> tuple[str, str | None]:
     """The cause and the fix, for a dotted name whose last part is missing."""
     for patterns, (feature, instead) in _NOT_NOW.items():
         if any(fnmatch.fnmatchcase(path, pattern) for pattern in patterns.split()):
@@ -83,12 +83,13 @@ def explain(path: str) -> tuple[str, str]:
     elif close := nearest(name, set(known_names(parent)) - {name}):
         fix = f"did you mean `{parent}.{close}`?"
     else:
-        fix = "`refluid check PATH` lists all that a script or a project lacks"
+        fix = None
     return f"refluid has no `{path}`", fix
 
 
 def missing(path: str, importing: bool) -> UnsupportedError:
     cause, fix = explain(path)
+    fix = fix or "`refluid check PATH` lists all that a script or a project lacks"
     error = (MissingImport if importing else MissingName)(cause, fix=fix)
     if isinstance(error, MissingImport):
         error.name = path

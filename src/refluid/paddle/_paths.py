@@ -25,8 +25,16 @@ _MAP_STYLE = {"refluid.data.samplers": "BatchSampler Dataset IterableDataset"}
 MODULES: dict[str, dict[str, str]] = {
     **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
     "paddle.batch": {"refluid.data.decorators": "batch"},
+    "paddle.dataset": {},
     "paddle.reader": _READERS,
     "paddle.reader.decorator": _READERS,
+    "paddle.io": {
+        "refluid.data.loader": "DataLoader get_worker_info",
+        "refluid.data.samplers": "BatchSampler ChainDataset Dataset DistributedBatchSampler "
+        "IterableDataset RandomSampler Sampler SequenceSampler Subset TensorDataset "
+        "WeightedRandomSampler random_split",
+    },
+    "paddle.fluid.dataloader.collate": {"refluid.data.samplers": "default_collate_fn"},
     "paddle.fluid.data": {f"{_FLUID}.input": "data"},
     "paddle.fluid.layer_helper_base": {f"{_FLUID}.layer_helper": "LayerHelperBase"},
     "paddle.fluid.wrapped_decorator": {"refluid.paddle._decorators": "*"},
@@ -47,6 +55,15 @@ MODULES: dict[str, dict[str, str]] = {
     "paddle.fluid.contrib.memory_usage_calc": {f"{_FLUID}.contrib": "memory_usage"},
     "paddle.fluid.contrib.layers.nn": _CONTRIB_LAYERS,
     "paddle.fluid.contrib.layers.rnn_impl": _CONTRIB_LAYERS,
+}
+
+# Paths that give one of our modules itself, because scripts assign to its attributes.
+_DATA_SETS = (
+    "cifar common conll05 flowers image imdb imikolov mnist movielens sentiment uci_housing voc2012 "
+    "wmt14 wmt16"
+)
+SAME_MODULES = {
+    f"paddle.dataset.{name}": f"refluid.data.sets.{name}" for name in _DATA_SETS.split()
 }
 
 # Both a module and a function. As an attribute, each is the function.

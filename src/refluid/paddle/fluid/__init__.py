@@ -1,7 +1,8 @@
 """`paddle.fluid`."""
 
 import refluid.io.operators  # Operators that save and load.
-import refluid.layers  # noqa: F401  Gives variables their operators.
+import refluid.layers  # Gives variables their operators.
+import refluid.paddle.fluid._old_methods  # noqa: F401
 from refluid.paddle._lazy import on_demand
 
 __getattr__ = on_demand(

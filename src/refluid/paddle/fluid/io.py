@@ -40,7 +40,6 @@ __getattr__ = on_demand(
         "refluid.data.decorators": "batch",
     },
 )
-
 __all__ = [
     "append_fetch_ops",
     "get_parameter_value",

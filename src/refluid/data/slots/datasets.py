@@ -1,0 +1,213 @@
+"""Data sets of slot files, for `Executor.train_from_dataset` and `DataLoader.from_dataset`."""
+
+import os
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from refluid.data.decorators import groups
+from refluid.data.slots.description import Described
+from refluid.data.slots.parsing import Sample, Slot, as_feed, read_samples
+from refluid.data.workers import prefetched
+from refluid.errors import ArgumentError, DTypeError, FeedError, UnsupportedError
+from refluid.ir import FLOATS, INTEGERS, Variable
+from refluid.values import LoDTensor
+
+_DEFAULT_BATCH_SIZE = 32
+_BATCHES_AHEAD = 8
+_FLOAT_ZERO = 1e-6
+
+
+def _for_parameter_servers(name: str) -> Any:
+    def refuse(self: object, wanted: Any = True, *args: Any, **kwargs: Any) -> None:
+        if wanted:
+            raise UnsupportedError(
+                f"{name} is for parameter-server training, which refluid does not support",
+                fix="do that in the pipe command, or before the files are written",
+            )
+
+    return refuse
+
+
+class DatasetBase(Described):
+    def __init__(self) -> None:
+        super().__init__()
+        self.thread_num = 1
+        self.filelist: list[str] = []
+
+    def set_pipe_command(self, pipe_command: str) -> None:
+        """A shell command that is given each file, and writes the lines to read."""
+        self.proto_desc.pipe_command = pipe_command
+
+    def set_thread(self, thread_num: int) -> None:
+        """How many files are loaded into memory at once. The order of samples stays the same."""
+        self.thread_num = thread_num
+
+    def set_filelist(self, filelist: Iterable[str]) -> None:
+        names = [filelist] if isinstance(filelist, str | os.PathLike) else filelist
+        self.filelist = [os.fspath(name) for name in names]
+
+    def set_use_var(self, var_list: Iterable[Variable]) -> None:
+        """The variables that the slots feed, in the order of a line."""
+        slots = self.proto_desc.multi_slot_desc.slots
+        del slots[:]
+        for variable in var_list:
+            if variable.dtype not in FLOATS | INTEGERS:
+                raise DTypeError(f"a slot holds numbers, but `{variable.name}` is {variable.spec}")
+            kind = "float" if variable.dtype in FLOATS else "uint64"
+            slot = slots.add(name=variable.name, type=kind, is_used=True)
+            if variable.lod_level == 0:
+                slot.is_dense = True
+                slot.shape.extend(variable.shape)
+
+    def set_hdfs_config(self, fs_name: str, fs_ugi: str) -> None:
+        """Has no effect on local files, and a path on HDFS is refused when it is read."""
+
+    def set_download_cmd(self, download_cmd: str) -> None:
+        """Has no effect on local files, and a path on HDFS is refused when it is read."""
+
+    set_rank_offset = _for_parameter_servers("set_rank_offset")
+    set_pv_batch_size = _for_parameter_servers("set_pv_batch_size")
+    set_fea_eval = _for_parameter_servers("set_fea_eval")
+    slots_shuffle = _for_parameter_servers("slots_shuffle")
+
+    def _slots(self) -> list[Slot]:
+        slots = [
+            Slot(slot.name, slot.type == "float", slot.is_dense, slot.is_used, tuple(slot.shape))
+            for slot in self.proto_desc.multi_slot_desc.slots
+        ]
+        if not (slots and self.filelist):
+            lacks, call = ("files", "set_filelist") if slots else ("variables", "set_use_var")
+            raise FeedError(f"the data set has no {lacks}", fix=f"give it some with {call}")
+        return slots
+
+    def _samples(self, slots: Sequence[Slot]) -> Iterable[Sample]:
+        command = self.proto_desc.pipe_command
+        return (sample for path in self.filelist for sample in read_samples(path, command, slots))
+
+    def feeds(self, drop_last: bool = False) -> Iterator[dict[str, LoDTensor]]:
+        """One pass over the samples: a feed for each batch."""
+        slots, size = self._slots(), self.proto_desc.batch_size or _DEFAULT_BATCH_SIZE
+        batches = groups(self._samples(slots), size, drop_last)
+        return prefetched(lambda: (as_feed(batch, slots) for batch in batches), _BATCHES_AHEAD)
+
+
+class QueueDataset(DatasetBase):
+    """Reads its files anew on each pass."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.proto_desc.name = "MultiSlotDataFeed"
+
+    def local_shuffle(self) -> None:
+        raise UnsupportedError(
+            "a QueueDataset cannot shuffle, since it streams its files",
+            fix='use create_dataset("InMemoryDataset"), or shuffle the list of files',
+        )
+
+    def global_shuffle(self, fleet: Any = None) -> None:
+        self.local_shuffle()
+
+
+class InMemoryDataset(DatasetBase):
+    """Reads its files once, in `load_into_memory`, and can shuffle the samples."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.proto_desc.name = "MultiSlotInMemoryDataFeed"
+        self.parse_ins_id = self.parse_content = False
+        self._memory: list[Sample] | None = None
+        self._loading: list[Future[list[Sample]]] = []
+
+    def set_parse_ins_id(self, parse_ins_id: bool) -> None:
+        """Each line starts with a slot that names the sample."""
+        self.parse_ins_id = parse_ins_id
+
+    def set_parse_content(self, parse_content: bool) -> None:
+        """Each line has a slot of text before its numbers."""
+        self.parse_content = parse_content
+
+    def _load(self, path: str, slots: Sequence[Slot]) -> list[Sample]:
+        labels = self.parse_ins_id + self.parse_content
+        samples = list(read_samples(path, self.proto_desc.pipe_command, slots, labels))
+        sparse = [i for i, slot in enumerate(s for s in slots if s.is_used) if not slot.is_dense]
+        # As on Fluid, zero in a sparse slot means "no feature", and an empty slot holds one zero.
+        for sample in samples:
+            for index in sparse:
+                sample[index] = [x for x in sample[index] if not abs(x) < _FLOAT_ZERO] or [0]
+        return samples
+
+    def preload_into_memory(self, thread_num: int | None = None) -> None:
+        """Begin to load the files. `wait_preload_done` waits for that."""
+        slots, pool = self._slots(), ThreadPoolExecutor(max(1, thread_num or self.thread_num))
+        self._loading += [pool.submit(self._load, path, slots) for path in self.filelist]
+        pool.shutdown(wait=False)
+
+    def wait_preload_done(self) -> None:
+        loading, self._loading = self._loading, []
+        try:
+            self._memory = [*(self._memory or ()), *(s for file in loading for s in file.result())]
+        finally:
+            for file in loading:
+                file.cancel()
+
+    def load_into_memory(self) -> None:
+        """Add the samples of the files to those in memory."""
+        self.preload_into_memory()
+        self.wait_preload_done()
+
+    def release_memory(self) -> None:
+        self._memory = None
+
+    def _loaded(self) -> list[Sample]:
+        if self._loading:
+            self.wait_preload_done()
+        if self._memory is None:
+            raise FeedError("the data set is not in memory", fix="call load_into_memory() first")
+        return self._memory
+
+    def _samples(self, slots: Sequence[Slot]) -> Iterable[Sample]:
+        return self._loaded()
+
+    def local_shuffle(self) -> None:
+        random.shuffle(self._loaded())
+
+    def global_shuffle(self, fleet: Any = None, thread_num: int = 12) -> None:
+        _require_one_trainer(fleet)
+        self.local_shuffle()
+
+    def get_memory_data_size(self, fleet: Any = None) -> int:
+        """How many samples are in memory."""
+        _require_one_trainer(fleet)
+        return len(self._memory or ())
+
+    get_shuffle_data_size = get_memory_data_size
+
+    def _tune(self, *args: Any, **kwargs: Any) -> None:
+        """Tuned the queues between Paddle's threads and machines, and changes no sample."""
+
+    set_queue_num = set_fleet_send_batch_size = set_fleet_send_sleep_seconds = _tune
+    set_merge_by_lineid = _for_parameter_servers("set_merge_by_lineid")
+    set_parse_logkey = _for_parameter_servers("set_parse_logkey")
+    set_enable_pv_merge = _for_parameter_servers("set_enable_pv_merge")
+    set_generate_unique_feasigns = _for_parameter_servers("set_generate_unique_feasigns")
+
+
+def _require_one_trainer(fleet: Any) -> None:
+    if fleet is not None and fleet.worker_num() > 1:
+        raise UnsupportedError(
+            "refluid does not exchange samples between trainers",
+            fix="give each trainer its own files, and call this without `fleet`",
+        )
+
+
+class DatasetFactory:
+    def create_dataset(self, datafeed_class: str = "QueueDataset") -> DatasetBase:
+        """A new "QueueDataset" or "InMemoryDataset"."""
+        kinds = {kind.__name__: kind for kind in (QueueDataset, InMemoryDataset)}
+        if datafeed_class not in kinds:
+            raise ArgumentError(
+                f"there is no data set class {datafeed_class!r}", fix=f"pass one of {list(kinds)}"
+            )
+        return kinds[datafeed_class]()

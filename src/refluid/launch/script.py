@@ -1,0 +1,39 @@
+"""Running a script or a module as Python itself would."""
+
+import builtins
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+
+INTERRUPTED = 130
+
+
+def _run_file(path: str) -> None:
+    # Not runpy.run_path: it puts the old `__main__` back, which threads and exit handlers still need.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    loader = SourceFileLoader("__main__", path)
+    vars(main).update(__file__=path, __loader__=loader, __builtins__=builtins, __cached__=None)
+    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    exec(loader.source_to_code(loader.get_data(path), path), vars(main))
+
+
+def run_main(target: str, args: Sequence[str], is_module: bool) -> int:
+    """Run it, print any error that it does not catch, and give the exit code."""
+    sys.argv = [target, *args]
+    try:
+        if is_module:
+            sys.path[0] = os.getcwd()
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        elif os.path.isdir(target):
+            runpy.run_path(target, run_name="__main__")
+        else:
+            _run_file(os.path.abspath(target))
+    except SystemExit:
+        raise
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+        return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
+    return 0

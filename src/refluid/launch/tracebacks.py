@@ -1,0 +1,83 @@
+"""Tracebacks that show the user's frames only, and advice on faults of old code on new libraries."""
+
+import os
+import re
+import sys
+import threading
+from types import TracebackType
+
+from refluid.errors import EOFException, RefluidError
+from refluid.errors.source import is_library
+
+_ADVICE = {
+    r"only 0-dimensional arrays can be converted": "NumPy 2.4 refuses float() and %f of an array "
+    'of shape [1]. Run `pip install "numpy<2.4"`, or write `.item()` there',
+    r"inhomogeneous shape": "NumPy 1.24 refuses rows of unequal length. If they are meant, pass "
+    "dtype=object",
+    r"no attribute 'tostring'": "NumPy removed `tostring`. Write `tobytes`",
+    r"module 'numpy' has no attribute '(int|float|object|str)'|no attribute 'ANTIALIAS'": "start "
+    "the script with `refluid run`, which restores this name",
+    r"Missing parentheses in call to 'print'": "this file is Python 2. Write `print(...)`",
+    r"No module named 'cv2'": "Paddle installed this. Run `pip install opencv-python`",
+    r"No module named 'PIL'": "Paddle installed this. Run `pip install pillow`",
+    r"No module named 'yaml'": "Paddle installed this. Run `pip install pyyaml`",
+}
+_EXPLAINED = (RefluidError, EOFException, SyntaxError, KeyboardInterrupt)
+_installed = False
+
+
+def wants_full_traceback() -> bool:
+    return os.environ.get("REFLUID_TRACEBACK") == "full"
+
+
+def _users_frames(traceback: TracebackType | None) -> tuple[TracebackType | None, bool]:
+    """The traceback without refluid's frames, and whether it ended in one of those."""
+    kept, inside = [], False
+    while traceback is not None:
+        frame = traceback.tb_frame
+        in_torch = str(frame.f_globals.get("__name__")).partition(".")[0] == "torch"
+        path = frame.f_code.co_filename
+        if not path.startswith("<frozen"):
+            inside = is_library(path) or (inside and in_torch)
+            if not inside:
+                kept.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(kept):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback, inside
+
+
+def prepare(error: BaseException) -> None:
+    """Make an uncaught error, and those that led to it, ready to print."""
+    for pattern, advice in _ADVICE.items():
+        if not isinstance(error, RefluidError) and re.search(pattern, str(error)):
+            error.add_note(f"  fix: {advice}")
+    link: BaseException | None = error
+    seen = set()
+    while link is not None and id(link) not in seen and not wants_full_traceback():
+        seen.add(id(link))
+        link.__traceback__, inside = _users_frames(link.__traceback__)
+        if inside and link is error and not isinstance(error, _EXPLAINED):
+            error.add_note("  raised inside refluid: REFLUID_TRACEBACK=full shows where")
+        link = link.__cause__ or link.__context__
+
+
+def shorten_tracebacks() -> None:
+    global _installed
+    if _installed:
+        return
+    _installed, print_error, print_threads_error = True, sys.excepthook, threading.excepthook
+
+    def hook(kind: type[BaseException], error: BaseException, _: TracebackType | None) -> None:
+        prepare(error)
+        print_error(kind, error, error.__traceback__)
+
+    def thread_hook(args: threading.ExceptHookArgs) -> None:
+        if args.exc_value is not None:
+            prepare(error := args.exc_value)
+            args = threading.ExceptHookArgs(
+                [args.exc_type, error, error.__traceback__, args.thread]
+            )
+        print_threads_error(args)
+
+    sys.excepthook, threading.excepthook = hook, thread_hook

@@ -1,0 +1,31 @@
+"""The operator that takes a batch from a started reader."""
+
+from typing import Any
+
+from torch import Tensor
+
+from refluid.errors import FeedError
+from refluid.ops.context import Run
+from refluid.ops.define import operator
+from refluid.values import Ragged
+
+
+@operator(
+    outputs="*Out",
+    unread="Reader",
+    inert="drop_last infer_out throw_eof_exp",
+    shape_rule=list,  # Its variables are declared by whoever made the reader.
+    effect=True,
+)
+def read(*, source: Any = None, run: Run) -> list[Tensor | Ragged]:
+    if source is None:
+        raise FeedError(
+            "has no reader: a saved program does not keep one",
+            fix="feed the variables that it read",
+        )
+    return [
+        value.with_data(value.data.to(run.device))
+        if isinstance(value, Ragged)
+        else value.to(run.device)
+        for value in (tensor.value for tensor in source.take())
+    ]

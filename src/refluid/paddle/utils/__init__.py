@@ -1,0 +1,12 @@
+"""`paddle.utils`."""
+
+from refluid.paddle._lazy import on_demand
+
+__getattr__ = on_demand(
+    __name__,
+    {
+        "plot": "Ploter",
+        "refluid.paddle.fluid": "require_version unique_name",
+        "refluid.paddle.fluid.install_check": "run_check",
+    },
+)

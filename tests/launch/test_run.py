@@ -1,0 +1,119 @@
+"""Most of these scripts import only `paddle` itself, which is quick: it needs no torch."""
+
+import os
+import subprocess
+import sys
+import textwrap
+
+import pytest
+
+from refluid.launch import old_distutils
+from refluid.launch.tracebacks import prepare
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run Python in a folder of the given files, as if no refluid had started it."""
+
+    def run(*args, files=(), **variables):
+        for name, text in dict(files).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(textwrap.dedent(text))
+        env = {k: v for k, v in os.environ.items() if not k.startswith("REFLUID_")} | variables
+        env["PYTHONPATH"] += os.pathsep + str(tmp_path / "site")
+        command = [sys.executable, *args]
+        return subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.fixture
+def run(python):
+    return lambda *args, **options: python("-m", "refluid", "run", *args, **options)
+
+
+def test_help_needs_no_torch(python):
+    done = python("-X", "importtime", "-m", "refluid", "--help")
+    assert "run" in done.stdout and " torch\n" not in done.stderr
+
+
+def test_script_gets_its_arguments_folder_and_exit_code(run):
+    script = (
+        "import sys, paddle, beside\nprint(__name__, sys.argv, paddle.__version__)\nsys.exit(3)"
+    )
+    done = run("job/a.py", "--cpu", "-h", files={"job/a.py": script, "job/beside.py": ""})
+    assert (done.stdout, done.returncode) == ("__main__ ['job/a.py', '--cpu', '-h'] 1.8.5\n", 3)
+
+
+def test_module_and_switches(run):
+    script = (
+        "import os, sys, paddle\nprint(sys.argv[1:], paddle.__version__, os.environ['REFLUID_CPU'])"
+    )
+    done = run("--cpu", "--api", "2", "-m", "job.a", "-m", files={"job/a.py": script})
+    assert done.stdout == "['-m'] 2.2.2 1\n"
+
+
+def test_children_get_refluid_although_real_paddle_is_installed(run, python):
+    script = """
+        import multiprocessing, subprocess, sys, time
+        import paddle
+
+        def show():
+            print(paddle.__version__, hasattr(time, "clock"), sys.customized, flush=True)
+
+        if __name__ == "__main__":
+            child = multiprocessing.get_context("spawn").Process(target=show)
+            child.start()
+            child.join()
+            subprocess.run(["python", "-c", "import a; a.show()"])
+    """
+    files = {
+        "a.py": script,
+        "site/paddle.py": "__version__ = '3.0'",
+        "site/sitecustomize.py": "import sys; sys.customized = 'too'",
+    }
+    assert run("a.py", files=files).stdout == "1.8.5 True too\n" * 2
+    late = python("-c", "import paddle, refluid; print(paddle.__version__); refluid.install()")
+    assert late.stdout == "3.0\n" and "before anything imports paddle" in late.stderr
+
+
+def test_removed_aliases_return_with_their_library(run):
+    script = """
+        import sys
+        assert "numpy" not in sys.modules and "PIL" not in sys.modules
+        import numpy as np
+        from collections import Iterable
+        from distutils.util import strtobool
+        from PIL import Image
+        print(np.int, np.fromstring(b"ab", "uint8"), np.product([2, 3]), Image.ANTIALIAS == Image.LANCZOS)
+    """
+    assert run("a.py", files={"a.py": script}).stdout == "<class 'int'> [97 98] 6 True\n"
+
+
+def test_stand_in_for_distutils():
+    assert [old_distutils.strtobool(word) for word in ("True", "off")] == [1, 0]
+    assert old_distutils.LooseVersion("1.10.0") > "1.8.5"
+    with pytest.raises(ValueError, match="maybe"):
+        old_distutils.strtobool("maybe")
+
+
+def test_traceback_shows_the_users_frames_unless_asked(run, python):
+    files = {"a.py": "import paddle\ndef build():\n    paddle.verison\nbuild()"}
+    short, full = run("a.py", files=files), run("a.py", REFLUID_TRACEBACK="full")
+    assert short.returncode == 1 and short.stderr.count("File ") == 2
+    assert short.stderr.endswith("fix: did you mean `paddle.version`?\n")
+    assert "_finder.py" in full.stderr
+    installed = python("-c", "import refluid; refluid.install(); import a")
+    assert "line 3, in build" in installed.stderr and "_finder.py" not in installed.stderr
+
+
+def test_a_missing_script_is_one_short_error(run):
+    done = run("trian.py", files={"train.py": ""})
+    assert done.stderr == "Error: there is no script `trian.py`\n  fix: did you mean `train.py`?\n"
+    assert done.returncode == 1
+
+
+def test_numpy_2_4_is_named():
+    error = TypeError("only 0-dimensional arrays can be converted to Python scalars")
+    prepare(error)
+    assert "numpy<2.4" in error.__notes__[0]
