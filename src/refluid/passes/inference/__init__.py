@@ -1,0 +1,3 @@
+"""Passes for a program that only predicts, whose weights are known and fixed."""
+
+PASSES: dict[str, object] = {}
