@@ -6,9 +6,12 @@ import pytest
 from parity import store
 from parity.compare import assert_same_arrays
 from refluid import fluid
+from refluid.errors import UnsupportedError
 from refluid.formats.graph import parse_program, serialize_program
 
 CASES = store.all_cases()
+# Their backward passes cannot be told from the file with certainty, so running them is refused.
+REFUSED = {f"training/{name}" for name in ("error-clip", "recompute", "gradients-weighted")}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -17,6 +20,10 @@ def test_paddles_own_graph_gives_paddles_outputs(name, exe):
     program = parse_program(expected["program"].tobytes())
     if any(op.type == "py_func" for block in program.blocks for op in block.ops):
         pytest.skip("a Python function is not in the graph")
+    if name in REFUSED:
+        with case.built() as (_, feed, _), pytest.raises(UnsupportedError, match="_grad"):
+            exe.run(program, feed, expected["names"])
+        return
     program = parse_program(serialize_program(program))
     with case.built() as (_, feed, _):
         for _ in range(case.steps):

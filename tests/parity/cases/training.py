@@ -1,4 +1,4 @@
-from parity.case import Case, fluid, given, normal
+from parity.case import Case, fluid, given, integers, normal, ragged
 
 optimizers, regularizer, clip, layers = fluid.optimizer, fluid.regularizer, fluid.clip, fluid.layers
 X = normal(5, 4).but(grad=False)
@@ -109,6 +109,21 @@ def _in_two_halves(x):
     return loss
 
 
+def _penalized(x):
+    (slope,) = fluid.gradients(layers.square(layers.fc(x, 2, bias_attr=False)), x)
+    return [grad for _, grad in fluid.backward.append_backward(layers.mean(layers.square(slope)))]
+
+
+def evaluated(kind, *args):
+    def build(said, true):
+        evaluator = getattr(fluid.evaluator, kind)(said, true, *args)
+        evaluator.reset(fluid.Executor(fluid.CPUPlace()))
+        return evaluator.metrics
+
+    tags = ragged([3, 1, 4], width=1, of=integers, high=3)
+    return Case(build, said=tags, true=tags).but(steps=2)
+
+
 def _gradients_twice(x):
     (slope,) = fluid.gradients(layers.square(layers.square(x)), x)
     (curvature,) = fluid.gradients(layers.square(slope), x)
@@ -181,6 +196,9 @@ CASES = {
     "no-grad-set-parameter": _in_part(no_grad_set={"fc_1.w_0"}),
     "no-grad-set-activation": _in_part(no_grad_set={"fc_0.tmp_2"}),
     "two-halves": Case(_in_two_halves, x=X).but(steps=3),
+    "evaluator-chunks": evaluated("ChunkEvaluator", "IOB", 1),
+    "evaluator-edit-distance": evaluated("EditDistance", [0]),
+    "gradients-penalty": Case(_penalized, x=normal(2, 3)).but(grad=False),
     "gradients-twice": Case(_gradients_twice, x=normal(2, 3)).but(grad=False),
     "gradients-weighted": Case(_weighted_gradients, x=normal(2, 3), seed=normal(2, 3)).but(
         grad=False

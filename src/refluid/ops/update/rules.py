@@ -77,10 +77,12 @@ def adadelta(
 ) -> None:
     """Only Paddle 2.5 and later give it a learning rate."""
     scaled = grad / (_track_square(avg_squared_grad, grad, rho) + epsilon).sqrt_()
-    _track_square(avg_squared_update, (avg_squared_update + epsilon).sqrt_().mul_(scaled), rho)
-    # Unlike the paper's, Fluid's step takes the mean that already includes it.
-    rate = 1 if learning_rate is None else learning_rate.item()
-    param.addcmul_((avg_squared_update + epsilon).sqrt_(), scaled, value=-rate)
+    step = (avg_squared_update + epsilon).sqrt_().mul_(scaled)
+    _track_square(avg_squared_update, step, rho)
+    if learning_rate is None:  # Unlike the paper's, Fluid's step takes the mean that includes it.
+        param.addcmul_((avg_squared_update + epsilon).sqrt_(), scaled, value=-1)
+    else:
+        param.addcmul_(step, learning_rate, value=-1)
 
 
 @updating("ParamOut MomentOut")
