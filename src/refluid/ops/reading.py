@@ -5,16 +5,21 @@ from typing import Any
 from torch import Tensor
 
 from refluid.errors import FeedError
+from refluid.ir import Spec
 from refluid.ops.context import Run
 from refluid.ops.define import operator
 from refluid.values import Ragged
+
+
+def _declared_by_the_reader() -> list[Spec]:
+    return []
 
 
 @operator(
     outputs="*Out",
     unread="Reader",
     inert="drop_last infer_out throw_eof_exp",
-    shape_rule=list,  # Its variables are declared by whoever made the reader.
+    shape_rule=_declared_by_the_reader,
     effect=True,
 )
 def read(*, source: Any = None, run: Run) -> list[Tensor | Ragged]:
