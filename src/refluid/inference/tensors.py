@@ -64,6 +64,7 @@ class PaddleBuf:
 
     def __init__(self, data: ArrayLike = 0) -> None:
         self.values: Array = np.zeros(0, np.uint8)
+        self.is_list = False
         if isinstance(data, int):
             self.resize(data)
         else:
