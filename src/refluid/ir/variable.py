@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Self
 
-from refluid.errors import Source, user_source
+from refluid.errors import ProgramError, Source, user_source
 from refluid.ir import unique_name
 from refluid.ir.dtypes import DTypeLike, VarType, as_dtype
 from refluid.ir.spec import Dim, Spec, as_dims
@@ -18,6 +18,24 @@ GRAD_SUFFIX = "@GRAD"
 
 # Methods that build operators, such as `__add__` and `astype`. The packages above supply them.
 METHODS: dict[str, Callable[..., Any]] = {}
+
+
+def imperative_only(what: str) -> ProgramError:
+    return ProgramError(
+        f"{what} works only in imperative mode, and this script is in static mode",
+        fix="run a script for Paddle 2 with `refluid run --api 2`; otherwise use "
+        "`with fluid.dygraph.guard():`, or fetch the value with Executor.run",
+    )
+
+
+def _needs_value(name: str) -> Callable[..., Any]:
+    def method(self: "Variable", *args: Any, **kwargs: Any) -> Any:
+        raise imperative_only(f"`{name}()` of `{self.name}`")
+
+    return method
+
+
+METHODS.update({name: _needs_value(name) for name in ("numpy", "item", "backward", "gradient")})
 
 
 def _supplied(name: str) -> Callable[..., "Variable"]:

@@ -1,13 +1,30 @@
 """Paddle's import paths: re-exports and old spellings only."""
 
+import importlib
 import sys
 
 from refluid.paddle._finder import Finder, PaddleModule
 from refluid.paddle._lazy import on_demand
-from refluid.paddle.version import full_version
+from refluid.paddle.version import full_version, major
 
 sys.meta_path.insert(0, Finder())
 sys.modules[__name__].__class__ = PaddleModule
 
 __version__ = full_version
-__getattr__ = on_demand(__name__, {"refluid.data.decorators": "batch"})
+__getattr__ = on_demand(
+    __name__,
+    {
+        "refluid.data.decorators": "batch",
+        "refluid.imperative": "Tensor disable_static enable_static grad no_grad set_grad_enabled "
+        "to_tensor in_dynamic_mode=in_dygraph_mode",
+        "refluid.imperative.autograd": "is_grad_enabled",
+        "refluid.imperative.files": "load save",
+        "refluid.imperative.state": "get_default_dtype get_device set_default_dtype set_device",
+        "refluid.layers.parameters": "ParamAttr",
+        "refluid.paddle.fluid": "get_flags set_flags",
+        "refluid.values": "CPUPlace CUDAPinnedPlace CUDAPlace is_compiled_with_cuda",
+    },
+)
+
+if major == "2":
+    importlib.import_module("refluid.imperative").disable_static()

@@ -1,0 +1,83 @@
+"""What imperative mode keeps for the whole process: the device, the types, and the mode itself."""
+
+import os
+import re
+from dataclasses import dataclass
+
+import torch
+
+from refluid.errors import ArgumentError, DTypeError
+from refluid.ir import FLOATS, BlockBuilder, DTypeLike, VarType, as_dtype, current_builder
+from refluid.ir.variable import imperative_only
+from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
+
+
+@dataclass
+class Settings:
+    place: Place | None = None
+    dtype: VarType = VarType.FP32
+    training: bool = True  # What the latest Layer.train or Layer.eval said.
+
+
+settings = Settings()
+
+
+def is_api_2() -> bool:
+    return os.environ.get("REFLUID_API") == "2"
+
+
+def in_dygraph_mode() -> bool:
+    """Whether layers compute at once, instead of building a Program."""
+    return not isinstance(current_builder(), BlockBuilder)
+
+
+def require_imperative(what: str) -> None:
+    if not in_dygraph_mode():
+        raise imperative_only(what)
+
+
+def current_place() -> Place:
+    """Where new tensors go: the first GPU if there is one, unless the script chose."""
+    if settings.place is None:
+        selected = os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]  # noqa: SIM112
+        settings.place = CUDAPlace(int(selected or 0)) if is_compiled_with_cuda() else CPUPlace()
+    return settings.place
+
+
+def as_place(given: Place | str | None) -> Place:
+    if given is None or isinstance(given, Place):
+        return given or current_place()
+    found = re.fullmatch(r"cpu|gpu_pinned|gpu(?::(\d+))?", str(given).lower())
+    if found is None:
+        raise ArgumentError(f"{given!r} is not a device", fix="pass 'cpu', 'gpu' or 'gpu:N'")
+    if found[0] in ("cpu", "gpu_pinned"):
+        return CPUPlace()
+    return CUDAPlace(int(found[1] or os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]))  # noqa: SIM112
+
+
+def place_of(device: torch.device) -> Place:
+    if device == current_place().device:
+        return current_place()
+    return CUDAPlace(device.index or 0) if device.type == "cuda" else CPUPlace()
+
+
+def set_device(device: Place | str) -> Place:
+    """Put new tensors on 'cpu', 'gpu' or 'gpu:N'."""
+    settings.place = as_place(device)
+    return settings.place
+
+
+def get_device() -> str:
+    place = current_place()
+    return f"gpu:{place.gpu_device_id()}" if isinstance(place, CUDAPlace) else "cpu"
+
+
+def set_default_dtype(d: DTypeLike) -> None:
+    """Choose the type of new parameters, and of tensors made from Python's floats."""
+    if as_dtype(d) not in FLOATS:
+        raise DTypeError(f"the default type must be a float, but it is {as_dtype(d).label}")
+    settings.dtype = as_dtype(d)
+
+
+def get_default_dtype() -> str:
+    return settings.dtype.label

@@ -1,0 +1,21 @@
+"""`paddle.autograd`."""
+
+from refluid.imperative.autograd import (
+    PyLayer,
+    PyLayerContext,
+    backward,
+    grad,
+    is_grad_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+
+__all__ = [
+    "PyLayer",
+    "PyLayerContext",
+    "backward",
+    "grad",
+    "is_grad_enabled",
+    "no_grad",
+    "set_grad_enabled",
+]
