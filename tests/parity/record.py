@@ -7,6 +7,7 @@ PADDLE_PYTHON has Paddle 1.8.5, or 2.6.2 for a topic whose name starts with `v2_
 
 import argparse
 import os
+import re
 import sys
 import warnings
 
@@ -38,7 +39,9 @@ def record(topic, only):
             try:
                 records[name] = dict(case.run(), program=forward_program(case))
             except Exception as error:
-                summary = str(error).split("Error Message Summary")[-1].strip(":-\n ")
+                summary = re.split(r"Error Message Summary|\n\n    (?=\w+Error)", str(error))[
+                    -1
+                ].strip(":-\n ")
                 print(f"Paddle fails {topic}/{name}: {type(error).__name__}: {summary[:400]}")
                 records.pop(name, None)
                 failed += 1

@@ -149,7 +149,11 @@ class Variable:
 
     astype = _supplied("astype")
     __getitem__ = _supplied("__getitem__")
-    __neg__ = _supplied("__neg__")
+    __setitem__ = _supplied("__setitem__")
+    T = property(_supplied("T"))
+    __neg__, __abs__ = _supplied("__neg__"), _supplied("__abs__")
+    __and__, __or__ = _supplied("__and__"), _supplied("__or__")
+    __xor__, __invert__ = _supplied("__xor__"), _supplied("__invert__")
     __add__, __radd__ = _supplied("__add__"), _supplied("__radd__")
     __sub__, __rsub__ = _supplied("__sub__"), _supplied("__rsub__")
     __mul__, __rmul__ = _supplied("__mul__"), _supplied("__rmul__")

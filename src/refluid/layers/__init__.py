@@ -8,3 +8,4 @@ from refluid.layers.nn import *
 from refluid.layers.recurrent import *
 from refluid.layers.sequence import *
 from refluid.layers.tensor import *
+from refluid.layers.v2 import tensor as _methods  # noqa: F401  Gives Variables their methods.

@@ -21,8 +21,19 @@ _READERS = {
     "multiprocess_reader shuffle xmap_readers Fake"
 }
 _MAP_STYLE = {"refluid.data.samplers": "BatchSampler Dataset IterableDataset"}
+_TENSOR = {
+    "refluid.layers.v2.tensor": "*",
+    "refluid.layers.v2.tensor.linalg": "*",
+    "refluid.layers.v2.tensor.random": "gaussian",
+    "refluid.layers.control": "array_length array_read array_write create_array",
+    "refluid.paddle": "Tensor to_tensor",
+}
+_TENSOR_FILES = "array attribute creation linalg logic manipulation math random search stat"
 
 MODULES: dict[str, dict[str, str]] = {
+    "paddle.tensor": _TENSOR,
+    **{f"paddle.tensor.{name}": _TENSOR for name in _TENSOR_FILES.split()},
+    "paddle.linalg": {"refluid.layers.v2.tensor.linalg": "*"},
     **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
     "paddle.batch": {"refluid.data.decorators": "batch"},
     "paddle.dataset": {},

@@ -20,6 +20,7 @@ __all__ = [
     "random_crop",
     "randperm",
     "sampling_id",
+    "shuffle_batch",
     "uniform_random",
     "uniform_random_batch_size_like",
 ]

@@ -21,6 +21,8 @@ __all__ = [
     "flip",
     "pad",
     "pad_constant_like",
+    "partial_concat",
+    "partial_sum",
     "reshape",
     "reverse",
     "roll",
@@ -231,3 +233,13 @@ def roll(
     rolled = roll(reshape(input, [-1, 1]), shifts, 0)
     known = input.shape.count(-1) < 2
     return reshape(rolled, input.shape if known else emit(creation.shape, input))
+
+
+def partial_concat(input: Sequence[Variable], start_index: int = 0, length: int = -1) -> Variable:
+    """The same range of columns from each matrix, side by side. A length of -1 goes to the end."""
+    return emit(join.partial_concat, input, start_index=start_index, length=length)
+
+
+def partial_sum(input: Sequence[Variable], start_index: int = 0, length: int = -1) -> Variable:
+    """The same range of columns from each matrix, added up. A length of -1 goes to the end."""
+    return emit(join.partial_sum, input, start_index=start_index, length=length)

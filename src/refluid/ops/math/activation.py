@@ -8,6 +8,7 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError
 from refluid.ir import FLOATS, NUMBERS, AnyOp, Spec, VarType
+from refluid.ir.dtypes import ELEMENT_TYPES
 from refluid.ops.define import operator
 from refluid.ops.shapes import axis_of, same
 from refluid.values import SelectedRows
@@ -29,7 +30,6 @@ def _round(x: Tensor) -> Tensor:
     return whole + (2 * (x - whole)).trunc()
 
 
-abs = _unary("abs", torch.abs, NUMBERS)
 acos = _unary("acos", torch.acos)
 acosh = _unary("acosh", torch.acosh)
 asin = _unary("asin", torch.asin)
@@ -37,6 +37,7 @@ asinh = _unary("asinh", torch.asinh)
 atan = _unary("atan", torch.atan)
 atanh = _unary("atanh", torch.atanh)
 ceil = _unary("ceil", torch.ceil, NUMBERS)
+conj = _unary("conj", torch.conj_physical, ELEMENT_TYPES)
 cos = _unary("cos", torch.cos)
 cosh = _unary("cosh", torch.cosh)
 digamma = _unary("digamma", torch.digamma)
@@ -67,6 +68,22 @@ tan = _unary("tan", torch.tan)
 tanh = _unary("tanh", torch.tanh)
 tanh_shrink = _unary("tanh_shrink", F.tanhshrink)
 trunc = _unary("trunc", torch.trunc, NUMBERS)
+
+_REAL_PARTS = {VarType.COMPLEX64: VarType.FP32, VarType.COMPLEX128: VarType.FP64}
+
+
+def _real_valued(name: str, function: Callable[[Tensor], Tensor]) -> AnyOp:
+    @operator(name, shape_rule=lambda x: x.with_dtype(_REAL_PARTS.get(x.dtype, x.dtype)))
+    def kernel(x: Tensor) -> Tensor:
+        return function(x)
+
+    return kernel
+
+
+abs = _real_valued("abs", torch.abs)
+angle = _real_valued("angle", torch.angle)
+imag = _real_valued("imag", lambda x: x.imag if x.is_complex() else torch.zeros_like(x))
+real = _real_valued("real", torch.real)
 
 _activation = operator(dtypes=FLOATS, shape_rule=same)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
-from refluid.ir import FLOATS, Spec, product
+from refluid.ir import FLOATS, Spec, VarType, product
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape
 from refluid.ops.math.products import matrix_product
@@ -172,3 +172,22 @@ def _eigh(x: Tensor, *, UPLO: Literal["L", "U"] = "L") -> tuple[Tensor, ...]:
 
 eigh = operator("eigh", outputs="Eigenvalues Eigenvectors", lod=None)(_eigh)
 eigvalsh = operator("eigvalsh", outputs="Eigenvalues Eigenvectors", lod=None)(_eigh)
+
+
+def _spectrum(x: Spec) -> Spec:
+    wide = x.dtype in (VarType.FP64, VarType.COMPLEX128)
+    return Spec(x.shape[:-1], VarType.COMPLEX128 if wide else VarType.COMPLEX64)
+
+
+@operator(outputs="Eigenvalues Eigenvectors", lod=None)
+def eig(x: Tensor) -> tuple[Tensor, ...]:
+    return tuple(torch.linalg.eig(x))
+
+
+eig.shape_rule(lambda x: (_spectrum(x), _spectrum(x).with_shape(x.shape)))
+
+
+@operator(shape_rule=_spectrum, lod=None)
+def eigvals(x: Tensor) -> Tensor:
+    values: Tensor = torch.linalg.eigvals(x)
+    return values

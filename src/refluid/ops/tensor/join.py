@@ -258,3 +258,17 @@ def repeat_interleave(
 def _interleaved_shape(x: Spec, repeats_tensor: Spec | None, *, Repeats: int, dim: int) -> Spec:
     size = x.shape[axis_of(x, dim)]
     return x.with_dim(dim, None if repeats_tensor else product([size, Repeats]))
+
+
+def _columns(x: Sequence[Tensor], start: int, length: int) -> list[Tensor]:
+    return [part[:, start:] if length < 0 else part.narrow(1, start, length) for part in x]
+
+
+@operator(lod=None)
+def partial_concat(x: Sequence[Tensor], *, start_index: int = 0, length: int = -1) -> Tensor:
+    return torch.cat(_columns(x, start_index, length), 1)
+
+
+@operator(lod=None)
+def partial_sum(x: Sequence[Tensor], *, start_index: int = 0, length: int = -1) -> Tensor:
+    return torch.stack(_columns(x, start_index, length)).sum(0, dtype=x[0].dtype)
