@@ -11,6 +11,8 @@ from refluid.launch import install
 from refluid.launch.children import path_with_this_python
 from refluid.launch.script import run_main
 
+TRACE = "refluid-trace.json"
+
 
 def _require_script(script: str) -> None:
     if os.path.isdir(script) and not os.path.exists(os.path.join(script, "__main__.py")):
@@ -41,10 +43,30 @@ def _require_module(module: str) -> None:
     type=click.Choice(["1", "2"]),
     help="1 is Fluid 1.8, the default. 2 is Paddle 2.2, which starts in imperative mode.",
 )
+@click.option(
+    "--precision",
+    type=click.Choice(["fp32", "bf16"]),
+    help="bf16 computes products and convolutions in bfloat16. The weights stay float32.",
+)
+@click.option(
+    "--nproc",
+    type=click.IntRange(min=1),
+    help="Run this many workers, which share their weights and average their gradients.",
+)
+@click.option(
+    "--profile", is_flag=True, help=f"Print time by operator and by line, and write {TRACE}."
+)
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def command(
-    script: str, args: tuple[str, ...], is_module: bool, cpu: bool, api: str | None
+    script: str,
+    args: tuple[str, ...],
+    is_module: bool,
+    cpu: bool,
+    api: str | None,
+    precision: str | None,
+    nproc: int | None,
+    profile: bool,
 ) -> None:
     """Run a script, with `import paddle` giving refluid.
 
@@ -55,7 +77,21 @@ def command(
         os.environ["REFLUID_CPU"] = "1"
     if api:
         os.environ["REFLUID_API"] = api
+    if precision:
+        os.environ["REFLUID_PRECISION"] = precision
     os.environ["PATH"] = path_with_this_python()
     install(old_aliases=True)
     (_require_module if is_module else _require_script)(script)
-    sys.exit(run_main(script, args, is_module))
+    if nproc:
+        from refluid.distributed.launcher import Cluster, run_job, visible_gpus
+
+        os.environ["REFLUID_NPROC"] = str(nproc)
+        trace = os.path.abspath(TRACE) if profile else None
+        run_job(Cluster(nproc, gpus=visible_gpus()), script, args, is_module, trace)
+    elif profile:
+        from refluid.runtime.profiler import profiler
+
+        with profiler("All", "total", os.path.abspath(TRACE)):
+            sys.exit(run_main(script, args, is_module))
+    else:
+        sys.exit(run_main(script, args, is_module))

@@ -17,6 +17,7 @@ from refluid.errors.kinds import (
     RefluidWarning,
     ShapeError,
     UnsupportedError,
+    WorkerError,
 )
 from refluid.errors.source import Source, user_source, warn
 from refluid.errors.wording import listing, nearest
@@ -39,6 +40,7 @@ __all__ = [
     "ShapeError",
     "Source",
     "UnsupportedError",
+    "WorkerError",
     "listing",
     "nearest",
     "user_source",

@@ -81,6 +81,10 @@ class DeviceError(EnforceNotMet, RuntimeError):
     """A device that this machine lacks."""
 
 
+class WorkerError(EnforceNotMet, RuntimeError):
+    """A process of a job has failed, or cannot reach the others."""
+
+
 class KernelError(EnforceNotMet, RuntimeError):
     """An operator failed for a reason that no rule explains."""
 

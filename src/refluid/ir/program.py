@@ -23,6 +23,8 @@ class Program:
         self.role = OpRole.Forward  # What the operators that are appended now are for.
         self.backward_count = 0
         self.plans: dict[Any, Any] = {}  # The runtime's, valid until the program changes.
+        self.mixed_precision: Any = None  # A Policy, which says what computes in bfloat16.
+        self.shares_gradients = False  # Whether the workers of a job train it together.
         self._seed = 0
 
     def touch(self) -> None:

@@ -29,8 +29,27 @@ _TENSOR = {
     "refluid.paddle": "Tensor to_tensor",
 }
 _TENSOR_FILES = "array attribute creation linalg logic manipulation math random search stat"
+_MIXED = {"refluid.training.mixed_precision": "*"}
+_ROLES = {"refluid.distributed.roles": "*"}
+_FLEET = "paddle.fluid.incubate.fleet"
 
 MODULES: dict[str, dict[str, str]] = {
+    "paddle.static.amp": _MIXED,
+    "paddle.fluid.contrib.mixed_precision": _MIXED,
+    "paddle.fluid.contrib.mixed_precision.decorator": _MIXED,
+    "paddle.fluid.contrib.mixed_precision.fp16_lists": _MIXED,
+    _FLEET: {},
+    f"{_FLEET}.base": {},
+    f"{_FLEET}.base.role_maker": _ROLES,
+    f"{_FLEET}.collective": {
+        "refluid.distributed.fleet": "fleet Collective=Fleet",
+        "refluid.distributed.strategy": "CollectiveOptimizer DistributedStrategy",
+        "refluid.distributed.checkpoints": "TrainStatus",
+    },
+    "paddle.distributed.fleet.base": {},
+    "paddle.distributed.fleet.base.role_maker": _ROLES,
+    "paddle.distributed.collective": {"refluid.distributed.collectives": "*"},
+    "paddle.distributed.parallel": {"refluid.distributed.environment": "*"},
     "paddle.tensor": _TENSOR,
     **{f"paddle.tensor.{name}": _TENSOR for name in _TENSOR_FILES.split()},
     "paddle.linalg": {"refluid.layers.v2.tensor.linalg": "*"},

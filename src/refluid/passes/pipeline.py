@@ -8,11 +8,13 @@ from collections.abc import Collection, Mapping
 from refluid.ir import Program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward, is_differentiated
-from refluid.passes import attention, products, slices, training
+from refluid.ops.precision import Policy
+from refluid.passes import attention, precision, products, slices, training
 from refluid.passes.dead_code import remove_dead_code
 from refluid.passes.matcher import apply_rewrites
 from refluid.passes.merge_updates import merge_updates
 from refluid.passes.recompute import recompute_between_checkpoints
+from refluid.passes.share_gradients import share_gradients
 
 
 def report(counts: Mapping[str, int], forced: bool = False) -> None:
@@ -24,11 +26,12 @@ def report(counts: Mapping[str, int], forced: bool = False) -> None:
 
 
 def optimize_for_run(
-    program: Program, feeds: Collection[str], fetches: Collection[str]
+    program: Program, feeds: Collection[str], fetches: Collection[str], policy: Policy | None = None
 ) -> collections.Counter[str]:
     """Rewrite the Executor's own copy of a program, which may train, to give the same results sooner."""
     remove_dead_code(program, fetches)
     ops, kept = list(walk(program.global_block().ops)), {*feeds, *fetches}
+    kept |= precision.exact_names(program, policy)
     counts: collections.Counter[str] = collections.Counter()
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
@@ -38,6 +41,9 @@ def optimize_for_run(
         )
         counts[slices.NAME] = slices.hoist_slices(program, kept)
         remove_dead_code(program, fetches)
+    if policy is not None:
+        counts[precision.NAME] = precision.lower_precision(program, policy, {*feeds, *fetches})
+    share_gradients(program)
     merge_updates(program, fetches)
     recompute_between_checkpoints(program, fetches)
     report(counts)

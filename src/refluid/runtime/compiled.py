@@ -1,13 +1,15 @@
 """CompiledProgram and ParallelExecutor: a Program together with how it is to be run."""
 
+import dataclasses
 import enum
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
-from refluid.errors import ArgumentError, ProgramError, UnsupportedError
+from refluid.errors import ArgumentError, ProgramError, UnsupportedError, WorkerError
 from refluid.ir import Program, default_main_program
+from refluid.ops.collective import world
 from refluid.runtime.executor import Request, run_program
 from refluid.values import CPUPlace, CUDAPlace, Place, Scope, cpu_places, cuda_places, global_scope
 
@@ -99,8 +101,20 @@ class CompiledProgram:
         self._exec_strategy = exec_strategy or self._exec_strategy
         if places is not None:
             self._places = [places] if isinstance(places, Place) else list(places)
+        self._join_trainers(self._build_strategy.num_trainers)
         self.runner = self._run_parallel
         return self
+
+    def _join_trainers(self, count: int) -> None:
+        if count == 1:
+            return
+        if count != world.size():
+            raise WorkerError(
+                f"num_trainers is {count}, but the job has {world.size()} workers",
+                fix=f"start the script with `refluid run --nproc {count}`",
+            )
+        self._program.shares_gradients = True
+        self._program.touch()
 
     def with_inference_optimize(self, config: InferenceConfig) -> Self:
         """Run on the predictor's engine. The feed may be a dict, or a list of PaddleTensors."""
@@ -123,9 +137,9 @@ class CompiledProgram:
                 "refluid does not support GradientScaleStrategy.Customized",
                 fix="multiply the loss by a fed factor, and use GradientScaleStrategy.One",
             )
-        if strategy.sync_batch_norm and len(places) > 1:
+        if strategy.sync_batch_norm and len(places) * world.size() > 1:
             raise UnsupportedError(
-                f"refluid does not support sync_batch_norm over {len(places)} places",
+                f"refluid does not support sync_batch_norm over {len(places) * world.size()} places",
                 fix="run on one place, where batch_norm sees the whole batch",
             )
         for _ in range(self._exec_strategy.num_iteration_per_run if request.feed is None else 1):
@@ -149,9 +163,8 @@ class ParallelExecutor:
         scope: Scope | None = None,
     ) -> None:
         if num_trainers != 1:
-            raise UnsupportedError(
-                "a ParallelExecutor runs in one process",
-                fix="train with fleet's collective mode, or with `refluid run --nproc N`",
+            build_strategy = dataclasses.replace(
+                build_strategy or BuildStrategy(), num_trainers=num_trainers
             )
         self._place = CUDAPlace(0) if use_cuda else CPUPlace()
         self._scope = scope or global_scope()

@@ -40,11 +40,15 @@ def _dtype(value: Any) -> torch.dtype | None:
 def _job(program: Program, feeds: Feeds, request: Request) -> Job:
     fetches, updated = read_fetch_list(request.fetch_list)
     targets = fetches + updated if request.use_prune else None
-    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets)
+    device = request.place.device
+    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets, device)
     plans = program.plans
     if key not in plans:
         plans[key] = Job(
-            program if targets is None else program.prune(targets, list(feeds)), feeds, fetches
+            program if targets is None else program.prune(targets, list(feeds)),
+            feeds,
+            fetches,
+            device,
         )
     job: Job = plans[key]
     return job

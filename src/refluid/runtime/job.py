@@ -11,6 +11,8 @@ from refluid.errors import RefluidError, listing, warn
 from refluid.ir import Program
 from refluid.ops.context import plain_kernels
 from refluid.passes import optimize_for_run
+from refluid.passes.precision import policy_for
+from refluid.passes.share_gradients import trains_together
 from refluid.runtime import profiler
 from refluid.runtime.explain import trace_to_feeds, where_flaw_began
 from refluid.runtime.feeds import Feeds, conformed, must_conform
@@ -18,6 +20,7 @@ from refluid.runtime.history import History
 from refluid.runtime.plan import Plan, PlanRun, Stage
 from refluid.runtime.replicas import advance_together
 from refluid.runtime.selection import select
+from refluid.runtime.workers import agree_on_state
 from refluid.values import Scope, moved
 
 
@@ -48,13 +51,16 @@ def _set_random_state(state: torch.Tensor, device: torch.device) -> None:
 class Job:
     """Runs a plan. When that fails, it replays the step as it was written, to find out why."""
 
-    def __init__(self, program: Program, feeds: Feeds, fetches: Sequence[str]) -> None:
+    def __init__(
+        self, program: Program, feeds: Feeds, fetches: Sequence[str], device: torch.device
+    ) -> None:
         self.selected = select(program, feeds, fetches)
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches
         self.conforming = must_conform(self.block, feeds)
         self.optimized = _copied(self.selected)
-        optimize_for_run(self.optimized, self.feed_names, fetches)
+        optimize_for_run(self.optimized, self.feed_names, fetches, policy_for(program, device))
+        self.is_shared = trains_together(self.selected)
         self.plan = Plan(self.optimized, self.feed_names, fetches)
         self.strays = [name for name in feeds if name not in self.block.vars]
         self.warned_of_flaw = False
@@ -72,6 +78,8 @@ class Job:
         retry: Sequence[PlanRun] = (),
     ) -> list[list[Any]]:
         """Each replica's fetched values. `weights` combine the replicas' gradients."""
+        if self.is_shared:
+            agree_on_state(self.selected, scope)
         plan = self.profiled_plan if profiler.recording else self.plan
         state = _random_state(devices[0]) if plan.random else None
         with _Modes(plan):

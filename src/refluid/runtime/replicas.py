@@ -10,6 +10,7 @@ from refluid.errors import FeedError, UnsupportedError
 from refluid.ir import Block, Operator
 from refluid.ir.dataflow import is_persistable, walk
 from refluid.ops.autodiff import backward
+from refluid.ops.collective.operators import average_gradients
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.feeds import Feeds
 from refluid.runtime.plan import PlanRun, Stage
@@ -90,8 +91,17 @@ def advance_together(stage: Stage, runs: Sequence[PlanRun], weights: Sequence[fl
                 "several places cannot share the gradients of a backward pass in a loop or a branch",
                 fix="call minimize outside it, or run on one place",
             )
-        for run in runs[:1] if updates_in_place(op) else runs:
+        speaks_for_all = op.type == average_gradients.type
+        for run in runs[:1] if speaks_for_all or updates_in_place(op) else runs:
             torch.set_grad_enabled(run.recording)
             step(run)
+        for run in runs[1:] if speaks_for_all else ():
+            run.values.update(
+                {
+                    n: moved(runs[0].values[n], run.device)
+                    for n in op.outputs["Out"]
+                    if n in runs[0].values
+                }
+            )
         if op.type == backward.type:
             _share_gradients(op, runs, weights)

@@ -27,7 +27,7 @@ def _require_period(steps: int, argument: str) -> int:
     return steps
 
 
-class _Wrapper(Optimizer):
+class OptimizerWrapper(Optimizer):
     """Leaves to the inner optimizer all that a subclass does not override."""
 
     def __init__(self, inner_optimizer: Optimizer) -> None:
@@ -63,7 +63,7 @@ class _Wrapper(Optimizer):
         return self.inner_optimizer.apply_gradients(params_grads)
 
 
-class RecomputeOptimizer(_Wrapper):
+class RecomputeOptimizer(OptimizerWrapper):
     """Saves memory: what lies between the checkpoints is computed again for the backward pass."""
 
     def __init__(self, optimizer: Optimizer) -> None:
@@ -83,7 +83,7 @@ class RecomputeOptimizer(_Wrapper):
         )
 
 
-class LookaheadOptimizer(_Wrapper):
+class LookaheadOptimizer(OptimizerWrapper):
     """Every `k` steps slow weights go `alpha` of the way to the parameters, which restart there."""
 
     def __init__(self, inner_optimizer: Optimizer, alpha: float = 0.5, k: int = 5) -> None:
@@ -111,7 +111,7 @@ class LookaheadOptimizer(_Wrapper):
         return updates
 
 
-class GradientMergeOptimizer(_Wrapper):
+class GradientMergeOptimizer(OptimizerWrapper):
     """Updates once in `k_steps` runs, with the sum of their gradients, or with `avg` their mean."""
 
     def __init__(self, inner_optimizer: Optimizer, k_steps: int = 1, avg: bool = True) -> None:

@@ -1,0 +1,133 @@
+"""Starting a job's workers through PyTorch's launcher, and saying which one ended it."""
+
+import dataclasses
+import json
+import logging
+import os
+import pathlib
+import signal
+import socket
+import sys
+from collections.abc import Sequence
+
+import torch
+
+from refluid.errors import ArgumentError, WorkerError
+
+LOST_CONTACT = 75  # The exit code of a worker that failed only because another had gone.
+_LOOPBACK = {"linux": "lo", "darwin": "lo0"}
+_HERE = "127.0.0.1"
+
+
+@dataclasses.dataclass(frozen=True)
+class Cluster:
+    """Where a job runs. Each machine has `per_machine` workers."""
+
+    per_machine: int
+    machines: Sequence[str] = (_HERE,)
+    index: int = 0  # Of this machine.
+    port: int | None = None  # Of the first machine, where the workers meet.
+    gpus: Sequence[str] = ()
+    log_dir: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.per_machine < 1:
+            raise ArgumentError(f"a job needs at least one worker, not {self.per_machine}")
+
+    def settled(self) -> "Cluster":
+        """With a port: Paddle's usual one for several machines, and any free one for one."""
+        if self.port or len(self.machines) > 1:
+            return dataclasses.replace(self, port=self.port or 6170)
+        with socket.create_server((_HERE, 0)) as probe:
+            return dataclasses.replace(self, port=probe.getsockname()[1])
+
+    def threads(self) -> int:
+        """A worker's share of the cores."""
+        return max(1, torch.get_num_threads() // self.per_machine)
+
+    def log(self, local_rank: int) -> pathlib.Path | None:
+        return pathlib.Path(self.log_dir, f"workerlog.{local_rank}") if self.log_dir else None
+
+    def variables(self, local_rank: int) -> dict[str, str]:
+        """What Paddle's launcher told each worker. Only the first endpoint is listened on."""
+        offsets = range(self.per_machine)
+        endpoints = [f"{host}:{(self.port or 0) + i}" for host in self.machines for i in offsets]
+        rank = self.index * self.per_machine + local_rank
+        found = {
+            "PADDLE_TRAINER_ID": str(rank),
+            "PADDLE_TRAINERS_NUM": str(len(endpoints)),
+            "PADDLE_TRAINER_ENDPOINTS": ",".join(endpoints),
+            "PADDLE_CURRENT_ENDPOINT": endpoints[rank],
+            "PADDLE_RANK_IN_NODE": str(local_rank),
+            "FLAGS_selected_gpus": self.gpus[local_rank % len(self.gpus)] if self.gpus else "0",
+        }
+        if set(self.machines) == {_HERE} and sys.platform in _LOOPBACK:
+            found["GLOO_SOCKET_IFNAME"] = _LOOPBACK[sys.platform]
+        return found
+
+
+def visible_gpus() -> list[str]:
+    return (
+        []
+        if os.environ.get("REFLUID_CPU") == "1"
+        else [*map(str, range(torch.cuda.device_count()))]
+    )
+
+
+def _ending(code: int) -> str:
+    if code == LOST_CONTACT:
+        return "lost contact with another, which had ended early"
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
+
+
+def blamed(codes: dict[int, int], cluster: Cluster) -> WorkerError:
+    """`codes` are by rank. The launcher's own SIGTERM, and lost contact, only follow a failure."""
+    rank = min(codes, key=lambda r: (codes[r] == -signal.SIGTERM, codes[r] == LOST_CONTACT, r))
+    log, count = (
+        cluster.log(rank % cluster.per_machine),
+        cluster.per_machine * len(cluster.machines),
+    )
+    fix = f"its own error is {f'in {log}' if log else 'above'}"
+    if codes[rank] < 0:
+        fix = "if nobody killed it, it probably ran out of memory: use fewer workers or smaller batches"
+    return WorkerError(
+        f"worker {rank} of {count} {_ending(codes[rank])}, so the job was stopped", fix=fix
+    )
+
+
+def run_job(
+    cluster: Cluster,
+    script: str,
+    args: Sequence[str],
+    is_module: bool = False,
+    trace: str | None = None,
+) -> None:
+    """Run a script in each of this machine's workers, until all have ended or one has failed.
+
+    With `trace` the first worker is profiled, and its trace goes to that file.
+    """
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+
+    cluster = cluster.settled()
+    config = LaunchConfig(
+        min_nodes=len(cluster.machines),
+        max_nodes=len(cluster.machines),
+        nproc_per_node=cluster.per_machine,
+        run_id="refluid",
+        rdzv_backend="static",
+        rdzv_endpoint=f"{cluster.machines[0]}:{cluster.port}",
+        rdzv_configs={"rank": cluster.index},
+        local_addr=cluster.machines[cluster.index],
+        max_restarts=0,
+    )
+    # Not on the command line, where the launcher would substitute `${local_rank}`.
+    os.environ["REFLUID_JOB"] = json.dumps(
+        [dataclasses.asdict(cluster), script, args, is_module, trace]
+    )
+    os.environ.setdefault("OMP_NUM_THREADS", str(cluster.threads()))
+    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    try:
+        elastic_launch(config, sys.executable)("-u", "-m", "refluid.distributed.worker")
+    except ChildFailedError as error:
+        raise blamed({r: f.exitcode for r, f in error.failures.items()}, cluster) from None

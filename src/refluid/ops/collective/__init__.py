@@ -1,0 +1,1 @@
+"""Operators that exchange values between the processes of one job."""

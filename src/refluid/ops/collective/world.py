@@ -1,0 +1,91 @@
+"""Which process of the job this is, and its connection to the others."""
+
+import atexit
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from refluid.errors import WorkerError
+
+# Set once another process has failed to answer, so that the launcher does not blame this one.
+lost_contact = False
+groups: dict[int, Any] = {0: None}  # By `ring_id`. None is torch's word for the whole job.
+
+
+def rank() -> int:
+    return int(os.environ.get("PADDLE_TRAINER_ID") or os.environ.get("RANK") or 0)
+
+
+def size() -> int:
+    return int(
+        os.environ.get("PADDLE_TRAINERS_NUM")
+        or os.environ.get("WORLD_SIZE")
+        or len(endpoints())
+        or 1
+    )
+
+
+def endpoints() -> list[str]:
+    return [item for item in os.environ.get("PADDLE_TRAINER_ENDPOINTS", "").split(",") if item]
+
+
+def gpu() -> int:
+    chosen = os.environ.get("FLAGS_selected_gpus") or os.environ.get("LOCAL_RANK") or "0"  # noqa: SIM112
+    return int(chosen.split(",")[0]) if torch.cuda.is_available() else 0
+
+
+def _meeting_place() -> str:
+    if "MASTER_ADDR" in os.environ:
+        return "env://"
+    if not endpoints():
+        raise WorkerError(
+            f"this is worker {rank()} of {size()}, but nothing says where the others are",
+            fix="start the job with `refluid run --nproc N`, or set PADDLE_TRAINER_ENDPOINTS",
+        )
+    return f"tcp://{endpoints()[0]}"
+
+
+def _leave() -> None:
+    if dist.is_initialized() and not lost_contact:
+        dist.destroy_process_group()
+
+
+def join() -> None:
+    """Connect to the other processes, if there are any, and wait until all have come."""
+    if size() == 1 or dist.is_initialized():
+        return
+    if not 0 <= rank() < size():
+        raise WorkerError(f"PADDLE_TRAINER_ID is {rank()}, but PADDLE_TRAINERS_NUM is {size()}")
+    backend, place = "gloo", _meeting_place()
+    if torch.cuda.is_available() and dist.is_nccl_available():
+        backend = "cpu:gloo,cuda:nccl"
+        torch.cuda.set_device(gpu())
+    with _watched():
+        dist.init_process_group(backend, place, rank=rank(), world_size=size())
+    atexit.register(_leave)
+
+
+@contextlib.contextmanager
+def _watched() -> Iterator[None]:
+    global lost_contact
+    try:
+        yield
+    except RuntimeError as error:
+        lost_contact = True
+        reason = str(error).partition("\n")[0]
+        raise WorkerError(
+            f"has lost contact with another worker (this is worker {rank()} of {size()})",
+            details=[f"because: {reason:.200}"],
+            fix="look for the other worker's own error; if it simply ended, "
+            "give every worker the same number of batches",
+        ) from None
+
+
+def exchange() -> contextlib.AbstractContextManager[None]:
+    """Calls of torch.distributed go inside this."""
+    join()
+    return _watched()

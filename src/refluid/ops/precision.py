@@ -1,0 +1,192 @@
+"""Which operators compute in bfloat16 when the user asks for it, and the operators of loss scaling."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from refluid.errors import ArgumentError, warn
+from refluid.ir import Spec, VarType
+from refluid.ops.define import operator
+from refluid.values import SelectedRows
+
+# Products and convolutions: all of their inputs are cast.
+PRODUCTS = frozenset(
+    [
+        "mul",
+        "matmul",
+        "matmul_v2",
+        "bmm",
+        "fc",
+        "conv2d",
+        "conv3d",
+        "depthwise_conv2d",
+        "conv2d_transpose",
+        "conv3d_transpose",
+        "depthwise_conv2d_transpose",
+        "fused_dot_attention",
+        "fused_shift_conv2d",
+    ]
+)
+# These stay in bfloat16 if their data comes in it. Any other operator is given float32.
+FOLLOWERS = frozenset(
+    [
+        "batch_norm",
+        "sync_batch_norm",
+        "fused_batch_norm",
+        "pool2d",
+        "relu",
+        "relu6",
+        "leaky_relu",
+        "gelu",
+        "tanh",
+        "sigmoid",
+        "swish",
+        "silu",
+        "hard_swish",
+        "hard_sigmoid",
+        "elementwise_add",
+        "elementwise_mul",
+        "sum",
+        "scale",
+        "dropout",
+        "reshape",
+        "reshape2",
+        "transpose",
+        "transpose2",
+        "squeeze",
+        "squeeze2",
+        "unsqueeze",
+        "unsqueeze2",
+        "flatten",
+        "flatten2",
+        "flatten_contiguous_range",
+        "slice",
+        "split",
+        "concat",
+        "stack",
+        "temporal_shift",
+        "shuffle_channel",
+        "pad2d",
+    ]
+)
+# The slots of the followers' data. Their other inputs, such as statistics, stay as they are.
+_DATA = frozenset({"X", "Y", "Z", "Input"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """Operator types that always take bfloat16, and types and variables that never do."""
+
+    white: frozenset[str] = PRODUCTS
+    black: frozenset[str] = frozenset()
+    black_names: frozenset[str] = frozenset()
+
+    @classmethod
+    def custom(
+        cls,
+        white: Collection[str] | None,
+        black: Collection[str] | None,
+        black_names: Collection[str] | None = None,
+    ) -> "Policy":
+        white, black = frozenset(white or ()), frozenset(black or ())
+        if both := white & black:
+            raise ArgumentError(f"`{min(both)}` is in both the white list and the black list")
+        return cls((PRODUCTS | white) - black, black, frozenset(black_names or ()))
+
+    def lowered_slots(
+        self, op_type: str, slots: Collection[str], activations: Mapping[str, bool]
+    ) -> Collection[str]:
+        """The slots to give in bfloat16. `activations` says of each whether it comes all in that.
+
+        A float32 activation keeps a sum in float32, so a residual stream loses nothing.
+        """
+        if op_type in self.black:
+            return ()
+        data = _DATA.intersection(slots) if op_type in FOLLOWERS else slots
+        if op_type in self.white:
+            return data
+        arriving = [low for slot, low in activations.items() if slot in data]
+        return data if op_type in FOLLOWERS and arriving and all(arriving) else ()
+
+
+def requested() -> bool:
+    """Whether `refluid run --precision bf16` is in force."""
+    return os.environ.get("REFLUID_PRECISION") == "bf16"
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 itself. Emulating it is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    return torch.backends.mkldnn.is_available() and bool(
+        torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+
+
+@functools.cache
+def usable(device: torch.device) -> bool:
+    """`has_bfloat16`, and says so once if not."""
+    if not (found := has_bfloat16(device)):
+        kind = "GPU" if device.type == "cuda" else "processor"
+        warn(f"this {kind} has no bfloat16 arithmetic, so the run stays in float32")
+    return found
+
+
+def _numbers(gradient: Tensor | SelectedRows) -> Tensor:
+    return gradient.values if isinstance(gradient, SelectedRows) else gradient
+
+
+def _like(gradient: Tensor | SelectedRows, values: Tensor) -> Tensor | SelectedRows:
+    return (
+        SelectedRows(gradient.rows, values, gradient.height)
+        if isinstance(gradient, SelectedRows)
+        else values
+    )
+
+
+def _unscaled_shapes(*, x: Sequence[Spec]) -> tuple[Sequence[Spec], Spec]:
+    return x, Spec((1,), VarType.BOOL)
+
+
+@operator(outputs="*Out FoundInfinite", shape_rule=_unscaled_shapes, lod=None)
+def check_finite_and_unscale(
+    x: Sequence[Tensor | SelectedRows], scale: Tensor
+) -> tuple[list[Tensor | SelectedRows], Tensor]:
+    values = torch._foreach_div([_numbers(gradient) for gradient in x], scale.reshape(()))
+    # A sum that overflows counts too, as it did on Fluid.
+    total = torch.stack([value.sum() for value in values]).sum()
+    return list(map(_like, x, values)), ~total.isfinite().reshape(1)
+
+
+def _scaling_shapes(
+    *, x: Sequence[Spec], prev_loss_scaling: Spec, in_good_steps: Spec
+) -> tuple[Sequence[Spec], Spec, Spec, Spec]:
+    return x, prev_loss_scaling, in_good_steps, in_good_steps
+
+
+@operator(outputs="*Out LossScaling OutGoodSteps OutBadSteps", shape_rule=_scaling_shapes, lod=None)
+def update_loss_scaling(
+    x: Sequence[Tensor | SelectedRows],
+    found_infinite: Tensor,
+    prev_loss_scaling: Tensor,
+    in_good_steps: Tensor,
+    in_bad_steps: Tensor,
+    *,
+    incr_every_n_steps: int,
+    decr_every_n_nan_or_inf: int,
+    incr_ratio: float,
+    decr_ratio: float,
+) -> tuple[list[Tensor | SelectedRows], Tensor, Tensor, Tensor]:
+    """After an overflow the gradients become zero. Nothing here waits for the device."""
+    good, bad = (in_good_steps + 1) * ~found_infinite, (in_bad_steps + 1) * found_infinite
+    grows, shrinks = good >= incr_every_n_steps, bad >= decr_every_n_nan_or_inf
+    larger, smaller = prev_loss_scaling * incr_ratio, (prev_loss_scaling * decr_ratio).clamp(min=1)
+    scaling = larger.where(grows & larger.isfinite(), smaller.where(shrinks, prev_loss_scaling))
+    kept = [_like(g, _numbers(g).masked_fill(found_infinite.reshape(()), 0)) for g in x]
+    return kept, scaling, good * ~grows, bad * ~shrinks
