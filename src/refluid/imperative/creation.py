@@ -7,11 +7,12 @@ import torch
 
 from refluid.data.batches import set_tensor_maker
 from refluid.errors import DTypeError
-from refluid.imperative.state import as_place, in_dygraph_mode, settings
+from refluid.imperative.state import as_place, in_dygraph_mode
 from refluid.imperative.tensor import Tensor
 from refluid.ir import DTypeLike, Variable, as_dtype, current_builder
 from refluid.ir.variable import imperative_only
 from refluid.layers.tensor.creation import assign
+from refluid.layers.v2.tensor.dtypes import chosen
 from refluid.ops.support import torch_dtype
 from refluid.values import LoDTensor, Place, dense, moved, to_torch
 
@@ -46,7 +47,7 @@ def to_tensor(
     stop_gradient: bool = True,
 ) -> Any:
     """A tensor with a copy of `data`. A number gets the shape [1]."""
-    floats = torch_dtype(settings.dtype) if dtype is None else None
+    floats = torch_dtype(chosen(None)) if dtype is None else None
     if not in_dygraph_mode():
         return _in_program("paddle.to_tensor", data, dtype, floats)
     value = _as_torch(data, floats)

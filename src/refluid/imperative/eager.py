@@ -7,12 +7,13 @@ import torch
 
 from refluid.errors import ProgramError, RefluidError
 from refluid.imperative.explain import SIZED_BY_VALUES, explained, note_sizes
-from refluid.imperative.state import current_place
+from refluid.imperative.state import current_place, settings
 from refluid.imperative.tensor import Parameter, Tensor, computed
 from refluid.ir import AnyOp, Call, Spec, Variable
 from refluid.ops.context import Run
 from refluid.ops.invoke import Bound, bind
 from refluid.ops.support import torch_dtype
+from refluid.training.support import LIVE_PARAMETERS
 from refluid.values import dense
 
 
@@ -37,6 +38,11 @@ class EagerBuilder:
     def __init__(self) -> None:
         self._runs: dict[torch.device, Run] = {}
         self._latest: dict[AnyOp, tuple[Mapping[str, Any], Bound]] = {}
+
+    @property
+    def evaluating(self) -> bool:
+        """After Layer.eval, even a bare fluid.layers.dropout stops dropping."""
+        return not settings.training
 
     def _run(self) -> Run:
         device = current_place().device
@@ -101,4 +107,6 @@ class EagerBuilder:
         tensor = Tensor.holding(data) if parameter is None else Parameter.of(data, **parameter)
         tensor.name, tensor.persistable = name, True
         initialize(tensor)
+        if parameter is not None:
+            LIVE_PARAMETERS[id(tensor)] = tensor
         return tensor

@@ -16,6 +16,7 @@ from refluid.imperative.tensor import Tensor
 from refluid.ir import FLOATS, DTypeLike, Parameter, Variable, as_dtype, unique_name
 from refluid.layers import parameters
 from refluid.layers.initializers import Initializer
+from refluid.layers.v2.tensor.dtypes import get_default_dtype
 from refluid.ops.support import torch_dtype
 from refluid.values import Place
 
@@ -48,7 +49,7 @@ class Layer:
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = None) -> None:
         self.training = True
         self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
-        self._dtype: DTypeLike = settings.dtype.label if dtype is None else dtype
+        self._dtype: DTypeLike = get_default_dtype() if dtype is None else dtype
         self._built = False
         self._parameters: dict[str, Any] = collections.OrderedDict()
         self._sub_layers: dict[str, Any] = collections.OrderedDict()
@@ -59,6 +60,9 @@ class Layer:
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} has no `forward` method")
+
+    def backward(self, *inputs: Any) -> Any:
+        raise ProgramError("a Layer has no backward pass of its own", fix="call loss.backward()")
 
     def _build_once(self, *inputs: Any, **kwargs: Any) -> None:
         """For a layer that makes its parameters when it first sees its inputs."""
@@ -302,6 +306,10 @@ class Layer:
         """Take the values of a state dict. What is missing or does not fit is named in a warning."""
         own = self.state_dict(include_sublayers=include_sublayers)
         loading.assign(own, state_dict, use_structured_name)
+        for path, layer in self._walk(""):
+            if "_unloaded" in vars(layer) and not layer._built:  # Its parameters are yet to come.
+                start = _joined(path, "")
+                layer._unloaded = {key.removeprefix(start): v for key, v in state_dict.items()}
 
     def set_dict(
         self, stat_dict: Any = None, *args: Any, state_dict: Any = None, **kwargs: Any

@@ -1,4 +1,4 @@
-"""What imperative mode keeps for the whole process: the device, the types, and the mode itself."""
+"""What imperative mode keeps for the whole process: the device, and the mode itself."""
 
 import os
 import re
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import torch
 
-from refluid.errors import ArgumentError, DTypeError
-from refluid.ir import FLOATS, BlockBuilder, DTypeLike, VarType, as_dtype, current_builder
+from refluid.errors import ArgumentError
+from refluid.ir import BlockBuilder, current_builder
 from refluid.ir.variable import imperative_only
 from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 
@@ -15,7 +15,6 @@ from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 @dataclass
 class Settings:
     place: Place | None = None
-    dtype: VarType = VarType.FP32
     training: bool = True  # What the latest Layer.train or Layer.eval said.
 
 
@@ -70,14 +69,3 @@ def set_device(device: Place | str) -> Place:
 def get_device() -> str:
     place = current_place()
     return f"gpu:{place.gpu_device_id()}" if isinstance(place, CUDAPlace) else "cpu"
-
-
-def set_default_dtype(d: DTypeLike) -> None:
-    """Choose the type of new parameters, and of tensors made from Python's floats."""
-    if as_dtype(d) not in FLOATS:
-        raise DTypeError(f"the default type must be a float, but it is {as_dtype(d).label}")
-    settings.dtype = as_dtype(d)
-
-
-def get_default_dtype() -> str:
-    return settings.dtype.label

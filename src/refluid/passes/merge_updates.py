@@ -5,40 +5,21 @@ from collections.abc import Collection
 from typing import Any
 
 from refluid.errors import UnsupportedError
-from refluid.ir import AnyOp, Block, Operator, Program
+from refluid.ir import Block, Operator, Program
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import has_effect, is_persistable, reads, writes
-from refluid.ops.update import fused
-
-_MERGED: dict[str, AnyOp] = {
-    "sgd": fused.merged_sgd,
-    "momentum": fused.merged_momentum,
-    "adagrad": fused.merged_adagrad,
-    "adam": fused.merged_adam,
-    "adamw": fused.merged_adam,
-}
+from refluid.ops.update.merging import MERGED, split_settings
 
 
 def _is_mergeable(op: Operator) -> bool:
-    if op.type not in _MERGED:
+    if op.type not in MERGED:
         return False
     filled = {slot for slot, names in op.inputs.items() if names}
     try:
         refuse_unknown(op.definition, op.attrs, filled)
     except UnsupportedError:  # Left for the plan to report, with the user's line.
         return False
-    return filled == {slot.name for slot in _MERGED[op.type].inputs}
-
-
-def _settings(op: Operator) -> tuple[dict[str, Any], dict[str, float]]:
-    """The merged operator's attributes: those that all must share, and this parameter's own."""
-    attrs, merged = complete(op.definition, op.attrs), _MERGED[op.type].attributes
-    is_decayed = attrs.get("regularization_method") == "l2_decay"
-    own = {"regularization_coeff": attrs["regularization_coeff"] if is_decayed else 0.0}
-    if "with_decay" in attrs:
-        own["decoupled_coeff"] = attrs["coeff"] * attrs["with_decay"]
-        own["lr_ratio"] = attrs["lr_ratio"]
-    return {name: attrs[name] for name in merged if name not in own and name in attrs}, own
+    return filled == {slot.name for slot in MERGED[op.type].inputs}
 
 
 class _Uses:
@@ -97,7 +78,7 @@ class _Batch:
 
     def __init__(self, first: Operator, shared: dict[str, Any]) -> None:
         self.op = Operator(
-            first.block, _MERGED[first.type].type, {}, {}, shared, first.role, first.source
+            first.block, MERGED[first.type].type, {}, {}, shared, first.role, first.source
         )
         self.shared = shared
         self.read: set[str] = set()
@@ -108,7 +89,7 @@ class _Batch:
         return self.written.isdisjoint(reads(op)) and self.read.isdisjoint(writes(op))
 
     def takes(self, op: Operator, shared: dict[str, Any]) -> bool:
-        alike = _MERGED[op.type].type == self.op.type and shared == self.shared
+        alike = MERGED[op.type].type == self.op.type and shared == self.shared
         return alike and self.can_follow(op)
 
     def add(self, op: Operator, own: dict[str, float]) -> None:
@@ -140,7 +121,7 @@ def merge_updates(program: Program, fetches: Collection[str]) -> None:
     batch: _Batch | None = None
     for op in block.ops:
         if op in updates:
-            shared, own = _settings(op)
+            shared, own = split_settings(op.type, complete(op.definition, op.attrs))
             own["regularization_coeff"] += decays[op][0]
             if batch and not batch.takes(op, shared):
                 ops.append(batch.finished())

@@ -23,6 +23,7 @@ from refluid.ir import (
 )
 from refluid.layers.parameters import state
 from refluid.ops.math.activation import scale
+from refluid.ops.update.merging import MERGED
 from refluid.training.backward import Named, append_backward, require_loss
 from refluid.training.clipping import (
     GradientClipBase,
@@ -30,8 +31,9 @@ from refluid.training.clipping import (
     error_clip_callback,
     require_clip,
 )
-from refluid.training.regularizers import append_regularization_ops
-from refluid.training.support import Pair, current_block, is_static, training_only
+from refluid.training.merging import merging_updates
+from refluid.training.regularizers import append_regularization_ops, l2_coefficients
+from refluid.training.support import LIVE_PARAMETERS, Pair, current_block, is_static, training_only
 
 # In imperative mode it may be a schedule, which is called for each step's Variable.
 Rate: TypeAlias = float | Variable | Callable[[], Variable]
@@ -72,11 +74,6 @@ class Optimizer:
             )
         if callable(parameter_list) and regularization is None:  # Its place until Fluid 1.7.
             parameter_list, regularization = None, parameter_list
-        if parameter_list is None and not is_static():
-            raise ArgumentError(
-                "in imperative mode an optimizer must be told which parameters to train",
-                fix="pass parameter_list=model.parameters()",
-            )
         self.regularization = regularization
         self._learning_rate = learning_rate
         self._parameter_list = None if parameter_list is None else list(parameter_list)
@@ -124,7 +121,7 @@ class Optimizer:
         """The first half of `minimize`: pair each parameter with its gradient."""
         parameters = list(parameter_list or self._parameter_list or ())
         if not is_static():
-            return self._computed_gradients(parameters)
+            return self._computed_gradients(parameters or LIVE_PARAMETERS.values())
         self._dtype = require_loss(loss).dtype
         program = loss.block.program
         frozen = [param for param in program.all_parameters() if not param.trainable]
@@ -148,7 +145,23 @@ class Optimizer:
         """The second half of `minimize`: clip, add weight decay, and update."""
         pairs = sorted(params_grads, key=lambda pair: pair[0].name)
         pairs = (self._grad_clip or append_gradient_clip_ops)(pairs)
-        return self._create_optimization_pass(append_regularization_ops(pairs, self.regularization))
+        if is_static():
+            decayed = append_regularization_ops(pairs, self.regularization)
+            return self._create_optimization_pass(decayed)
+        decays = l2_coefficients(pairs, self.regularization) if self._folds_decay(pairs) else {}
+        others = [pair for pair in pairs if pair[0] not in decays]
+        added = dict(append_regularization_ops(others, self.regularization))
+        with merging_updates(decays):
+            return self._create_optimization_pass([(p, added.get(p, grad)) for p, grad in pairs])
+
+    def _folds_decay(self, pairs: Sequence[Pair]) -> bool:
+        """Whether the merged update is sure to run, and may add the L2 decay by itself."""
+        plain = type(self)._append_optimize_op is Optimizer._append_optimize_op
+        if not (pairs and plain and self._operator.type in MERGED):
+            return False
+        settings = self._attributes(pairs[0][0])
+        tensors = any(isinstance(value, Variable) for value in settings.values())
+        return not tensors and settings.get("rescale_grad", 1) == 1
 
     def _create_optimization_pass(self, parameters_and_grads: Sequence[Pair]) -> list[Operator]:
         block = current_block()
@@ -265,7 +278,7 @@ class Optimizer:
         """Imperative mode: the learning rate of the latest step, or else of the first."""
         self._imperative_parameters("current_step_lr")
         rate: Any = self._learning_rate_map.get(default_main_program(), self._learning_rate)
-        rate = rate.step() if callable(rate) else rate
+        rate = rate.current() if callable(rate) else rate
         return float(rate.numpy().item() if isinstance(rate, Variable) else rate)
 
     def state_dict(self) -> dict[str, Any]:
@@ -297,7 +310,7 @@ class Optimizer:
                 fix="in a Program the optimizer's state is persistable variables: "
                 "fetch them, or use fluid.save and fluid.load",
             )
-        return self._parameter_list or []
+        return self._parameter_list or list(LIVE_PARAMETERS.values())
 
 
 def _program_of(loss: Variable) -> Program:

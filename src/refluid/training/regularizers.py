@@ -65,3 +65,12 @@ def append_regularization_ops(
     """Add each parameter's decay to its gradient. Its own regularizer wins over `regularization`."""
     with training_only():
         return [(p, _decayed(p, grad, regularization)) for p, grad in parameters_and_grads]
+
+
+def l2_coefficients(pairs: Iterable[Pair], default: Any) -> dict[Variable, float]:
+    """The parameters whose decay is plain L2, which an update rule can add by itself."""
+    chosen = ((param, getattr(param, "regularizer", None) or default) for param, _ in pairs)
+    plain = ((param, decay) for param, decay in chosen if type(decay) is L2DecayRegularizer)
+    return {
+        param: decay._regularization_coeff for param, decay in plain if decay._regularization_coeff
+    }

@@ -1,6 +1,7 @@
 """What optimizers, clipping and decay share: they work under any builder."""
 
 import contextlib
+import weakref
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -9,6 +10,9 @@ from refluid.ir import Block, BlockBuilder, OpRole, Variable, current_builder, d
 
 # A parameter, and its gradient or None. Any: imperative tensors have methods that Variables lack.
 Pair: TypeAlias = tuple[Any, Any]
+
+# Imperative parameters by their `id`. Up to Fluid 1.6 an optimizer trained all that had a gradient.
+LIVE_PARAMETERS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def is_static() -> bool:
