@@ -148,7 +148,7 @@ def _build(graph: Graph, rule: Rewrite, match: Match, output: str) -> list[Opera
     kept, block.ops = block.ops, []
     try:
         with building(_Replacing(block)):
-            result = rule.replace(**match.bound)
+            result = rule.replace(**match.bound, **({"graph": graph} if rule.sees_graph else {}))
             if result is None:
                 return None
             if not any(result.name in op.output_arg_names for op in block.ops):
@@ -198,22 +198,14 @@ def _apply(graph: Graph, rule: Rewrite, root: Operator) -> list[Operator] | None
     return None
 
 
-def apply_rewrites(
-    program: Program, rules: Sequence[Rewrite], kept: Collection[str]
-) -> collections.Counter[str]:
-    """Rewrite the global block, and count each pass's matches. `kept` is what is fed or fetched.
-
-    Operators are visited in order, and each replacement is visited in its turn.
-    """
+def rewrite_graph(graph: Graph, rules: Sequence[Rewrite]) -> collections.Counter[str]:
+    """Operators are visited in order, and each replacement is visited in its turn."""
     by_root = collections.defaultdict(list)
     for rule in rules:
         for op_type in root_types(rule.pattern):
             by_root[op_type].append(rule)
     counts: collections.Counter[str] = collections.Counter()
-    pending = [op for op in reversed(program.global_block().ops) if op.type in by_root]
-    if not pending:
-        return counts
-    graph = Graph(program, kept)
+    pending = [op for op in reversed(graph.ordered()) if op.type in by_root]
     while pending:
         op = pending.pop()
         for rule in by_root.get(op.type, ()) if op in graph.position else ():
@@ -227,3 +219,13 @@ def apply_rewrites(
                 break
     graph.store()
     return counts
+
+
+def apply_rewrites(
+    program: Program, rules: Sequence[Rewrite], kept: Collection[str]
+) -> collections.Counter[str]:
+    """Rewrite the global block, and count each pass's matches. `kept` is what is fed or fetched."""
+    roots = {op_type for rule in rules for op_type in root_types(rule.pattern)}
+    if not any(op.type in roots for op in program.global_block().ops):
+        return collections.Counter()
+    return rewrite_graph(Graph(program, kept), rules)

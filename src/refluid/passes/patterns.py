@@ -1,5 +1,7 @@
 """Patterns over operators, and rewrites: a pattern with the function that replaces it."""
 
+import functools
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -75,6 +77,11 @@ class Rewrite:
     name: str  # Of the pass that it belongs to.
     pattern: Pattern
     replace: Callable[..., Variable | None]
+
+    @functools.cached_property
+    def sees_graph(self) -> bool:
+        """Whether `replace` has the parameter `graph`, through which to look beyond the match."""
+        return "graph" in inspect.signature(self.replace).parameters
 
 
 def rewrite(name: str, pattern: Pattern) -> Callable[[Callable[..., Variable | None]], Rewrite]:
