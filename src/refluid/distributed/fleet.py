@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refluid.distributed import checkpoints
+from refluid.distributed.data_parallel import DataParallel
 from refluid.distributed.roles import RoleMakerBase, no_servers
 from refluid.distributed.strategy import CollectiveOptimizer, DistributedStrategy
 from refluid.errors import ArgumentError
+from refluid.imperative import Layer
 from refluid.io.inference import save_inference_model
 from refluid.io.variables import save_persistables
 from refluid.ir import Program, default_main_program, default_startup_program
@@ -48,10 +50,13 @@ class Fleet(RoleMakerBase):
         """In imperative mode `distributed_model` shares the gradients, and the optimizer stays."""
         self._strategy = strategy or self._strategy
         if not is_static():
-            self._strategy.check()
+            self._strategy.check(imperative=True)
             return optimizer
         self._optimizer = CollectiveOptimizer(optimizer, self._strategy)
         return self._optimizer
+
+    def distributed_model(self, model: Layer) -> DataParallel:
+        return DataParallel(model)
 
     @property
     def main_program(self) -> Program:

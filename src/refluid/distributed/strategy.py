@@ -47,13 +47,14 @@ class DistributedStrategy(BuildStrategy):
         self.gradient_merge = False
         self.gradient_merge_configs: dict[str, Any] = {}
 
-    def check(self) -> None:
+    def check(self, imperative: bool = False) -> None:
         asked = {name: getattr(self, name) for name in _REFUSED.split()}
         asked["sync_batch_norm"] = world.size() > 1 and (
             self.sync_batch_norm or self.build_strategy.sync_batch_norm
         )
         asked["collective_mode"] = self.collective_mode == "local_sgd"
         asked["gradient_scale_strategy"] = self.gradient_scale_strategy.value
+        asked |= {name: imperative and getattr(self, name) for name in ("amp", "gradient_merge")}
         for name in filter(asked.get, asked):
             raise UnsupportedError(
                 f"refluid does not support this strategy's `{name}`",

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 
+from refluid.distributed.data_parallel import watch_backward_passes
 from refluid.distributed.launcher import LOST_CONTACT, Cluster
 from refluid.launch import install
 from refluid.launch.script import run_main
@@ -25,6 +26,8 @@ def main() -> int:
     cluster, script, args, is_module, trace = json.loads(os.environ.pop("REFLUID_JOB"))
     take_place(Cluster(**cluster), int(os.environ["LOCAL_RANK"]))
     install(old_aliases=True)
+    if "REFLUID_NPROC" in os.environ:
+        watch_backward_passes()
     with (
         profiler("All", "total", trace) if trace and not world.rank() else contextlib.nullcontext()
     ):

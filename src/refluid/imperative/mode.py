@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from refluid.imperative.autocast import as_requested
 from refluid.imperative.eager import EagerBuilder
 from refluid.imperative.state import as_place, settings
 from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
@@ -13,7 +14,7 @@ def disable_static(place: Place | str | None = None) -> None:
     """From here on, layers compute at once."""
     if place is not None:
         settings.place = as_place(place)
-    switch_builder(EagerBuilder())
+    switch_builder(as_requested(EagerBuilder()))
 
 
 def enable_static() -> None:
@@ -26,7 +27,7 @@ def guard(place: Place | str | None = None) -> Iterator[None]:
     """Imperative mode inside the block, with automatic names that count from zero."""
     before = settings.place, settings.training
     settings.place, settings.training = as_place(place), True
-    previous = switch_builder(EagerBuilder())
+    previous = switch_builder(as_requested(EagerBuilder()))
     try:
         with program_guard(Program(), Program()), unique_name.guard():
             yield

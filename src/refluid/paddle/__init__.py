@@ -15,6 +15,7 @@ __getattr__ = on_demand(
     __name__,
     {
         "refluid.data.decorators": "batch",
+        "refluid.distributed.data_parallel": "DataParallel",
         "refluid.imperative": "Tensor disable_static enable_static grad no_grad set_grad_enabled "
         "to_tensor in_dynamic_mode=in_dygraph_mode",
         "refluid.imperative.autograd": "is_grad_enabled",

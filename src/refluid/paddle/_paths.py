@@ -34,6 +34,14 @@ _ROLES = {"refluid.distributed.roles": "*"}
 _FLEET = "paddle.fluid.incubate.fleet"
 
 MODULES: dict[str, dict[str, str]] = {
+    "paddle.amp": {
+        "refluid.imperative.autocast": "auto_cast decorate",
+        "refluid.imperative.scaler": "GradScaler",
+    },
+    "paddle.fluid.dygraph.amp": {
+        "refluid.imperative.autocast": "amp_guard=auto_cast amp_decorate=decorate",
+        "refluid.imperative.scaler": "AmpScaler=GradScaler",
+    },
     "paddle.static.amp": _MIXED,
     "paddle.fluid.contrib.mixed_precision": _MIXED,
     "paddle.fluid.contrib.mixed_precision.decorator": _MIXED,

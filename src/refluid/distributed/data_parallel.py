@@ -1,0 +1,122 @@
+"""DataParallel: an imperative Layer that the workers of a job train together."""
+
+import contextlib
+import itertools
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from refluid.errors import warn
+from refluid.imperative import Layer
+from refluid.imperative.gradients import AFTER_BACKWARD
+from refluid.imperative.state import is_api_2
+from refluid.ops.collective import world
+from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
+from refluid.values import SelectedRows, dense
+
+_ABSENT, _SPARSE, _DENSE = range(3)
+# In the order of their making, which all workers share.
+_models: weakref.WeakValueDictionary[int, "DataParallel"] = weakref.WeakValueDictionary()
+_numbers = itertools.count()
+
+
+def _kind(gradient: torch.Tensor | None) -> int:
+    return _ABSENT if gradient is None else _SPARSE if gradient.is_sparse else _DENSE
+
+
+def _outgoing(weight: torch.Tensor, kind: int) -> torch.Tensor | SelectedRows:
+    gradient = torch.zeros_like(weight) if weight.grad is None else weight.grad
+    if kind == _DENSE:
+        return gradient.to_dense()
+    if gradient.is_sparse:
+        return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
+    return as_rows(gradient)
+
+
+def _incoming(mean: torch.Tensor | SelectedRows, weight: torch.Tensor) -> torch.Tensor:
+    if isinstance(mean, torch.Tensor):
+        return mean
+    return torch.sparse_coo_tensor(
+        mean.rows[None], mean.values, weight.shape, check_invariants=False
+    )
+
+
+class DataParallel(Layer):
+    """Starts from the first worker's weights, and averages the gradients after each backward pass.
+
+    Given a `strategy`, Fluid's does that in two calls: `scale_loss` and `apply_collective_grads`.
+    """
+
+    def __init__(
+        self,
+        layers: Layer,
+        strategy: object = None,
+        comm_buffer_size: int = 25,
+        last_comm_buffer_size: int = 1,
+        find_unused_parameters: bool = False,
+    ) -> None:
+        super().__init__(f"{layers.full_name()}_data_parallel")
+        self._layers = layers
+        self._bucket_bytes = int(comm_buffer_size * 2**20)
+        self._by_hand = strategy is not None and not is_api_2()
+        self._paused = self._due = False
+        if world.size() > 1:
+            take_from_first([dense(tensor._data) for tensor in layers.state_dict().values()])
+        _models[next(_numbers)] = self
+        watch_backward_passes()
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        self._due |= torch.is_grad_enabled() and not (self._paused or self._by_hand)
+        return self._layers(*inputs, **kwargs)
+
+    @contextlib.contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients only add up inside the block. The next pass outside it averages the sums."""
+        before, self._paused = self._paused, True
+        try:
+            yield
+        finally:
+            self._paused = before
+
+    def scale_loss(self, loss: Any) -> Any:
+        return loss / world.size() if self._by_hand and world.size() > 1 else loss
+
+    def apply_collective_grads(self) -> None:
+        if self._by_hand:
+            self._share(factor=world.size())
+
+    def _share(self, factor: int = 1) -> None:
+        self._due = False
+        weights = [dense(p._data) for p in self._layers.parameters() if p.trainable]
+        if world.size() == 1 or not weights:
+            return
+        # A parameter may have been used by some workers only.
+        kinds = (
+            torch.stack(gathered(torch.tensor([_kind(w.grad) for w in weights]))).amax(0).tolist()
+        )
+        used = [(weight, kind) for weight, kind in zip(weights, kinds, strict=True) if kind]
+        means = averaged([_outgoing(*pair) for pair in used], self._bucket_bytes)
+        for (weight, _), mean in zip(used, means, strict=True):
+            gradient = _incoming(mean, weight)
+            weight.grad = gradient if factor == 1 else gradient * factor
+
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """The inner layer's, so a checkpoint loads with or without this wrapper."""
+        return self._layers.state_dict(*args, **kwargs)
+
+
+def _after_backward() -> None:
+    if not _models and world.size() > 1:
+        warn(
+            "each worker is training a model of its own: wrap it in paddle.DataParallel to share it"
+        )
+    for model in list(_models.values()):
+        if model._due:
+            model._share()
+
+
+def watch_backward_passes() -> None:
+    if _after_backward not in AFTER_BACKWARD:
+        AFTER_BACKWARD.append(_after_backward)
