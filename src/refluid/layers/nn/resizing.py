@@ -23,22 +23,27 @@ __all__ = [
 ]
 
 
-def _target(out_shape: Sizes | None, scale: float | Variable | None, axes: int) -> dict[str, Any]:
-    """The attributes and inputs that say how large the result is."""
-    target: dict[str, Any] = {"out_d": -1, "out_h": -1, "out_w": -1}
-    if out_shape is None:
-        return target | (
-            {"scale_": stopped(scale)} if isinstance(scale, Variable) else {"scale": scale}
-        )
-    target |= sizes_or_tensors(out_shape, "sizes", "out_size", "size_tensor")
+def size_attrs(wanted: Sizes, axes: int, argument: str) -> dict[str, Any]:
+    """The attributes and inputs that give the size of a resized image."""
+    target = sizes_or_tensors(wanted, "sizes", "out_size", "size_tensor")
     sizes = target.pop("sizes", [-1] * axes)
     if len(sizes) != axes:
         raise ArgumentError(
-            f"resizing needs {axes} sizes in `out_shape`, but it is given {len(sizes)}",
+            f"resizing needs {axes} sizes in `{argument}`, but it is given {len(sizes)}",
             fix="leave out the batch and the channels",
         )
     return target | {
         f"out_{side}": int(size) for side, size in zip("dhw"[-axes:], sizes, strict=True)
+    }
+
+
+def _target(out_shape: Sizes | None, scale: float | Variable | None, axes: int) -> dict[str, Any]:
+    unset = {"out_d": -1, "out_h": -1, "out_w": -1}
+    if out_shape is not None:
+        return unset | size_attrs(out_shape, axes, "out_shape")
+    return {
+        **unset,
+        **({"scale_": stopped(scale)} if isinstance(scale, Variable) else {"scale": scale}),
     }
 
 

@@ -1,0 +1,1 @@
+"""The image models and transforms of `paddle.vision`."""
