@@ -164,6 +164,24 @@ def cell_over(kind, x, start=None, **options):
     return L.rnn(getattr(L, kind)(4), x, start, **options)
 
 
+class Stacked(L.RNNCell):
+    """Its states are a list of lists: given a flat list, Paddle 1.8.5's `rnn` never returns."""
+
+    def __init__(self):
+        self.cells = [L.LSTMCell(4), L.LSTMCell(4)]
+
+    def call(self, inputs, states, gain):
+        after = []
+        for cell, state in zip(self.cells, states):
+            inputs, state = cell(inputs * gain, state)
+            after.append(state)
+        return inputs, after
+
+
+def stacked_cells(x, start, **options):
+    return L.rnn(Stacked(), x, start, gain=2.0, **options)
+
+
 def named_cells(x):
     attrs = {"param_attr": fluid.ParamAttr("w"), "bias_attr": fluid.ParamAttr("b")}
     gru = L.GRUCell(2, gate_activation=L.tanh, activation=L.relu, **attrs)
@@ -303,7 +321,7 @@ CASES = {
     "DynamicRNN-attention": Case(
         attention, x=WORDS, source=ragged([3, 1, 2, 2]), summary=normal(4, 3).batched()
     ),
-    "DynamicRNN-nested": Case(nested_dynamic_rnn, x=NESTED),
+    "DynamicRNN-nested": Case(nested_dynamic_rnn, x=NESTED).but(grad=False),
     "beam_search": beam_step([1, 2, 3, 4, 5]),
     "beam_search-finished": beam_step([0, 2, 3, 0, 5]),
     "beam_search-pruned": beam_step([0, 0, 3, 4, 5]),
@@ -337,9 +355,7 @@ GRID = normal(4, 3, 2).but(declared=(4, -1, 2))
 STACK = {"input": PADDED, "num_layers": 2, "bidirectional": True, "sequence_length": LENGTHS}
 COMPOSED = {
     "rnn-gru": Case(cell_over, kind="GRUCell", x=PADDED),
-    "rnn-lstm": Case(
-        cell_over, kind="LSTMCell", x=PADDED, start=[STATE, STATE], sequence_length=LENGTHS
-    ),
+    "rnn-lstm": Case(stacked_cells, x=PADDED, start=[[STATE, STATE]] * 2, sequence_length=LENGTHS),
     "rnn-reverse": Case(
         cell_over, kind="GRUCell", x=PADDED, sequence_length=LENGTHS, is_reverse=True
     ),

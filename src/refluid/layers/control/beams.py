@@ -35,7 +35,7 @@ def beam_search(
     Each row of `scores` holds the candidates of one prefix: total log-probabilities, or this step's
     probabilities if not `is_accumulated`. `return_parent_idx` adds the prefix of each one kept.
     """
-    found = emit_all(
+    best, words, parents = emit_all(
         ops.beam_search,
         pre_ids,
         pre_scores,
@@ -47,7 +47,7 @@ def beam_search(
         is_accumulated=is_accumulated,
         name=name,
     )
-    return tuple(found if return_parent_idx else found[:2])
+    return (words, best, parents) if return_parent_idx else (words, best)
 
 
 def beam_search_decode(

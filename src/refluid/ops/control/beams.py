@@ -41,7 +41,7 @@ def _check_prefixes(prefixes: int, **inputs: Tensor) -> None:
 
 
 @operator(
-    outputs="selected_ids selected_scores parent_idx",
+    outputs="selected_scores selected_ids parent_idx",
     slots={name: name for name in ("pre_ids", "pre_scores", "ids", "scores")},
     lod=None,
 )
@@ -84,13 +84,13 @@ def beam_search(
     parents = chosen // width
     words = chosen % width if ids is None else ids.reshape(-1)[chosen].long()
     words = words.masked_fill(finished[parents], end_id)
-    return Ragged(words[:, None], lod), Ragged(totals.reshape(-1, 1)[chosen], lod), parents.int()
+    return Ragged(totals.reshape(-1, 1)[chosen], lod), Ragged(words[:, None], lod), parents.int()
 
 
 @beam_search.shape_rule
 def _selected_shape(*, scores: Spec) -> tuple[Spec, Spec, Spec]:
     words = Spec((None, 1), VarType.INT64, 2)
-    return words, words.with_dtype(scores.dtype), Spec((None,), VarType.INT32)
+    return words.with_dtype(scores.dtype), words, Spec((None,), VarType.INT32)
 
 
 def _trace_back(lods: list[LoD]) -> tuple[picking.Indices, picking.Indices]:

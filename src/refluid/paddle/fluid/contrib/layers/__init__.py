@@ -5,7 +5,7 @@ from refluid.paddle._lazy import on_demand
 __getattr__ = on_demand(
     __name__,
     {
-        "refluid.layers": "BasicGRUUnit BasicLSTMUnit basic_gru basic_lstm multiclass_nms2 "
-        "partial_concat partial_sum shuffle_batch"
+        "refluid.layers.control.basic_rnn": "*",
+        "refluid.layers": "multiclass_nms2 partial_concat partial_sum shuffle_batch",
     },
 )
