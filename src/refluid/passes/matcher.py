@@ -130,7 +130,7 @@ def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Ite
         yield from _match_slots(graph, slots, op, found)
 
 
-class _Replacing(BlockBuilder):
+class Replacing(BlockBuilder):
     """Names its variables by itself: the user's counters must not move."""
 
     def apply(self, call: Call) -> list[Variable]:
@@ -147,7 +147,7 @@ def _build(graph: Graph, rule: Rewrite, match: Match, output: str) -> list[Opera
     block = graph.block
     kept, block.ops = block.ops, []
     try:
-        with building(_Replacing(block)):
+        with building(Replacing(block)):
             result = rule.replace(**match.bound, **({"graph": graph} if rule.sees_graph else {}))
             if result is None:
                 return None

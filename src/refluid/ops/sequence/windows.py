@@ -32,7 +32,7 @@ def _window_rows(lod: LoD, start: int, length: int, device: torch.device) -> Ten
     return lod.derived(("window", start, length, device), locate)
 
 
-def _windows(x: Ragged, start: int, length: int, fill: Tensor | float = 0) -> Tensor:
+def sequence_windows(x: Ragged, start: int, length: int, fill: Tensor | float = 0) -> Tensor:
     """[rows, length, ...]. `fill` is one value, or a row for each place outside a sequence."""
     if not isinstance(fill, Tensor):
         outside = max(-start, 0) + max(start + length - 1, 0)
@@ -58,7 +58,9 @@ def sequence_conv(
 
         context = _rows.windows(x.data, x.lod, contextStart, contextLength)
     else:
-        context = _windows(x, contextStart, contextLength, 0 if fill is None else fill).flatten(1)
+        context = sequence_windows(
+            x, contextStart, contextLength, 0 if fill is None else fill
+        ).flatten(1)
     return x.with_data(matrix_product(context, filter))
 
 
@@ -83,7 +85,7 @@ def _sequence_conv_shape(x: Spec, filter: Spec, *, contextLength: int, contextSt
 def row_conv(x: Tensor | Ragged, filter: Tensor) -> Tensor | Ragged:
     """Each row plus those that follow it, weighed column by column."""
     if isinstance(x, Ragged):
-        return x.with_data((_windows(x, 0, len(filter)) * filter).sum(1))
+        return x.with_data((sequence_windows(x, 0, len(filter)) * filter).sum(1))
     if x.ndim != 3:
         raise ShapeError(
             "needs <x> as sequences with a LoD, or as [batch, steps, features]",
@@ -94,7 +96,9 @@ def row_conv(x: Tensor | Ragged, filter: Tensor) -> Tensor | Ragged:
 
 @operator(inert="@ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@")
 def sequence_enumerate(x: Ragged, *, win_size: int, pad_value: int = 0) -> Ragged:
-    return x.with_data(_windows(x.with_data(x.data.reshape(len(x.data))), 0, win_size, pad_value))
+    return x.with_data(
+        sequence_windows(x.with_data(x.data.reshape(len(x.data))), 0, win_size, pad_value)
+    )
 
 
 @sequence_enumerate.shape_rule

@@ -1,3 +1,6 @@
 """Passes for a program that only predicts, whose weights are known and fixed."""
 
-PASSES: dict[str, object] = {}
+from refluid.passes.inference.frozen import Frozen
+from refluid.passes.inference.pipeline import PASSES, freeze, optimize_for_inference
+
+__all__ = ["PASSES", "Frozen", "freeze", "optimize_for_inference"]

@@ -1,0 +1,87 @@
+"""Which passes a predictor runs, and in what order. A name is Paddle's where it has such a pass."""
+
+import collections
+from collections.abc import Callable, Collection, Iterable
+from typing import TypeAlias
+
+import torch
+
+from refluid.ir import Program
+from refluid.ir.dataflow import free_inputs, is_persistable, walk, writes
+from refluid.passes import attention, products, slices
+from refluid.passes.dead_code import remove_dead_code
+from refluid.passes.inference import affine, cleaning, fusing, linear, padding, shifts
+from refluid.passes.inference.frozen import Frozen, FrozenGraph
+from refluid.passes.matcher import rewrite_graph
+from refluid.passes.patterns import Rewrite, root_types
+from refluid.values import Scope
+
+Pass: TypeAlias = Callable[[Frozen], int]  # Gives the number of its changes.
+
+
+def _rewriting(*rules: Rewrite) -> dict[str, Pass]:
+    roots = {op_type for rule in rules for op_type in root_types(rule.pattern)}
+
+    def run(model: Frozen) -> int:
+        if not any(op.type in roots for op in model.program.global_block().ops):
+            return 0
+        return rewrite_graph(FrozenGraph(model), rules).total()
+
+    return {rules[0].name: run}
+
+
+def _each(rules: Iterable[Rewrite]) -> dict[str, Pass]:
+    return {name: run for rule in rules for name, run in _rewriting(rule).items()}
+
+
+def _join_projections(model: Frozen) -> int:
+    """The rewrite that training uses joins the three weights at each run. Here once is enough."""
+    count = _rewriting(attention.fuse_projections)[attention.fuse_projections.name](model)
+    if count:
+        cleaning.fold_constants(model)
+    return count
+
+
+PASSES: dict[str, Pass] = {
+    "separate_names_pass": cleaning.separate_reused_names,
+    **_each([cleaning.remove_dropout, cleaning.remove_identity]),
+    "constant_folding_pass": cleaning.fold_constants,
+    **_each(rule for name, rule in affine.RULES.items() if name.startswith("conv")),
+    **_rewriting(shifts.split_stream, shifts.convolve_parts),
+    **_rewriting(*products.RULES),
+    **_each([affine.RULES["fc_scale_fuse_pass"], linear.shorten_chain]),
+    **_each([linear.tabulate_product, linear.tabulate_convolution, *fusing.RECURRENT_RULES]),
+    **_each([fusing.fuse_sequence_convolution, fusing.fuse_embeddings, attention.fuse_attention]),
+    padding.NAME: padding.trim_padding,
+    slices.NAME: lambda model: slices.hoist_slices(model.program, model.kept),
+    attention.fuse_projections.name: _join_projections,
+}
+
+
+def freeze(
+    program: Program, feeds: Collection[str], fetches: Collection[str], scope: Scope
+) -> Frozen:
+    """Takes over `program`. What stays persistable in it is constant, or state that it carries on."""
+    block = program.global_block()
+    cleaning.drop_idle_writes(block)
+    loaded = free_inputs(block, fetches).keys() - set(feeds)
+    for variable in block.vars.values():
+        variable.persistable = variable.persistable and variable.name in loaded
+    remove_dead_code(program, fetches)
+    written = {name for op in walk(block.ops) for name in writes(op)}
+    values = {n: scope.read(n) for n in loaded if is_persistable(block, n) and n not in written}
+    constants = {n: v.detach() for n, v in values.items() if isinstance(v, torch.Tensor)}
+    return Frozen(program, feeds, fetches, constants)
+
+
+def optimize_for_inference(model: Frozen, names: Iterable[str]) -> collections.Counter[str]:
+    """Run the named passes in order, and count what each changed. Unknown names do nothing."""
+    counts: collections.Counter[str] = collections.Counter()
+    for name in filter(PASSES.__contains__, names):
+        if count := PASSES[name](model):
+            counts[name] += count
+            remove_dead_code(model.program, model.fetches)
+            model.program.drop_unused_variables(model.kept)
+            used = model.program.global_block().vars
+            model.constants = {n: value for n, value in model.constants.items() if n in used}
+    return counts
