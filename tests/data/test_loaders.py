@@ -4,9 +4,7 @@ import pytest
 from paddle import fluid
 from paddle.fluid.dataloader import BatchSampler
 
-from refluid.data import batches
 from refluid.errors import FeedError
-from refluid.ir import building
 
 CPU = fluid.CPUPlace()
 
@@ -160,12 +158,12 @@ class Shards(paddle.io.IterableDataset):
 
 def test_workers_draw_different_numbers_in_each_pass():
     loader = paddle.io.DataLoader(Noise(), num_workers=2)
-    assert len({np.array(step[0][0]).item() for _ in range(2) for step in loader}) == 8
+    assert len({np.array(step).item() for _ in range(2) for step in loader}) == 8
 
 
 def test_an_iterable_dataset_is_shared_out_by_its_workers():
     loader = paddle.io.DataLoader(Shards(), batch_size=2, num_workers=2)
-    assert [np.array(step[0][0]).tolist() for step in loader] == [[0, 2], [1, 3], [4, 6], [5]]
+    assert [np.array(step).tolist() for step in loader] == [[0, 2], [1, 3], [4, 6], [5]]
 
 
 @pytest.mark.parametrize("count", [0, 2])
@@ -174,16 +172,43 @@ def test_a_datasets_error_reaches_the_loop(count):
         list(paddle.io.DataLoader({0: np.ones(1), 5: np.ones(1)}, num_workers=count))
 
 
-def test_imperative_mode_gets_tensors_from_the_hook(monkeypatch):
-    monkeypatch.setattr(batches, "_make_tensor", lambda tensor: ("tensor", tensor.shape()))
-    with building(object()):
-        named = paddle.io.DataLoader([{"x": np.ones(3), "path": "a.jpg"}] * 2, batch_size=2)
-        assert list(named) == [{"x": ("tensor", [2, 3]), "path": ["a.jpg", "a.jpg"]}]
+def test_imperative_mode_gets_tensors(worker_method):
+    rows = [{"x": np.float32([i, i]), "path": f"{i}.jpg", "box": (i, 0.5)} for i in range(3)]
+    with fluid.dygraph.guard():
+        loader = paddle.io.DataLoader(rows, batch_size=2, num_workers=1)
+        first, last = loader
+        assert isinstance(first["x"], paddle.Tensor) and first["x"].stop_gradient
+        assert (first["x"] * 2).numpy().tolist() == [[0, 0], [2, 2]]
+        assert (len(loader), first["path"], last["x"].shape) == (2, ["0.jpg", "1.jpg"], [1, 2])
+        assert [field.numpy().dtype for field in first["box"]] == ["int64", "float64"]
+
+
+def test_a_data_set_may_hold_and_compute_tensors():
+    class Doubled(paddle.io.Dataset):
+        def __getitem__(self, index):
+            return paddle.to_tensor([float(index)]) * 2
+
+        def __len__(self):
+            return 2
+
+    with fluid.dygraph.guard():
+        table = paddle.io.TensorDataset([paddle.to_tensor([[5], [6]])])
+        both = paddle.io.ComposeDataset([Doubled(), table])
+        for workers in (0, 1):
+            (batch,) = paddle.io.DataLoader(both, batch_size=2, num_workers=workers)
+            assert [field.numpy().tolist() for field in batch] == [[[0], [2]], [[5], [6]]]
         loader = fluid.io.DataLoader.from_generator(capacity=2, use_multiprocess=True)
-        assert next(loader.set_sample_generator(samples, 4)) == [
-            ("tensor", [4, 2]),
-            ("tensor", [4]),
-        ]
+        assert [t.shape for t in next(loader.set_sample_generator(samples, 4))] == [[4, 2], [4]]
+
+
+def test_paddle_2s_loader_in_static_mode():
+    x, rows = fluid.data("x", [None, 2]), [(np.float32([1, 2]),)] * 4
+    (tensor,), _ = paddle.io.DataLoader(rows, [x], batch_size=2)
+    assert tensor.shape() == [2, 2]
+    (feed,), _ = paddle.io.DataLoader(rows, [x], return_list=False, batch_size=2)
+    assert list(feed) == ["x"]
+    ((first,), (second,)), _ = paddle.io.DataLoader(rows, places=fluid.cpu_places(2))
+    assert first.shape() == second.shape() == [1, 2]
 
 
 def test_samplers():
@@ -194,6 +219,7 @@ def test_samplers():
     assert shares == [[[0, 1], [4]], [[2, 3], [0]]]
     assert list(paddle.io.WeightedRandomSampler([0, 3, 0], 2)) == [1, 1]
     assert sorted(paddle.io.RandomSampler(range(4))) == [0, 1, 2, 3]
+    assert list(paddle.io.RandomSampler(range(2), generator=iter([7, 8, 9]))) == [7, 8]
     parts = paddle.io.random_split(paddle.io.TensorDataset([np.arange(5)]), [2, 3])
     assert sorted(part[i][0].item() for part in parts for i in range(len(part))) == [0, 1, 2, 3, 4]
     assert [a.tolist() for a in fluid.io.default_collate_fn([([1, 2], 3), ([4, 5], 6)])] == [

@@ -169,3 +169,13 @@ def test_operators_save_and_load_but_not_from_a_saved_graph(tmp_path):
     assert not list(tmp_path.iterdir())
     (found,) = EXE.run(feed=FEED, fetch_list=[loaded])
     assert found.dtype == "float16" and (found == FEED["x"]).all()
+
+
+def test_resuming_from_weights_does_not_want_a_persistable_input(exe, tmp_path):
+    x = fluid.data("x", [None, 2])
+    x.persistable = True
+    fluid.optimizer.Momentum(0.1, 0.9).minimize(fluid.layers.mean(fluid.layers.fc(x, 1)))
+    exe.run(fluid.default_startup_program())
+    fluid.io.save_params(exe, tmp_path, filename="weights")
+    with pytest.warns(UserWarning, match="start fresh"):
+        fluid.io.load_persistables(exe, tmp_path, filename="weights")

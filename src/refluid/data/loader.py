@@ -20,10 +20,11 @@ from refluid.data.batches import (
     map_arrays,
     place_count,
 )
+from refluid.data.collate import Collate, default_collate_fn, nested_collate_fn
 from refluid.data.decorators import groups
 from refluid.data.feeder import feed_variables
 from refluid.data.generator_loader import GeneratorLoader, Passes
-from refluid.data.samplers import BatchSampler, IterableDataset, default_collate_fn
+from refluid.data.samplers import BatchSampler, IterableDataset
 from refluid.data.slots import DatasetBase
 from refluid.data.workers import interleaved, mapped, prefetched, process_method
 from refluid.errors import ArgumentError
@@ -68,8 +69,7 @@ class _Fetcher:
             self.init(info.id)
 
     def _batch(self, samples: Any) -> Any:
-        collate = self.collate or (default_collate_fn if self.batch_size else None)
-        batch = samples if collate is None else collate(samples)
+        batch = samples if self.collate is None else self.collate(samples)
         return map_arrays(lambda x: as_array(x) if isinstance(x, Variable) else x, batch)
 
     def indexed(self, info: WorkerInfo | None, requests: Iterable[Any]) -> Iterator[Any]:
@@ -108,12 +108,15 @@ class DataLoader:
     In imperative mode a batch is Tensors. Otherwise it is a list with one feed for each place.
     """
 
+    _collate: Collate = staticmethod(default_collate_fn)
+    _returns_list = False
+
     def __init__(
         self,
         dataset: Any,
         feed_list: Iterable[Variable | str] | None = None,
         places: Places = None,
-        return_list: bool = False,
+        return_list: bool | None = None,
         batch_sampler: Any = None,
         batch_size: int | None = 1,
         shuffle: bool = False,
@@ -149,7 +152,7 @@ class DataLoader:
         self.dataset = dataset
         self.feed_list = feed_variables(feed_list or ())
         self.places = places
-        self.return_list = return_list
+        self.return_list = self._returns_list if return_list is None else return_list
         self.batch_sampler = batch_sampler
         self.batch_size = batch_size
         self.drop_last = drop_last
@@ -166,8 +169,9 @@ class DataLoader:
         return self.batch_sampler if self.batch_size else (one for (one,) in self.batch_sampler)  # type: ignore[no-any-return]
 
     def _batches(self) -> Iterator[Any]:
+        collate = self.collate_fn or (self._collate if self.batch_size else None)
         fetcher = _Fetcher(
-            self.dataset, self.collate_fn, self.worker_init_fn, self.batch_size, self.drop_last
+            self.dataset, collate, self.worker_init_fn, self.batch_size, self.drop_last
         )
         count, ahead = self.num_workers, self.prefetch_factor
         if count == 0:
@@ -195,12 +199,16 @@ class DataLoader:
     def __iter__(self) -> Passes:
         if is_imperative():
             return _Pass(map(for_imperative, self._batches()))
+        return _Pass(self._feeds())
+
+    def _feeds(self) -> Iterator[Any]:
         named = self.feed_list and not self.return_list
         names = [variable.name for variable in self.feed_list] if named else None
         batches = map(self._tensors, self._batches())
-        return _Pass(for_places(batches, names, place_count(self.places), drop_last=True))
+        return for_places(batches, names, place_count(self.places), drop_last=True)
 
-    __call__ = __iter__
+    def __call__(self) -> Passes:
+        return iter(self)
 
     @staticmethod
     def from_generator(
@@ -235,3 +243,19 @@ class DataLoader:
                 fix="for a Dataset with __getitem__, use DataLoader(dataset)",
             )
         return _SlotLoader(dataset, place_count(places), drop_last)
+
+
+class DataLoaderV2(DataLoader):
+    """`paddle.io.DataLoader`. A batch is nested as a sample is, in static mode too."""
+
+    _collate: Collate = staticmethod(nested_collate_fn)
+    _returns_list = True
+
+    def _feeds(self) -> Iterator[Any]:
+        if not self.return_list:
+            return super()._feeds()
+        batches, places = (
+            (map_arrays(as_tensor, b) for b in self._batches()),
+            place_count(self.places),
+        )
+        return batches if places == 1 else groups(batches, places, drop_last=True)

@@ -1,16 +1,15 @@
-"""Data sets that are indexed, the orders in which to index them, and how samples become a batch."""
+"""Data sets that are indexed, and the orders in which to index them."""
 
 import itertools
-import numbers
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from refluid.data.batches import as_array
 from refluid.data.decorators import groups
-from refluid.errors import ArgumentError, FeedError, listing
+from refluid.errors import ArgumentError, listing
 
 
 class Dataset:
@@ -68,8 +67,26 @@ class ChainDataset(IterableDataset):
         return itertools.chain(*self.datasets)
 
 
-def random_split(dataset: Dataset, lengths: Sequence[int]) -> list[Subset]:
+class ComposeDataset(Dataset):
+    """Sample `i` has the fields of sample `i` of each data set."""
+
+    def __init__(self, datasets: Iterable[Dataset]) -> None:
+        self.datasets = list(datasets)
+        if len({len(dataset) for dataset in self.datasets}) != 1:
+            raise ArgumentError(f"the data sets have {listing(map(len, self.datasets))} samples")
+
+    def __getitem__(self, idx: int) -> tuple[Any, ...]:
+        samples = (dataset[idx] for dataset in self.datasets)
+        return tuple(f for s in samples for f in (s if isinstance(s, list | tuple) else [s]))
+
+    def __len__(self) -> int:
+        return len(self.datasets[0])
+
+
+def random_split(dataset: Dataset, lengths: Sequence[int], generator: None = None) -> list[Subset]:
     """Divide the samples at random into parts of these lengths."""
+    if generator is not None:
+        raise ArgumentError("random_split cannot use a generator", fix="call np.random.seed")
     if sum(lengths) != len(dataset):
         raise ArgumentError(f"the lengths add up to {sum(lengths)}, not to {len(dataset)} samples")
     parts = np.split(np.random.permutation(len(dataset)), np.cumsum(lengths)[:-1])
@@ -99,13 +116,20 @@ class RandomSampler(Sampler):
     weights: Any = None
 
     def __init__(
-        self, data_source: Any, replacement: bool = False, num_samples: int | None = None
+        self,
+        data_source: Any,
+        replacement: bool = False,
+        num_samples: int | None = None,
+        generator: Iterator[int] | None = None,
     ) -> None:
         super().__init__(data_source)
         self.replacement = replacement
         self.num_samples = num_samples
+        self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
+        if self.generator is not None:
+            return itertools.islice(self.generator, len(self))
         size = len(self.data_source)
         return iter(np.random.choice(size, len(self), self.replacement, self.weights).tolist())
 
@@ -195,44 +219,3 @@ class DistributedBatchSampler(BatchSampler):
 
     def __len__(self) -> int:
         return _batch_count(self.num_samples, self)
-
-
-def _collate(batch: Sequence[Any]) -> Any:
-    first = batch[0]
-    if isinstance(first, Mapping):
-        return {key: _collate([sample[key] for sample in batch]) for key in first}
-    if isinstance(first, str | bytes) or first is None:
-        return list(batch)
-    if isinstance(first, Sequence) and _is_api_2():
-        return _collate_fields(batch)
-    if isinstance(first, numbers.Number):
-        return np.array(batch)
-    arrays = [as_array(sample) for sample in batch]
-    shapes = dict.fromkeys(array.shape for array in arrays)
-    if len(shapes) > 1:
-        raise FeedError(
-            f"the samples of a batch differ in shape: {listing(map(list, shapes), 4)}",
-            fix="resize them in the data set, or pass a collate_fn that pads them",
-        )
-    return np.stack(arrays)
-
-
-def _collate_fields(batch: Sequence[Any]) -> list[Any]:
-    counts = {len(sample) for sample in batch}
-    if len(counts) > 1:
-        raise FeedError(f"the samples of a batch have {listing(sorted(counts))} fields")
-    return [_collate(column) for column in zip(*batch, strict=True)]
-
-
-def _is_api_2() -> bool:
-    return os.environ.get("REFLUID_API") == "2"
-
-
-def default_collate_fn(batch: Sequence[Any]) -> Any:
-    """Stack each field of the samples along a new first axis.
-
-    Fluid stacks a field that is a list, and always gives a list. Paddle 2 keeps a sample's nesting.
-    """
-    if isinstance(batch[0], list | tuple):
-        return _collate_fields(batch)
-    return _collate(batch) if _is_api_2() or isinstance(batch[0], Mapping) else [_collate(batch)]

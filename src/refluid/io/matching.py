@@ -42,6 +42,7 @@ def _training_state(variables: Sequence[Variable]) -> set[str]:
         and (
             looks_like_optimizer_state(v.name)
             or v.belong_to_optimizer
+            or v.is_data  # Scripts make a label persistable in order to fetch it.
             or (built and (v.name not in needed or v.name in counted))
         )
     }
@@ -131,7 +132,7 @@ def _refusal(
         lines += absent[: max(_SHOWN - len(lines), 3)]
         if not weights.named:
             causes.append("it holds no tensors at all")
-    if weights.layout == Layout.COMBINED:
+    if wrong and weights.layout == Layout.COMBINED:
         held, declared = (
             [show_shape(x.spec.shape) for x in side] for side in zip(*wrong, strict=True)
         )

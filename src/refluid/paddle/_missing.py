@@ -37,6 +37,26 @@ _NOT_NOW = {
         "source-to-source `to_static`",
         "trace the layer with fluid.dygraph.declarative or TracedLayer",
     ),
+    "*.XPUPlace *.NPUPlace *.xpu_places *.npu_places *.Ipu*": (
+        "devices other than CPUs and CUDA GPUs",
+        "use fluid.CPUPlace or fluid.CUDAPlace",
+    ),
+    "*.IrGraph *.core.Graph": (
+        "Paddle's own graph passes",
+        "edit the Program's operators, or quantize with AnalysisConfig.enable_quantizer",
+    ),
+    "*.AsyncExecutor": (
+        "AsyncExecutor, which Fluid 1.5 dropped",
+        "use Executor.train_from_dataset",
+    ),
+    "*.ParallelDo *.get_places": (
+        "ParallelDo, which Fluid 1.3 dropped",
+        "use CompiledProgram.with_data_parallel",
+    ),
+    "*.layers.open_files *.layers.open_recordio_file *.recordio_writer* *.layers.Preprocessor": (
+        "RecordIO files, which Fluid 1.6 dropped",
+        "read with fluid.io.DataLoader.from_generator",
+    ),
     "paddle.pir* paddle.base.libpaddle.pir*": (
         "Paddle 3's JSON programs",
         "export the model from Paddle 3 with FLAGS_enable_pir_api=0",

@@ -1,5 +1,8 @@
 """Paddle's deep import paths that need no file. Each maps homes to names, as `on_demand` takes."""
 
+from refluid.paddle._nn_paths import NN_MODULES
+from refluid.paddle.version import major
+
 _FLUID = "refluid.paddle.fluid"
 _EVERY_LAYER = {
     f"{_FLUID}.layers": "* utils core",
@@ -20,7 +23,7 @@ _READERS = {
     "refluid.data.decorators": "ComposeNotAligned buffered cache chain compose firstn map_readers "
     "multiprocess_reader shuffle xmap_readers Fake"
 }
-_MAP_STYLE = {"refluid.data.samplers": "BatchSampler Dataset IterableDataset"}
+_MAP_STYLE = {"refluid.paddle.io": "*"}
 _TENSOR = {
     "refluid.layers.v2.tensor": "*",
     "refluid.layers.v2.tensor.linalg": "*",
@@ -34,6 +37,7 @@ _ROLES = {"refluid.distributed.roles": "*"}
 _FLEET = "paddle.fluid.incubate.fleet"
 
 MODULES: dict[str, dict[str, str]] = {
+    **NN_MODULES,
     "paddle.amp": {
         "refluid.imperative.autocast": "auto_cast decorate",
         "refluid.imperative.scaler": "GradScaler",
@@ -67,22 +71,30 @@ MODULES: dict[str, dict[str, str]] = {
     "paddle.reader": _READERS,
     "paddle.reader.decorator": _READERS,
     "paddle.io": {
-        "refluid.data.loader": "DataLoader get_worker_info",
-        "refluid.data.samplers": "BatchSampler ChainDataset Dataset DistributedBatchSampler "
+        "refluid.data.loader": "DataLoader=DataLoaderV2 get_worker_info",
+        "refluid.data.samplers": "BatchSampler ChainDataset ComposeDataset Dataset "
+        "DistributedBatchSampler "
         "IterableDataset RandomSampler Sampler SequenceSampler Subset TensorDataset "
         "WeightedRandomSampler random_split",
     },
-    "paddle.fluid.dataloader.collate": {"refluid.data.samplers": "default_collate_fn"},
+    "paddle.fluid.dataloader.collate": {
+        "refluid.data.collate": "default_collate_fn=nested_collate_fn"
+    },
+    "paddle.fluid.core_avx": {f"{_FLUID}.core": "*"},
+    "paddle.fluid.proto": {},
+    "paddle.fluid.proto.framework_pb2": {"refluid.ir": "VarType"},
+    "paddle.static.input": {"refluid.paddle.static": "InputSpec data"},
     "paddle.fluid.data": {f"{_FLUID}.input": "data"},
     "paddle.fluid.layer_helper_base": {f"{_FLUID}.layer_helper": "LayerHelperBase"},
     "paddle.fluid.wrapped_decorator": {"refluid.paddle._decorators": "*"},
     "paddle.fluid.reader": {
-        "refluid.data.loader": "DataLoader",
+        "refluid.data.loader": "DataLoader=DataLoaderV2" if major == "2" else "DataLoader",
         "refluid.data.generator_loader": "PyReader GeneratorLoader",
-        "refluid.data.samplers": "default_collate_fn",
+        "refluid.data.collate": "default_collate_fn",
     },
     "paddle.fluid.dataloader": _MAP_STYLE,
     "paddle.fluid.dataloader.dataset": _MAP_STYLE,
+    "paddle.fluid.dataloader.sampler": _MAP_STYLE,
     "paddle.fluid.dataloader.batch_sampler": _MAP_STYLE,
     "paddle.fluid.dataset": {"refluid.data.slots": "*"},
     "paddle.fluid.data_feed_desc": {"refluid.data.slots": "DataFeedDesc"},

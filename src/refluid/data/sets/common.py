@@ -40,6 +40,8 @@ def _fetch(url: str, path: str) -> None:
         size = int(response.headers.get("Content-Length", 0)) or None
         with tqdm.wrapattr(file, "write", total=size, desc=os.path.basename(path)) as counted:
             shutil.copyfileobj(response, counted)
+        if size and file.tell() < size:
+            raise OSError(f"it broke off after {file.tell()} of {size} bytes")
 
 
 def download(url: str, module_name: str, md5sum: str | None, save_name: str | None = None) -> str:

@@ -18,6 +18,8 @@ def fc(
     bias_attr: AttrLike = None,
     act: Activation = None,
     name: str | None = None,
+    *,
+    is_test: bool = False,  # Of Fluid 1.5, where it changed nothing.
 ) -> Variable:
     """act(sum of x @ W over the inputs, plus b). Axes from `num_flatten_dims` on form one row."""
     name = layer_name("fc", name)

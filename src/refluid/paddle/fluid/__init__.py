@@ -10,7 +10,8 @@ __getattr__ = on_demand(
     {
         "backward": "gradients",
         "compiler": "BuildStrategy CompiledProgram ExecutionStrategy",
-        "core": "CPUPlace CUDAPinnedPlace CUDAPlace LoDTensor LoDTensorArray Scope Tensor",
+        "core": "CPUPlace CUDAPinnedPlace CUDAPlace LoDTensor LoDTensorArray Scope Tensor "
+        "is_compiled_with_xpu",
         "data_feed_desc": "DataFeedDesc",
         "data_feeder": "DataFeeder",
         "dataset": "DatasetFactory",

@@ -7,6 +7,7 @@ import torch
 
 from refluid.errors import EnforceNotMet, EOFException
 from refluid.ir import GRAD_SUFFIX, OPERATORS, OpRole, VarType
+from refluid.ops.support import torch_dtype
 from refluid.paddle._lazy import on_demand
 from refluid.paddle.fluid._flags import Flags
 from refluid.values import (
@@ -74,6 +75,10 @@ def grad_var_suffix() -> str:
 
 def empty_var_name() -> str:
     return "@EMPTY@"
+
+
+def size_of_dtype(dtype: VarType) -> int:
+    return torch_dtype(dtype).itemsize
 
 
 def op_support_gpu(op_type: str) -> bool:

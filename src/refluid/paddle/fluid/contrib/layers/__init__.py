@@ -5,7 +5,12 @@ from refluid.paddle._lazy import on_demand
 __getattr__ = on_demand(
     __name__,
     {
-        "refluid.layers.control.basic_rnn": "*",
-        "refluid.layers": "multiclass_nms2 partial_concat partial_sum shuffle_batch",
+        "refluid.layers.detection.nms": "multiclass_nms2",
+        "refluid.layers.tensor.shaping": "partial_concat partial_sum",
+        "refluid.layers.control.basic_rnn": "basic_gru basic_lstm",
+        "refluid.layers.control.units": "BasicGRUUnit BasicLSTMUnit",
+        "refluid.layers.tensor.indexing": "index_sample",
+        "refluid.layers.tensor.random": "shuffle_batch",
+        "refluid.layers.tensor.trees": "tdm_child tdm_sampler",
     },
 )
