@@ -163,7 +163,7 @@ def test_workers_draw_different_numbers_in_each_pass():
 
 def test_an_iterable_dataset_is_shared_out_by_its_workers():
     loader = paddle.io.DataLoader(Shards(), batch_size=2, num_workers=2)
-    assert [np.array(step).tolist() for step in loader] == [[0, 2], [1, 3], [4, 6], [5]]
+    assert [np.array(step[0]).tolist() for step in loader] == [[0, 2], [1, 3], [4, 6], [5]]
 
 
 @pytest.mark.parametrize("count", [0, 2])
