@@ -1,5 +1,6 @@
 """Imperative mode: one eager Tensor and one Layer, over the same operators as Programs."""
 
+from refluid.imperative import decays  # noqa: F401  Gives fluid.layers its imperative schedules.
 from refluid.imperative.autograd import PyLayer, grad, no_grad, set_grad_enabled
 from refluid.imperative.containers import LayerDict, LayerList, ParameterList, Sequential
 from refluid.imperative.creation import to_tensor, to_variable

@@ -7,7 +7,7 @@ import torch
 
 from refluid.errors import ProgramError, RefluidError
 from refluid.imperative.explain import SIZED_BY_VALUES, explained, note_sizes
-from refluid.imperative.state import current_place, settings
+from refluid.imperative.state import current_place
 from refluid.imperative.tensor import Parameter, Tensor, computed
 from refluid.ir import AnyOp, Call, Spec, Variable
 from refluid.ops.context import Run
@@ -38,11 +38,6 @@ class EagerBuilder:
     def __init__(self) -> None:
         self._runs: dict[torch.device, Run] = {}
         self._latest: dict[AnyOp, tuple[Mapping[str, Any], Bound]] = {}
-
-    @property
-    def evaluating(self) -> bool:
-        """After Layer.eval, even a bare fluid.layers.dropout stops dropping."""
-        return not settings.training
 
     def _run(self) -> Run:
         device = current_place().device

@@ -1,6 +1,7 @@
 """Layer: a part of a network, which owns parameters and other layers."""
 
 import collections
+import importlib
 import itertools
 import re
 import textwrap
@@ -11,18 +12,19 @@ import torch
 
 from refluid.errors import ArgumentError, ProgramError
 from refluid.imperative import loading
-from refluid.imperative.state import as_place, in_dygraph_mode, settings
+from refluid.imperative.state import as_place, in_dygraph_mode
 from refluid.imperative.tensor import Tensor
 from refluid.ir import FLOATS, DTypeLike, Parameter, Variable, as_dtype, unique_name
 from refluid.layers import parameters
 from refluid.layers.initializers import Initializer
+from refluid.layers.nn.noise import mode
 from refluid.layers.v2.tensor.dtypes import get_default_dtype
 from refluid.ops.support import torch_dtype
 from refluid.values import Place
 
 _STORES = ("_parameters", "_sub_layers", "_buffers")
-# Attributes that are old spellings, such as `_helper`. `paddle` supplies them.
-SUPPLIED: dict[str, Callable[["Layer"], Any]] = {}
+# `Layer._helper` is an old spelling, so it lives with those, and loads when a script asks for it.
+_HELPER = "refluid.paddle.fluid._object_helper"
 _hook_ids = itertools.count()
 
 
@@ -98,7 +100,7 @@ class Layer:
         self._set_training(False)
 
     def _set_training(self, training: bool) -> None:
-        settings.training = training
+        mode.training = training
         for layer in self.sublayers(include_self=True):
             layer.training = training
 
@@ -184,8 +186,8 @@ class Layer:
         for store in _STORES:
             if name in own.get(store, ()):
                 return own[store][name]
-        if name in SUPPLIED and "_full_name" in own:
-            return SUPPLIED[name](self)
+        if name == "_helper" and "_full_name" in own:
+            return importlib.import_module(_HELPER).LayerObjectHelper(self._full_name)
         advice = "" if "_full_name" in own else ": its __init__ must call super().__init__() first"
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{advice}")
 

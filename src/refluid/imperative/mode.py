@@ -7,6 +7,7 @@ from refluid.imperative.autocast import as_requested
 from refluid.imperative.eager import EagerBuilder
 from refluid.imperative.state import as_place, settings
 from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
+from refluid.layers.nn.noise import mode
 from refluid.values import Place
 
 
@@ -25,12 +26,12 @@ def enable_static() -> None:
 @contextlib.contextmanager
 def guard(place: Place | str | None = None) -> Iterator[None]:
     """Imperative mode inside the block, with automatic names that count from zero."""
-    before = settings.place, settings.training
-    settings.place, settings.training = as_place(place), True
+    before = settings.place, mode.training
+    settings.place, mode.training = as_place(place), True
     previous = switch_builder(as_requested(EagerBuilder()))
     try:
         with program_guard(Program(), Program()), unique_name.guard():
             yield
     finally:
         switch_builder(previous)
-        settings.place, settings.training = before
+        settings.place, mode.training = before

@@ -15,7 +15,6 @@ from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 @dataclass
 class Settings:
     place: Place | None = None
-    training: bool = True  # What the latest Layer.train or Layer.eval said.
 
 
 settings = Settings()

@@ -1,5 +1,6 @@
 """Paddle's deep import paths that need no file. Each maps homes to names, as `on_demand` takes."""
 
+from refluid.paddle._imperative_paths import IMPERATIVE_MODULES
 from refluid.paddle._nn_paths import NN_MODULES
 from refluid.paddle.version import major
 
@@ -37,6 +38,7 @@ _ROLES = {"refluid.distributed.roles": "*"}
 _FLEET = "paddle.fluid.incubate.fleet"
 
 MODULES: dict[str, dict[str, str]] = {
+    **IMPERATIVE_MODULES,
     **NN_MODULES,
     "paddle.amp": {
         "refluid.imperative.autocast": "auto_cast decorate",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
-from refluid.layers.nn import dropout as fluid_dropout
+from refluid.layers.nn import drop
 from refluid.layers.support import program_seed, stopped
 from refluid.layers.tensor import cast, shape, uniform_random
 from refluid.layers.v2.functional.support import LAYOUTS, chosen, named, operator_layout
@@ -46,7 +46,7 @@ def dropout(
         return x
     if axis is None or not training:
         kind = mode if upscale else "downgrade_in_infer"
-        return fluid_dropout(x, p, not training, name=name, dropout_implementation=kind)
+        return drop(x, p, not training, name=name, dropout_implementation=kind)
     axes = axis if isinstance(axis, Sequence) else [axis]
     if not all(0 <= item < x.ndim for item in axes):
         raise ArgumentError(f"dropout needs each `axis` from 0 to {x.ndim - 1}, but it is {axis}")
