@@ -147,7 +147,10 @@ class Variable:
                 raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`")
             return functools.partial(METHODS[name], self)
 
-    astype = _supplied("astype")
+    def astype(self, dtype: DTypeLike) -> "Variable":
+        result: Variable = METHODS["astype"](self, dtype)
+        return result
+
     __getitem__ = _supplied("__getitem__")
     __setitem__ = _supplied("__setitem__")
     T = property(_supplied("T"))

@@ -6,7 +6,7 @@ from typing import Any
 from refluid.data.sets import common
 from refluid.data.sets._archives import members
 from refluid.data.workers import Reader
-from refluid.formats.pickles import unpickle
+from refluid.formats.pickles import read_pickle
 
 __all__ = ["test10", "test100", "train10", "train100"]
 
@@ -21,7 +21,7 @@ def reader_creator(filename: str, sub_name: str, cycle: bool = False) -> Reader:
     def read() -> Iterator[tuple[Any, int]]:
         while True:
             for name, content in members(filename, lambda name: sub_name in name):
-                stored = unpickle(content, f"{name} in {filename}")
+                stored = read_pickle(content, f"{name} in {filename}")
                 batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in stored.items()}
                 labels = batch["labels" if "labels" in batch else "fine_labels"]
                 for pixels, label in zip(batch["data"], labels, strict=True):
