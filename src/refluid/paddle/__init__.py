@@ -20,9 +20,12 @@ __getattr__ = on_demand(
         "to_tensor in_dynamic_mode=in_dygraph_mode",
         "refluid.imperative.autograd": "is_grad_enabled",
         "refluid.imperative.files": "load save",
-        "refluid.imperative.state": "get_default_dtype get_device set_default_dtype set_device",
+        "refluid.imperative.state": "get_device set_device",
         "refluid.layers.parameters": "ParamAttr",
+        "refluid.layers.v2.tensor": "*",
         "refluid.paddle.fluid": "get_flags set_flags",
+        "refluid.paddle.fluid.core": "disable_signal_handler is_compiled_with_npu "
+        "is_compiled_with_rocm is_compiled_with_xpu",
         "refluid.values": "CPUPlace CUDAPinnedPlace CUDAPlace is_compiled_with_cuda",
     },
 )

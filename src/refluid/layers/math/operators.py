@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import numbers
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from refluid.ir import (
     FLOATS,
+    INTEGERS,
     METHODS,
     AnyOp,
     BlockBuilder,
@@ -29,6 +31,8 @@ from refluid.ops.math import elementwise as ops
 from refluid.ops.tensor import creation
 
 __all__: list[str] = []
+
+_WHOLE = INTEGERS | {VarType.BOOL}
 
 
 def in_program_of(x: Variable) -> contextlib.AbstractContextManager[None]:
@@ -76,6 +80,18 @@ def _axis(x: Variable, y: Variable) -> int:
     return 0 if clash and y.shape[0] == -1 else -1
 
 
+def _leaves_integers(op: AnyOp, other: Any) -> bool:
+    """Whether integers must become floats to meet this operand.
+
+    Fluid keeps them for any whole number. Paddle 2 goes by the number's type, and divides exactly.
+    """
+    if not isinstance(other, numbers.Real):
+        return False
+    if os.environ.get("REFLUID_API") == "2":
+        return op is ops.elementwise_div or not isinstance(other, numbers.Integral)
+    return not float(other).is_integer()
+
+
 def _method(
     op: AnyOp, reverse: bool = False, linear: Callable[[float], tuple[float, float]] | None = None
 ) -> Callable[[Variable, Any], Any]:
@@ -85,10 +101,10 @@ def _method(
         if not isinstance(other, Variable | numbers.Real | np.ndarray | np.bool_):
             return NotImplemented
         with in_program_of(x):
+            if x.dtype in _WHOLE and _leaves_integers(op, other):
+                x = astype(x, VarType.FP32)
             if linear and isinstance(other, numbers.Real):
                 number, divides = float(other), op is ops.elementwise_div
-                if x.dtype not in FLOATS and not divides and not number.is_integer():
-                    x = astype(x, VarType.FP32)
                 # An integer beyond 2 ** 24 would lose digits in a saved float32 attribute.
                 if (x.dtype in FLOATS or (not divides and abs(number) <= 2**24)) and (
                     number or not divides

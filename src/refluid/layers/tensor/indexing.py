@@ -88,9 +88,9 @@ def argmin(x: Variable, axis: int = 0) -> Variable:
 def argsort(
     input: Variable, axis: int = -1, descending: bool = False, name: str | None = None
 ) -> tuple[Variable, Variable]:
-    """The values in order along an axis, and where each came from."""
+    """The values in order along an axis, and where each came from. No gradient passes."""
     values, indices = emit_all(ordering.argsort, input, axis=axis, descending=descending, name=name)
-    return values, stopped(indices)
+    return stopped(values), stopped(indices)
 
 
 def nonzero(input: Variable, as_tuple: bool = False) -> Variable | tuple[Variable, ...]:

@@ -143,7 +143,7 @@ def triangular_solve(
     return solution
 
 
-@operator(dtypes=FLOATS, lod=None, shape_rule=lambda x: Spec.of(x.shape[:-2] or [1], "int64"))
+@operator(dtypes=FLOATS, lod=None, shape_rule=lambda x: Spec.of(x.shape[:-2] or [1], "int32"))
 def matrix_rank(
     x: Tensor,
     tol_tensor: Tensor | None = None,
@@ -153,7 +153,7 @@ def matrix_rank(
     use_default_tol: bool = True,
 ) -> Tensor:
     limit = tol_tensor if tol_tensor is not None else None if use_default_tol else tol
-    return torch.atleast_1d(torch.linalg.matrix_rank(x, atol=limit, hermitian=hermitian))
+    return torch.atleast_1d(torch.linalg.matrix_rank(x, atol=limit, hermitian=hermitian)).int()
 
 
 @operator(outputs="U S VH", dtypes=FLOATS, lod=None)

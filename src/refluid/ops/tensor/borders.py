@@ -93,7 +93,7 @@ def _crop_shape(
     return x.with_shape(full - at if size == -1 and full else size for full, size, at in places)
 
 
-@operator()
+@operator(lod=None)
 def reverse(x: Tensor, *, axis: Sequence[int]) -> Tensor:
     return x.flip(list(axis))
 

@@ -39,7 +39,7 @@ def _selected(x: Spec, index: Spec, axis: int, parameter: str = "index") -> Spec
     return x.with_dim(axis, index.shape[0])
 
 
-@operator(inert="overwrite")
+@operator(inert="overwrite", lod=None)
 def gather(x: Tensor, index: Tensor, axis_: Tensor | None = None, *, axis: int = 0) -> Tensor:
     axis = axis if axis_ is None else int(axis_)
     return x.index_select(axis, _checked(index.reshape(len(index)), x, axis))

@@ -1,5 +1,6 @@
 """Joining tensors, parting them, and repeating them."""
 
+import itertools
 from collections.abc import Sequence
 
 import torch
@@ -10,6 +11,7 @@ from refluid.ir import Dim, Spec, product, show_shape
 from refluid.ops.define import operator
 from refluid.ops.shapes import agree, axis_of, given_dims
 from refluid.ops.support import integers
+from refluid.values import LoD, Ragged, dense
 
 
 def _shared(parts: Sequence[Spec], free: int | None = None) -> list[Dim]:
@@ -28,9 +30,18 @@ def _shared(parts: Sequence[Spec], free: int | None = None) -> list[Dim]:
     return sizes
 
 
-@operator()
-def concat(x: Sequence[Tensor], axis_tensor: Tensor | None = None, *, axis: int = 0) -> Tensor:
-    return torch.cat(list(x), axis if axis_tensor is None else int(axis_tensor))
+@operator(lod="x")
+def concat(
+    x: Sequence[Tensor | Ragged], axis_tensor: Tensor | None = None, *, axis: int = 0
+) -> Tensor | Ragged:
+    """Batches of sequences, joined by rows, give one batch of all the sequences."""
+    axis = axis if axis_tensor is None else int(axis_tensor)
+    joined = torch.cat([dense(part) for part in x], axis)
+    lods = [part.lod for part in x if isinstance(part, Ragged)]
+    if len(lods) < len(x) or axis % joined.ndim or len({lod.depth for lod in lods}) > 1:
+        return joined
+    levels = zip(*(lod.length_lists() for lod in lods), strict=True)
+    return Ragged(joined, LoD.from_lengths(*map(itertools.chain.from_iterable, levels)))
 
 
 @concat.shape_rule
@@ -44,7 +55,7 @@ def _concat_shape(x: Sequence[Spec], axis_tensor: Spec | None, *, axis: int) -> 
     return parts[0].with_shape(sizes)
 
 
-@operator(outputs="Y", lod=None)
+@operator(outputs="Y")
 def stack(x: Sequence[Tensor], *, axis: int = 0) -> Tensor:
     return torch.stack(list(x), axis)
 

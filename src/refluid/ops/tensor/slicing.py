@@ -40,7 +40,8 @@ def _cut_shape(
 
 
 def _steps(size: int, start: int, end: int, stride: int = 1) -> range:
-    return range(size)[start:end:stride]
+    """Going backwards, an end of -1 is the place before the first."""
+    return range(size)[start : None if end == -1 and stride < 0 else end : stride]
 
 
 def _known(

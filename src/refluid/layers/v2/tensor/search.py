@@ -50,7 +50,7 @@ def sort(
     x: Variable, axis: int = -1, descending: bool = False, name: str | None = None
 ) -> Variable:
     """The values in order along an axis."""
-    return fluid.argsort(x, axis, descending, name)[0]
+    return emit(ordering.argsort, x, axis=axis, descending=descending, name=name)
 
 
 def argsort(
