@@ -84,6 +84,7 @@ class Policy:
     white: frozenset[str] = PRODUCTS
     black: frozenset[str] = frozenset()
     black_names: frozenset[str] = frozenset()
+    black_results: frozenset[str] = frozenset()  # Whatever comes to compute these is black too.
 
     @classmethod
     def custom(

@@ -3,6 +3,7 @@
 Whatever is seen from outside stays float32: parameters, gradients, fetches and the state of loops.
 """
 
+import dataclasses
 from collections.abc import Collection, Iterator
 
 import torch
@@ -21,11 +22,17 @@ _LOW, _FULL = VarType.BF16, VarType.FP32
 def policy_for(program: Program, device: torch.device) -> Policy | None:
     """None unless the user has asked for bfloat16, and the device has it."""
     policy = program.mixed_precision or (Policy() if precision.requested() else None)
-    return policy if policy and precision.usable(device) else None
+    if not (policy and precision.usable(device)):
+        return None
+    black = (op for op in walk(program.global_block().ops) if op.type in policy.black)
+    return dataclasses.replace(
+        policy, black_results=frozenset(n for op in black for n in writes(op))
+    )
 
 
 def _is_black(op: Operator, policy: Policy) -> bool:
-    return op.type in policy.black or not policy.black_names.isdisjoint(reads(op) + writes(op))
+    named = not policy.black_names.isdisjoint(reads(op) + writes(op))
+    return named or not policy.black_results.isdisjoint(writes(op))
 
 
 def exact_names(program: Program, policy: Policy | None) -> set[str]:

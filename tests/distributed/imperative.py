@@ -1,0 +1,78 @@
+"""imperative.py FOLDER: spawns two workers, which check the collectives and train a Layer."""
+
+import os
+import sys
+
+import numpy as np
+import paddle
+import paddle.distributed as dist
+from paddle import fluid
+
+
+class Network(fluid.dygraph.Layer):
+    def __init__(self, seed):
+        super().__init__()
+        rng = np.random.RandomState(seed)
+        for name in ("table", "common", "rare"):
+            start = fluid.initializer.NumpyArrayInitializer(rng.rand(4, 4).astype("float32"))
+            setattr(self, name, self.create_parameter([4, 4], default_initializer=start))
+
+    def forward(self, x, is_rare):
+        x = fluid.layers.tanh(fluid.layers.matmul(x, self.common))
+        return fluid.layers.mean(fluid.layers.matmul(x, self.rare) if is_rare else x)
+
+
+def train(folder, by_hand):
+    rank, count = dist.get_rank(), dist.get_world_size()
+    strategy = fluid.dygraph.parallel.prepare_context() if by_hand else None
+    model = paddle.DataParallel(Network(rank), strategy)
+    optimizer = fluid.optimizer.Momentum(0.1, 0.9, parameter_list=model.parameters())
+    for batch in np.random.RandomState(0).rand(3, 2, 5, 4).astype("float32"):
+        halves = [model(paddle.to_tensor(batch[i]), i == 1) for i in range(rank, 2, count)]
+        loss = model.scale_loss(sum(halves) / len(halves))
+        loss.backward()
+        model.apply_collective_grads()
+        optimizer.minimize(loss)
+        model.clear_gradients()
+    weights = {name: value.numpy() for name, value in model.state_dict().items()}
+    np.savez(os.path.join(folder, f"{rank}-of-{count}"), **weights)
+
+
+def exchange():
+    rank = dist.get_rank()
+
+    def after(call, *args, **kwargs):
+        tensor = paddle.to_tensor([rank + 2.0, 10.0 - rank])
+        call(tensor, *args, **kwargs)
+        return tensor.numpy().tolist()
+
+    own, parts = after(dist.wait), [paddle.to_tensor([i + 2.0 * rank] * 2) for i in range(2)]
+    assert [after(dist.all_reduce, op) for op in dist.ReduceOp] == [
+        [5, 19],
+        [3, 10],
+        [2, 9],
+        [6, 90],
+    ]
+    assert after(dist.broadcast, 1) == [3, 9]
+    assert after(dist.reduce, 1) == ([5, 19] if rank else own)
+    assert after(dist.scatter, parts, src=1) == [2 + rank] * 2
+    assert after(dist.all_reduce, group=dist.new_group([1])) == own
+    found = []
+    dist.all_gather(found, paddle.to_tensor([rank]))
+    dist.alltoall(parts, found)
+    assert [part.numpy().tolist() for part in found] == [[0], [1], [rank] * 2, [rank + 2] * 2]
+    dist.barrier()
+
+
+def work(folder):
+    with fluid.dygraph.guard():
+        environment = dist.init_parallel_env()
+        exchange()
+        for by_hand in (False, True):
+            train(os.path.join(folder, str(by_hand)), by_hand)
+    return environment.rank, environment.world_size
+
+
+if __name__ == "__main__":
+    job = dist.spawn(work, sys.argv[1:], nprocs=2)
+    assert [queue.get() for queue in job.return_queues] == [(0, 2), (1, 2)]
