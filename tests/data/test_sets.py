@@ -61,6 +61,11 @@ def test_sentiment_alternates_its_labels():
     assert list(reader()) == list(reader) == [([0, 0, 1, 2], 0), ([1, 0], 1)]
 
 
+def test_voc2012_gives_photographs_and_masks():
+    ((photograph, mask),) = paddle.dataset.voc2012.val()()
+    assert (photograph.shape, photograph[0, 0].tolist(), mask.max()) == ((4, 6, 3), [1, 2, 3], 4)
+
+
 def test_a_download_shows_progress_and_is_kept(server, tmp_path, capsys):
     for _ in range(2):
         path = download(server.url + "housing.data", "uci_housing", CHECKSUM)

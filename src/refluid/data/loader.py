@@ -166,7 +166,7 @@ class DataLoader:
         return len(self.dataset if self._streams else self.batch_sampler)
 
     def _requests(self) -> Iterable[Any]:
-        return self.batch_sampler if self.batch_size else (one for (one,) in self.batch_sampler)  # type: ignore[no-any-return]
+        return self.batch_sampler if self.batch_size else (one for (one,) in self.batch_sampler)
 
     def _batches(self) -> Iterator[Any]:
         collate = self.collate_fn or (self._collate if self.batch_size else None)

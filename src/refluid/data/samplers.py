@@ -131,7 +131,7 @@ class RandomSampler(Sampler):
         if self.generator is not None:
             return itertools.islice(self.generator, len(self))
         size = len(self.data_source)
-        return iter(np.random.choice(size, len(self), self.replacement, self.weights).tolist())
+        return map(int, np.random.choice(size, len(self), self.replacement, self.weights))
 
     def __len__(self) -> int:
         return self.num_samples or len(self.data_source)
@@ -157,7 +157,7 @@ class BatchSampler(Sampler):
         *,
         indices: Sequence[int] | None = None,
     ) -> None:
-        given = [source for source in (dataset, sampler, indices) if source is not None]
+        given: list[Any] = [source for source in (dataset, sampler, indices) if source is not None]
         if len(given) != 1:
             raise ArgumentError("BatchSampler needs either a dataset, or a sampler, or indices")
         if batch_size < 1:

@@ -83,7 +83,7 @@ def known_names(module_name: str) -> list[str]:
     module = sys.modules.get(f"refluid.{module_name}")
     if module is None:
         return []
-    lazy = getattr(vars(module).get("__getattr__"), "names", list)()
+    lazy: list[str] = getattr(vars(module).get("__getattr__"), "names", list)()
     files = [found.name for found in pkgutil.iter_modules(vars(module).get("__path__", []))]
     listed = [path.rpartition(".") for path in (*MODULES, *SAME_MODULES)]
     children = [child for parent, _, child in listed if parent == module_name]

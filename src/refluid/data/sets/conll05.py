@@ -6,7 +6,7 @@ those five, and the labels.
 
 import gzip
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from refluid.data.sets import common
@@ -75,7 +75,7 @@ def test() -> Reader:
     word_ids, verb_ids, label_ids = get_dict()
     path = common.download(DATA_URL, "conll05st", DATA_MD5)
 
-    def read() -> Iterator[tuple[list[int | None], ...]]:
+    def read() -> Iterator[tuple[Sequence[int | None], ...]]:
         for words, verb, labels in _propositions(path):
             at, length = labels.index("B-V"), len(words)
             around = ["bos", "bos", *words, "eos", "eos"][at : at + 5]

@@ -118,7 +118,9 @@ def _names(given: Any) -> list[str]:
         name
         for item in items
         for name in (
-            item.output_arg_names if isinstance(item, Operator) else [getattr(item, "name", item)]
+            item.output_arg_names
+            if isinstance(item, Operator)
+            else [str(getattr(item, "name", item))]
         )
     ]
 

@@ -55,5 +55,15 @@ def deform_conv2d(
     """`fluid.layers.deformable_conv`, modulated if there is a mask."""
     window = filter_size, stride, padding, dilation
     grouping = groups, deformable_groups, im2col_step
-    rest = weight_attr, bias_attr, mask is not None, name
-    return layers.deformable_conv(x, offset, mask, num_filters, *window, *grouping, *rest)
+    return layers.deformable_conv(
+        x,
+        offset,
+        mask,
+        num_filters,
+        *window,
+        *grouping,
+        weight_attr,
+        bias_attr,
+        mask is not None,
+        name,
+    )
