@@ -9,7 +9,15 @@ from refluid.errors import UnsupportedError
 from refluid.export import input_spec
 from refluid.formats.graph import parse_program
 
-CASES = {name: case for name, case in store.all_cases().items() if case.steps == 1}
+NOT_ON_ONNX_RUNTIME = {
+    "convolution/conv2d-float64": "it has no kernel for that type",
+    "convolution/conv2d-overhanging": "it refuses an image that is smaller than the window",
+}
+CASES = {
+    name: case
+    for name, case in store.all_cases().items()
+    if case.steps == 1 and name not in NOT_ON_ONNX_RUNTIME
+}
 
 
 @pytest.mark.parametrize("sizes", ["declared", "open"])

@@ -219,9 +219,9 @@ _current: contextvars.ContextVar[Graph] = contextvars.ContextVar("graph")
 
 
 @contextlib.contextmanager
-def new_graph() -> Iterator[Graph]:
+def new_graph(resumed: Graph | None = None) -> Iterator[Graph]:
     """A graph that takes the nodes made inside. Within another, it is a loop's or branch's body."""
-    graph = Graph(_current.get(None))
+    graph = resumed or Graph(_current.get(None))
     token = _current.set(graph)
     try:
         yield graph

@@ -35,16 +35,16 @@ def input_spec(variable: Variable) -> Spec:
     return spec.with_shape(None if at in opened else size for at, size in enumerate(spec.shape))
 
 
-def _needed(program: Program, feeds: Sequence[str], fetches: Sequence[str]) -> list[Operator]:
-    return slice_for(program.global_block().ops, fetches, feeds)
+def _needed(program: Program, fetches: Sequence[str]) -> list[Operator]:
+    return slice_for(program.global_block().ops, fetches)
 
 
 def unlowered(program: Program, feeds: Sequence[str], fetches: Sequence[str]) -> list[str]:
     """The needed operator types that have no lowering. One that reads only weights needs none."""
     varying, missing = set(feeds), set()
-    for operator in walk(_needed(program, feeds, fetches)):
+    for operator in walk(_needed(program, fetches)):
         foldable = operator.type in OPERATORS and can_fold(operator.definition)
-        if not foldable or operator.sub_blocks or not varying.isdisjoint(reads(operator)):
+        if not foldable or not varying.isdisjoint(reads(operator)):
             varying.update(writes(operator))
             missing |= {operator.type} - LOWERINGS.keys()
     return sorted(missing)
@@ -86,6 +86,11 @@ def _lower(
         scope = Scope({name: _weight(stored) for name, stored in weights.items()} | feeds)
         scope.lower(ops)
         outputs = {name: _fetched(scope, name) for name in fetches}
+    if reused := [name for name, y in outputs.items() if feeds.get(name, y).wire != y.wire]:
+        raise UnsupportedError(
+            f"{listing(reused)} is fed, changed and fetched, but ONNX needs two names for that",
+            fix="fetch a copy, made with fluid.layers.assign",
+        )
     hints = {x.wire: name for name, x in scope.values.items() if isinstance(x, Sym)}
     return finish(graph, feeds, outputs, hints)
 
@@ -108,7 +113,7 @@ def lower(
         )
         error.operator = missing[0]
         raise error
-    block, ops = program.global_block(), _needed(program, feeds, fetches)
+    block, ops = program.global_block(), _needed(program, fetches)
     chosen = {name: (specs or {}).get(name) or input_spec(block.var(name)) for name in feeds}
     while True:
         try:

@@ -10,13 +10,14 @@ import torch
 from refluid.errors import MissingValueError, RefluidError, UnsupportedError
 from refluid.export.graph import Sym, constant
 from refluid.export.table import LOWERINGS
-from refluid.ir import AnyOp, Operator, Spec
+from refluid.ir import AnyOp, Block, Operator, Spec
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
+from refluid.ir.dataflow import is_persistable, slice_for
 from refluid.ir.inference import infer
 from refluid.ops.context import Run
 from refluid.ops.invoke import bind, diagnose
-from refluid.values import LoD, Ragged
+from refluid.values import LoD, Ragged, TensorArray
 
 
 def spec_of(x: Any) -> Spec | None:
@@ -27,7 +28,11 @@ def spec_of(x: Any) -> Spec | None:
 
 def can_fold(definition: AnyOp) -> bool:
     """Whether the kernel, given constants, gives constants."""
-    return not (definition.random or definition.effect or definition.in_place or definition.amends)
+    if definition.random or definition.effect or definition.in_place or "op" in definition.context:
+        return False
+    kinds = [slot.accepts for slot in definition.inputs if slot.accepts]
+    on_tensors = all(torch.Tensor in accepts or Ragged in accepts for accepts in kinds)
+    return on_tensors and "sub_block" not in definition.attributes
 
 
 def _leaves(values: Iterable[Any]) -> list[Any]:
@@ -48,7 +53,7 @@ def _to_torch(x: Any) -> Any:
 
 
 def _from_torch(x: Any) -> Any:
-    if isinstance(x, list | tuple):
+    if isinstance(x, list | tuple) and not isinstance(x, TensorArray):
         return [_from_torch(item) for item in x]
     if isinstance(x, Ragged):
         return _from_torch(x.data).with_lod(*(constant(level, np.int64) for level in x.lod.levels))
@@ -90,8 +95,7 @@ def apply(
     definition: AnyOp, given: list[Any], attrs: Mapping[str, Any], **context: Any
 ) -> list[Any]:
     """One result for each computed output slot. `attrs` is complete, and by Paddle's names."""
-    foldable = can_fold(definition) and "op" not in definition.context
-    if foldable and all(map(_is_constant, _leaves(given))):
+    if can_fold(definition) and all(map(_is_constant, _leaves(given))):
         results = _folded(definition, given, attrs)
         if results is not None:
             return results
@@ -130,6 +134,17 @@ class Scope:
             )
         return value
 
+    def block(self, block: Block, given: Mapping[str, Any], results: Sequence[str]) -> list[Any]:
+        """Lower a sub-block once, and leave this scope as it is."""
+        outer = {
+            name: x
+            for name, x in self.values.items()
+            if name not in block.vars or is_persistable(block, name)
+        }
+        inner = Scope(outer | dict(given))
+        inner.lower(slice_for(block.ops, results))
+        return list(map(inner.get, results))
+
     def lower(self, ops: Sequence[Operator]) -> None:
         for operator in ops:
             try:
@@ -150,7 +165,7 @@ class Scope:
             names = operator.output(slot.name) if amended else operator.input(slot.name)
             values = [self.get(name) for name in names]
             needs_tensor = any(kind in slot.accepts for kind in (torch.Tensor, Ragged))
-            if None in values and needs_tensor and not (amended or operator.sub_blocks):
+            if None in values and needs_tensor and not (amended or slot.optional):
                 raise MissingValueError(
                     f"needs <{slot.parameter}>, which has no value at this point",
                     fix="feed it, or compute it on every path that leads here",

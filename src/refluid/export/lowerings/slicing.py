@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from refluid.export.arrays import Arrays
+from refluid.export.arrays import TensorArray
 from refluid.export.graph import END, Count, Sym, op
 from refluid.export.support import (
     along,
@@ -46,7 +46,7 @@ def _dropped(x: Sym, axes: Sequence[int]) -> Sym:
 
 @lowers(ignores="infer_flags", moves_rows=True)
 def slice_(
-    x: Sym | Arrays,
+    x: Sym | TensorArray,
     starts_tensor: Sym | None,
     ends_tensor: Sym | None,
     start_parts: list[Sym],
@@ -58,7 +58,7 @@ def slice_(
     decrease_axis: list[int],
 ) -> Sym:
     first = integers(starts, starts_tensor, start_parts)
-    if isinstance(x, Arrays):
+    if isinstance(x, TensorArray):
         return x.read(first[0]) if decrease_axis else decline("for a part of a tensor array")
     bounds = first, integers(ends, ends_tensor, end_parts), [1] * len(axes)
     return _dropped(_cut(x, axes, bounds, decrease_axis), decrease_axis).with_lod()

@@ -166,6 +166,16 @@ def _density_prior_box_shape(
     return [grid.with_shape([None, 4]) if flatten_to_2d else grid] * 2
 
 
+def anchor_shapes(
+    anchor_sizes: Sequence[float], aspect_ratios: Sequence[float], stride: Sequence[float]
+) -> list[_Pair]:
+    shapes = []
+    for ratio, size in itertools.product(aspect_ratios, anchor_sizes):
+        width = int(math.sqrt(stride[0] * stride[1] / ratio) + 0.5)
+        shapes.append((size / stride[0] * width, size / stride[1] * int(width * ratio + 0.5)))
+    return shapes
+
+
 @operator(outputs="Anchors Variances", lod=None)
 def anchor_generator(
     input: Tensor,
@@ -176,10 +186,7 @@ def anchor_generator(
     stride: Sequence[float] = (16.0, 16.0),
     offset: float = 0.5,
 ) -> tuple[Tensor, Tensor]:
-    shapes = []
-    for ratio, size in itertools.product(aspect_ratios, anchor_sizes):
-        width = int(math.sqrt(stride[0] * stride[1] / ratio) + 0.5)
-        shapes.append((size / stride[0] * width, size / stride[1] * int(width * ratio + 0.5)))
+    shapes = anchor_shapes(anchor_sizes, aspect_ratios, stride)
     step = input.new_tensor(stride)
     center = _cells(input) * step + offset * (step - 1)
     return _with_variances(corners(center, input.new_tensor(shapes) - 1), variances)

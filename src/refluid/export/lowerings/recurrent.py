@@ -1,0 +1,321 @@
+"""LSTMs and GRUs: ONNX's own where they fit, and a Scan of the cell where they do not."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from refluid.export.bodies import scan
+from refluid.export.graph import Sym, constant, op, several
+from refluid.export.lowerings.activation import activate
+from refluid.export.lowerings.sequence import reversed_rows
+from refluid.export.sequences import lengths, like, offsets_of, padded, unpadded
+from refluid.export.support import concat, decline, fixed, full, pad, reshape, stack, transpose
+from refluid.export.table import lowers
+from refluid.ops.recurrent.gates import ACTIVATIONS
+from refluid.ops.recurrent.stacked import flat_lstm_shapes
+
+_NATIVE = {"sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
+
+
+def _gates(x: Sym, order: Sequence[int]) -> Sym:
+    """The parts of the first axis in another order."""
+    size = fixed(x.shape[0], "the number of units") // len(order)
+    return x[constant((np.array(order)[:, None] * size + np.arange(size)).ravel())]
+
+
+def _native(
+    kind: str, x: Sym, weights: Sequence[Sym | None], reverse: bool, **attrs: object
+) -> Sym:
+    """`weights` are ONNX's W, R and B, then its first states and peepholes, for one direction."""
+    offsets = offsets_of(x, "input")
+    w, r, b, *rest = (weight and weight[None] for weight in weights)
+    assert r is not None
+    y = several(
+        1,
+        kind,
+        *(padded(x, time_first=True), w, r, b, lengths(offsets).to(np.int32), *rest),
+        hidden_size=r.shape[2],
+        direction="reverse" if reverse else "forward",
+        **attrs,
+    )[0]
+    return like(unpadded(op.Squeeze(y, [1]), offsets, time_first=True), x)
+
+
+def _stepped(
+    cell: Callable[..., Sequence[Sym]],
+    x: Sym,
+    first: Sequence[tuple[Sym | None, int]],
+    reverse: bool,
+) -> list[Sym]:
+    """Each row's states. `first` has each state's first value, if it is not zeros, and its width."""
+    offsets = offsets_of(x, "input")
+
+    def turned(rows: Sym) -> Sym:
+        return like(rows[reversed_rows(offsets)] if reverse else rows, x)
+
+    steps = padded(turned(x), time_first=True)
+    states = [given or full([steps.size(1), width], 0, x.dtype) for given, width in first]
+    history = scan(lambda *values: (after := cell(*values), after), [steps], states).history
+    return [turned(unpadded(each, offsets, time_first=True)) for each in history]
+
+
+def _projected(x: Sym, projection: Sym | None) -> Sym:
+    return like(x @ projection, x) if projection else x
+
+
+def _input_weight(projection: Sym | None, weight: Sym) -> Sym:
+    """ONNX's cells project their input; Fluid's take it projected."""
+    width = fixed(weight.shape[1], "the number of units")
+    return (
+        transpose(projection, 1, 0) if projection else constant(np.eye(width, dtype=weight.dtype))
+    )
+
+
+def _clipped(x: Sym, limit: float) -> Sym:
+    return op.Clip(x, -limit, limit) if limit > 0 else x
+
+
+def _lstm_cell(
+    weight: Sym, bias: Sym, peepholes: bool, acts: Sequence[str], clip: float = 0.0
+) -> Callable[[Sym, Sym, Sym], tuple[Sym, Sym]]:
+    gate, squash, propose = acts
+    width, bias = fixed(weight.shape[1], "the number of units"), reshape(bias, -1)
+
+    def step(rows: Sym, hidden: Sym, cell: Sym) -> tuple[Sym, Sym]:
+        def gated(x: Sym, state: Sym, peep: int) -> Sym:
+            peeped = x + state * reshape(bias[width:], 3, -1)[peep] if peepholes else x
+            return activate(peeped, gate)
+
+        new, admit, keep, show = several(4, "Split", hidden @ weight + rows + bias[:width], axis=1)
+        cell = activate(new, propose) * gated(admit, cell, 0) + cell * gated(keep, cell, 1)
+        cell = _clipped(cell, clip)
+        return gated(show, cell, 2) * activate(cell, squash), cell
+
+    return step
+
+
+@lowers()
+def lstm(
+    x: Sym,
+    weight: Sym,
+    bias: Sym,
+    h0: Sym | None,
+    c0: Sym | None,
+    *,
+    use_peepholes: bool,
+    is_reverse: bool,
+    gate_activation: str,
+    cell_activation: str,
+    candidate_activation: str,
+    projection: Sym | None = None,
+) -> tuple[Sym, Sym]:
+    """`projection` is a matrix that `x` is still to be multiplied by.
+
+    ONNX's LSTM gives only the last cell state, so a graph that reads them all also has the Scan.
+    """
+    size, acts = (
+        fixed(weight.shape[0], "the number of units"),
+        (gate_activation, cell_activation, candidate_activation),
+    )
+    step = _lstm_cell(weight, bias, use_peepholes, acts)
+    offsets_of(x, "input")
+    hidden, cell = _stepped(step, _projected(x, projection), [(h0, size), (c0, size)], is_reverse)
+    if acts == ("sigmoid", "tanh", "tanh") and x.dtype == np.float32:
+        order, bias = [1, 3, 2, 0], reshape(bias, -1)
+        w, r, b = (
+            _gates(each, order)
+            for each in (
+                _input_weight(projection, weight),
+                transpose(weight, 1, 0),
+                bias[: 4 * size],
+            )
+        )
+        peeps = _gates(bias[4 * size :], [0, 2, 1]) if use_peepholes else None
+        hidden = _native("LSTM", x, [w, r, pad(b, {0: (0, 4 * size)}), h0, c0, peeps], is_reverse)
+    return hidden, cell
+
+
+@lowers()
+def lstmp(
+    x: Sym,
+    weight: Sym,
+    proj_weight: Sym,
+    bias: Sym,
+    h0: Sym | None,
+    c0: Sym | None,
+    *,
+    use_peepholes: bool,
+    is_reverse: bool,
+    cell_clip: float,
+    proj_clip: float,
+    gate_activation: str,
+    cell_activation: str,
+    candidate_activation: str,
+    proj_activation: str,
+) -> list[Sym]:
+    acts = gate_activation, cell_activation, candidate_activation
+    advance = _lstm_cell(weight, bias, use_peepholes, acts, cell_clip)
+    finish = "" if proj_activation in ("identity", "") else cell_activation
+
+    def step(*given: Sym) -> tuple[Sym, Sym]:
+        hidden, cell = advance(*given)
+        return _clipped(activate(hidden @ proj_weight, finish), proj_clip), cell
+
+    size, projected = (fixed(n, "the number of units") for n in proj_weight.shape)
+    return _stepped(step, x, [(h0, projected), (c0, size)], is_reverse)
+
+
+@lowers()
+def lstm_unit(x: Sym, c_prev: Sym, *, forget_bias: float) -> tuple[Sym, Sym]:
+    admit, keep, show, new = several(4, "Split", x, axis=1)
+    cell = op.Sigmoid(keep + forget_bias) * c_prev + op.Sigmoid(admit) * op.Tanh(new)
+    return cell, op.Sigmoid(show) * op.Tanh(cell)
+
+
+def _gru_matrices(weight: Sym) -> tuple[Sym, Sym]:
+    size, flat = fixed(weight.shape[0], "the number of units"), reshape(weight, -1)
+    return reshape(flat[: 2 * size**2], size, -1), reshape(flat[2 * size**2 :], size, size)
+
+
+def _gru_step(
+    rows: Sym, hidden: Sym, weight: Sym, gate: str, propose: str, origin: bool
+) -> list[Sym]:
+    gating, proposing = _gru_matrices(weight)
+    gates = activate(rows[:, : gating.size(1)] + hidden @ gating, gate)
+    update, reset = several(2, "Split", gates, axis=1)
+    new = activate(rows[:, gating.size(1) :] + reset * hidden @ proposing, propose)
+    start, end = (new, hidden) if origin else (hidden, new)
+    return [concat([gates, new], 1), reset * hidden, start + update * (end - start)]
+
+
+@lowers()
+def gru_unit(
+    x: Sym,
+    hidden: Sym,
+    weight: Sym,
+    bias: Sym | None,
+    *,
+    activation: int,
+    gate_activation: int,
+    origin_mode: bool,
+) -> list[Sym]:
+    gate, propose = (list(ACTIVATIONS)[number] for number in (gate_activation, activation))
+    return _gru_step(x + bias if bias else x, hidden, weight, gate, propose, origin_mode)
+
+
+@lowers()
+def gru(
+    x: Sym,
+    weight: Sym,
+    bias: Sym | None,
+    h0: Sym | None,
+    *,
+    activation: str,
+    gate_activation: str,
+    is_reverse: bool,
+    origin_mode: bool,
+    projection: Sym | None = None,
+) -> Sym:
+    """`projection` is a matrix that `x` is still to be multiplied by."""
+    size, acts = fixed(weight.shape[0], "the number of units"), (gate_activation, activation)
+    offsets = reshape(bias, -1) if bias else full([3 * size], 0, x.dtype)
+    if gate_activation != "sigmoid" or activation not in _NATIVE or x.dtype != np.float32:
+
+        def step(rows: Sym, hidden: Sym) -> list[Sym]:
+            return _gru_step(rows + offsets, hidden, weight, *acts, origin_mode)[2:]
+
+        offsets_of(x, "input")
+        return _stepped(step, _projected(x, projection), [(h0, size)], is_reverse)[0]
+    # ONNX's update gate keeps the old state. Fluid's, unless in origin_mode, takes the new one.
+    signs = np.repeat(np.array([1 if origin_mode else -1, 1, 1], x.dtype), size)
+    w = _input_weight(projection, weight) * signs[:, None]
+    r = transpose(concat(_gru_matrices(weight), 1), 1, 0) * signs[:, None]
+    b = pad(offsets * signs, {0: (0, 3 * size)})
+    return _native("GRU", x, [w, r, b, h0], is_reverse, activations=[_NATIVE[a] for a in acts])
+
+
+# ONNX's operator, the order in which it wants the gates, and its attributes for one direction.
+_STACKED = {
+    "LSTM": ("LSTM", [0, 3, 1, 2], None),
+    "GRU": ("GRU", [1, 0, 2], None),
+    "RNN_TANH": ("RNN", [0], "Tanh"),
+    "RNN_RELU": ("RNN", [0], "Relu"),
+}
+
+
+@lowers(ignores="input_size seed")
+def rnn(
+    x: Sym,
+    first: list[Sym],
+    weights: list[Sym],
+    counts: Sym | None = None,
+    *,
+    mode: str,
+    hidden_size: int,
+    num_layers: int,
+    is_bidirec: bool,
+    dropout_prob: float,
+    is_test: bool,
+) -> tuple[Sym, list[Sym]]:
+    if dropout_prob and num_layers > 1 and not is_test:
+        decline("while it drops values, as in training")
+    (kind, order, activation), ways = _STACKED[mode], 1 + is_bidirec
+    gates, half = [_gates(weight, order) for weight in weights], 2 * ways * num_layers
+    steps, ends = counts and reshape(counts.to(np.int32), -1), []
+    for layer in range(num_layers):
+        mine = range(2 * ways * layer, 2 * ways * (layer + 1), 2)
+        w, r = (stack([gates[at + side] for at in mine]) for side in (0, 1))
+        b = (
+            stack([concat(gates[half + at : half + at + 2]) for at in mine])
+            if gates[half:]
+            else None
+        )
+        states = [state[ways * layer : ways * (layer + 1)] for state in first]
+        y, *last = several(
+            1 + len(first),
+            kind,
+            *(x, w, r, b, steps, *states),
+            hidden_size=hidden_size,
+            direction="bidirectional" if is_bidirec else "forward",
+            activations=activation and [activation] * ways,
+            linear_before_reset=1 if kind == "GRU" else None,
+        )
+        x = reshape(transpose(y, 0, 2, 1, 3), *x.sizes()[:2], ways * hidden_size)
+        ends.append(last)
+    last = [concat(column) for column in zip(*ends, strict=True)]
+    if steps:  # An empty sequence keeps its first state.
+        last = [
+            op.Where(steps[:, None] > 0, new, old) for new, old in zip(last, first, strict=True)
+        ]
+    return x, last
+
+
+@lowers(ignores="max_len seed")
+def cudnn_lstm(
+    x: Sym,
+    h: Sym,
+    c: Sym,
+    w: Sym,
+    *,
+    input_size: int,
+    hidden_size: int,
+    num_layers: int,
+    is_bidirec: bool,
+    dropout_prob: float,
+    is_test: bool,
+) -> list[Sym]:
+    parts, start = [], 0
+    for shape in flat_lstm_shapes(input_size, hidden_size, num_layers, 1 + is_bidirec):
+        parts.append(reshape(reshape(w, -1)[start : start + math.prod(shape)], *shape))
+        start += math.prod(shape)
+    y, last = rnn(
+        *(x, [h, c], parts),
+        mode="LSTM",
+        hidden_size=hidden_size,
+        num_layers=num_layers,
+        is_bidirec=is_bidirec,
+        dropout_prob=dropout_prob,
+        is_test=is_test,
+    )
+    return [y, *last]
