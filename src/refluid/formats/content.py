@@ -19,6 +19,7 @@ class Format(enum.Enum):
     NPZ = "a NumPy archive"
     SAFETENSORS = "a safetensors file"
     JSON_PROGRAM = "a Paddle 3 JSON program"
+    ONNX = "an ONNX model"
     FOLDER = "a folder"
     OTHER = "not one of Paddle's formats"
 
@@ -31,6 +32,7 @@ _SIGNATURES = {
     Format.GRAPH: rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08\0\x10",
     Format.PICKLE: rb"\x80[\x02-\x05]|\(dp\d|\}q|ccollections\n",
     Format.NPZ: rb"PK\x05\x06|PK\x03\x04.{26}[^\0]*?\.npy",
+    Format.ONNX: rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]",  # Its version, then a later field.
     Format.JSON_PROGRAM: rb"\s*\{.*\"(magic\"\s*:\s*\"pir|base_code)\"",
 }
 # What people really hold when they think that they hold a model, and what to do about it.

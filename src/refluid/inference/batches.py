@@ -8,6 +8,9 @@ import torch
 from numpy.typing import NDArray
 
 from refluid.errors import ArgumentError
+from refluid.ir import Spec, Variable
+from refluid.ops.support import spec_of
+from refluid.runtime.feeds import conformed
 from refluid.values import LoDTensor, to_torch
 
 Array: TypeAlias = NDArray[Any]
@@ -54,3 +57,24 @@ def as_batch(tensors: Iterable[tuple[str, LoDTensor]]) -> Batch:
         batch[name] = (torch.empty(0) if tensor.data is None else tensor.data).numpy(force=True)
         set_lod(batch, name, tensor.lod())
     return batch
+
+
+def spec_in(batch: Mapping[str, Array], name: str) -> Spec:
+    return spec_of(as_lod_tensor(batch, name).value) or Spec()
+
+
+def conformed_batch(batch: Batch, declared: Iterable[Variable]) -> Batch:
+    """Each input in its declared dtype, and with or without a last axis of 1, as declared."""
+    return batch | {v.name: conformed(v, to_torch(batch[v.name])).numpy() for v in declared}
+
+
+def alike(one: Batch, other: Batch) -> bool:
+    """Whether two engines gave the same results, but for rounding."""
+
+    def close(a: Array, b: Array) -> bool:
+        if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind != "f" or not a.size:
+            return a.dtype == b.dtype and np.array_equal(a, b)
+        return bool(np.abs(a - b).mean() <= 0.01 * np.abs(b).mean())
+
+    with np.errstate(all="ignore"):
+        return one.keys() == other.keys() and all(close(one[name], other[name]) for name in one)

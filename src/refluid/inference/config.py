@@ -9,7 +9,7 @@ from typing import Any
 
 from refluid.errors import ArgumentError, UnsupportedError, listing, warn
 from refluid.inference.compiled import OptimizedRunner
-from refluid.inference.options import ENGINES, Options
+from refluid.inference.options import AUTO, ENGINES, EXECUTOR, TABLE_MB, Options
 from refluid.io.state import PathLike, as_path
 from refluid.ir import Program
 from refluid.passes.inference import PASSES
@@ -32,7 +32,7 @@ class PaddlePlace(enum.IntEnum):
 class PaddlePassBuilder:
     """The names of the passes to run, in order. One that refluid lacks is kept, and does nothing."""
 
-    def __init__(self, passes: Iterable[str] = tuple(PASSES)) -> None:
+    def __init__(self, passes: Iterable[str] = ("is_test_pass", *PASSES)) -> None:
         self._passes, self._analysis_passes, self.debug = list(passes), list[str](), False
 
     def all_passes(self) -> list[str]:
@@ -86,7 +86,7 @@ class NativeConfig:
         config = AnalysisConfig(self.model_dir)
         config.set_model(self.prog_file, self.param_file)
         config.switch_ir_optim(False)
-        config.set_engine("executor")
+        config.set_engine(EXECUTOR)
         config.switch_specify_input_names(self.specify_input_name)
         if self._threads:
             config.set_cpu_math_library_num_threads(self._threads)
@@ -145,6 +145,7 @@ class AnalysisConfig:
         self._engine: str | None = None
         self._threads: int | None = None
         self._gpu_id, self._gpu_pool_mb = 0, 100
+        self._table_mb: float = TABLE_MB
         self._passes = PaddlePassBuilder()
         if isinstance(model, AnalysisConfig):
             vars(self).update(vars(model), _passes=copy.deepcopy(model._passes))
@@ -199,14 +200,18 @@ class AnalysisConfig:
         """`onnxruntime`, `executor`, or `auto` for the faster. By default, what REFLUID_ENGINE says."""
         self._engine = _known_engine(engine, "the engine")
 
+    def set_table_budget(self, megabytes: float) -> None:
+        """How much memory may go to tables that hold an embedding's products, computed ahead."""
+        self._table_mb = megabytes
+
     def enable_onnxruntime(self) -> None:
         self._engine = None
 
     def disable_onnxruntime(self) -> None:
-        self._engine = "executor"
+        self._engine = EXECUTOR
 
     def onnxruntime_enabled(self) -> bool:
-        return self._engine != "executor"
+        return self._engine != EXECUTOR
 
     def enable_use_gpu(
         self,
@@ -281,12 +286,13 @@ class AnalysisConfig:
         )
 
     def options(self) -> Options:
-        chosen = self._engine or os.environ.get("REFLUID_ENGINE") or "auto"
+        chosen = self._engine or os.environ.get("REFLUID_ENGINE") or AUTO
         return Options(
             engine=_known_engine(chosen, "REFLUID_ENGINE"),
             place=CUDAPlace(self._gpu_id) if self.use_gpu() else CPUPlace(),
             threads=self._threads,
             passes=tuple(self._passes.all_passes() if self.ir_optim() else ()),
+            table_mb=self._table_mb,
             debug="ir_debug" in self._on or self._passes.debug,
             profile="profile" in self._on,
         )

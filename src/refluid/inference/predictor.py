@@ -8,7 +8,7 @@ from refluid.formats.graph import serialize_program
 from refluid.inference.batches import Batch
 from refluid.inference.calls import as_tensors, read_tensors
 from refluid.inference.config import AnalysisConfig, NativeConfig
-from refluid.inference.deployment import deploy
+from refluid.inference.loading import deploy
 from refluid.inference.tensors import PaddleTensor, ZeroCopyTensor, owned
 from refluid.io.inference import append_fetch_ops, prepend_feed_ops
 from refluid.ir import Program

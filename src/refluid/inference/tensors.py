@@ -50,6 +50,7 @@ def _array(data: ArrayLike, copy: bool = True) -> Array:
             "the rows of this input differ in length",
             fix="join the sequences end to end and give their offsets as the LoD, or pad them",
         ) from None
+    array = array.astype(array.dtype.newbyteorder("="), copy=False)
     untyped = isinstance(data, list | tuple) and array.dtype == np.float64
     return array.astype(np.float32) if untyped else array
 
@@ -156,7 +157,8 @@ class ZeroCopyTensor:
 
     def copy_from_cpu(self, data: ArrayLike) -> None:
         """Hold a copy of `data`, in its own shape."""
-        self._batch[self._name] = data.copy() if type(data) is np.ndarray else _array(data)
+        plain = type(data) is np.ndarray and data.dtype.isnative
+        self._batch[self._name] = data.copy() if plain else _array(data)  # type: ignore[union-attr]
 
     def share_external_data(self, data: LoDTensor | ArrayLike) -> None:
         """Read `data` itself at each run."""

@@ -11,12 +11,12 @@ from refluid.ops.fused.sequences import fusion_gru, fusion_lstm, fusion_seqconv_
 from refluid.ops.math.activation import relu
 from refluid.ops.math.elementwise import elementwise_add
 from refluid.ops.math.products import mul
+from refluid.ops.math.reduce import sum as add_all
 from refluid.ops.nn.embedding import lookup_table
 from refluid.ops.nn.normalization import layer_norm
 from refluid.ops.recurrent.gru import gru
 from refluid.ops.recurrent.lstm import lstm
 from refluid.ops.sequence.windows import sequence_conv
-from refluid.ops.tensor.join import sum as add_all
 from refluid.passes.inference.frozen import FrozenGraph
 from refluid.passes.inference.linear import looked_up
 from refluid.passes.matcher import attributes_of

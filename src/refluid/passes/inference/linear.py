@@ -10,9 +10,9 @@ from refluid.ops.fused.embeddings import fused_window_lookup
 from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS, fc
 from refluid.ops.math.elementwise import elementwise_add
 from refluid.ops.math.products import mul
+from refluid.ops.math.reduce import sum as add_all
 from refluid.ops.nn.embedding import lookup_table, lookup_table_v2
 from refluid.ops.sequence.windows import sequence_conv
-from refluid.ops.tensor.join import sum as add_all
 from refluid.passes.inference.frozen import FrozenGraph
 from refluid.passes.matcher import attributes_of
 from refluid.passes.patterns import Attr, Either, Maybe, Op, Param, Var, Vars, rewrite
