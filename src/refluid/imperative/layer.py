@@ -28,6 +28,13 @@ _HELPER = "refluid.paddle.fluid._object_helper"
 _hook_ids = itertools.count()
 
 
+class _Unchosen(str):
+    """Fluid's default type, which gives way to `paddle.set_default_dtype`."""
+
+
+_FLOAT32 = _Unchosen("float32")
+
+
 def _snake_case(name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
@@ -108,7 +115,7 @@ class Layer:
         self,
         shape: Iterable[int],
         attr: parameters.AttrLike = None,
-        dtype: DTypeLike | None = None,
+        dtype: DTypeLike | None = _FLOAT32,
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
     ) -> Any:
@@ -116,8 +123,11 @@ class Layer:
         if attr is False:
             return None
         create = parameters.bias if is_bias else parameters.weight
-        element = self._dtype if dtype is None else dtype
+        element = self._parameter_dtype() if dtype is None or dtype is _FLOAT32 else dtype
         return create(self._full_name, attr, shape, element, default_initializer)
+
+    def _parameter_dtype(self) -> DTypeLike:
+        return get_default_dtype()
 
     def create_variable(
         self,

@@ -14,8 +14,8 @@ _PARALLEL = {
     "refluid.distributed.environment": "ParallelEnv Env=ParallelEnv prepare_context",
 }
 _JIT = {
-    f"{_CORE}.jit": "TracedLayer TranslatedLayer declarative=to_static load not_to_static save "
-    "to_static",
+    f"{_CORE}.jit.functions": "declarative",
+    f"{_CORE}.jit": "TracedLayer TranslatedLayer load not_to_static save to_static",
 }
 _DEVICES = {
     f"{_CORE}.state": "get_device set_device",

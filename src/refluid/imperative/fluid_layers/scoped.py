@@ -20,6 +20,9 @@ class FluidLayer(Layer):
     def __init__(self, dtype: Any = None) -> None:
         super().__init__(self._scope and f"{self._scope}/{type(self).__name__}", dtype)
 
+    def _parameter_dtype(self) -> Any:
+        return self._dtype
+
     def _testing(self, is_test: bool) -> bool:
         """A constructor's `is_test` counts only in a Program. Otherwise `eval` decides."""
         traced = getattr(current_builder(), "tracing", False)

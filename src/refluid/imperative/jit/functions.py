@@ -141,6 +141,11 @@ def to_static(function: Any = None, input_spec: Any = None, build_strategy: Any 
     return function
 
 
+def declarative(func: Any = None, input_spec: Any = None) -> Any:
+    """Fluid's name for `to_static`."""
+    return to_static(func, input_spec)
+
+
 def not_to_static(func: Any = None) -> Any:
     """Paddle leaves such a function's source alone. Tracing rewrites none, so this does nothing."""
     return not_to_static if func is None else func
