@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
-from refluid.layers.nn import drop
+from refluid.layers.nn.noise import drop
 from refluid.layers.support import program_seed, stopped
 from refluid.layers.tensor import cast, shape, uniform_random
 from refluid.layers.v2.functional.support import LAYOUTS, chosen, named, operator_layout
