@@ -163,15 +163,20 @@ class Case:
         )
 
     @contextlib.contextmanager
-    def built(self):
-        """Gives (program, feed, outputs), with the parameters set in a scope of their own."""
+    def declared(self):
+        """Gives (program, startup program, feed, outputs), of which nothing has run."""
         main, startup, feed = fluid.Program(), fluid.Program(), {}
         with contextlib.ExitStack() as stack:
             stack.enter_context(fluid.program_guard(main, startup))
             stack.enter_context(fluid.unique_name.guard())
             stack.enter_context(fluid.scope_guard(fluid.Scope()))
             arguments = {key: self._declare(key, v, feed) for key, v in self.arguments.items()}
-            outputs = _flatten(self._function()(**arguments))
+            yield main, startup, feed, _flatten(self._function()(**arguments))
+
+    @contextlib.contextmanager
+    def built(self):
+        """Gives (program, feed, outputs), with the parameters set in a scope of their own."""
+        with self.declared() as (main, startup, feed, outputs):
             fluid.Executor(fluid.CPUPlace()).run(startup)
             for parameter in main.all_parameters():
                 if parameter.trainable:
