@@ -30,6 +30,18 @@ def _read_npy(data: bytes) -> NDArray[Any]:
     return array.astype(array.dtype.newbyteorder("="), order="C", copy=False)
 
 
+def read_npy(file: BinaryIO, what: str) -> NDArray[Any]:
+    data = file.read()
+    if not data.startswith(npy.MAGIC_PREFIX):
+        raise FileError(f"{what} is not an .npy file", fix="save the array with numpy.save")
+    try:
+        return _read_npy(data)
+    except Damage as damage:
+        raise damage.of(what) from None
+    except Exception:  # NumPy's header parser raises many types.
+        raise Damage("the array is cut short or garbled").of(what) from None
+
+
 def read_npz(file: BinaryIO, what: str) -> dict[str, NDArray[Any]]:
     allowed = limits.UNPACKED_BYTES + limits.UNPACKED_RATIO * file.seek(0, io.SEEK_END)
     try:

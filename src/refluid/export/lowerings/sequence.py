@@ -150,7 +150,7 @@ def lod_reset(x: Sym, y: Sym | None, *, target_lod: list[int], append: bool) -> 
     return x.with_lod(*(x.lod if append else ()), offsets)
 
 
-def _windows(x: Sym, start: int, length: int, fill: Sym | float = 0) -> Sym:
+def sequence_windows(x: Sym, start: int, length: int, fill: Sym | float = 0) -> Sym:
     """[rows, length, ...]. `fill` is one value, or a row for each place outside a sequence."""
     offsets = offsets_of(x)
     rows, owner = arange(x.size(0))[:, None] + np.arange(start, start + length), owners(offsets)
@@ -172,7 +172,7 @@ def sequence_conv(
     contextStart: int,
     paddingTrainable: bool = False,
 ) -> Sym:
-    context = _windows(
+    context = sequence_windows(
         x, contextStart, contextLength, padding if paddingTrainable and padding else 0
     )
     return like(reshape(context, -1, filter.size(0)) @ filter, x)
@@ -182,14 +182,14 @@ def sequence_conv(
 def row_conv(x: Sym, filter: Sym) -> Sym:
     length = fixed(filter.shape[0], "the window's size")
     if x.ndim != 3:
-        return like(total(_windows(x, 0, length) * filter, 1), x)
+        return like(total(sequence_windows(x, 0, length) * filter, 1), x)
     windows = pad(x, {1: (0, length - 1)})[:, arange(x.size(1))[:, None] + np.arange(length)]
     return total(windows * filter, 2)
 
 
 @lowers()
 def sequence_enumerate(x: Sym, *, win_size: int, pad_value: int) -> Sym:
-    return like(_windows(reshape(x, x.size(0)).with_lod(*x.lod), 0, win_size, pad_value), x)
+    return like(sequence_windows(reshape(x, x.size(0)).with_lod(*x.lod), 0, win_size, pad_value), x)
 
 
 def patches(x: Sym, lengths: list[int], strides: list[int], dilations: list[int]) -> Sym:
