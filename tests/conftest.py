@@ -30,3 +30,12 @@ def fresh_fluid():
 @pytest.fixture
 def exe():
     return refluid.fluid.Executor(refluid.fluid.CPUPlace())
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    monkeypatch.setattr("refluid.ops._threads._WORK_PER_PART", 1)
+    torch.set_num_threads(2)
+    yield
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(1)

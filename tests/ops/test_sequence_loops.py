@@ -58,15 +58,6 @@ def recurrent_inputs(units, gates, biases, states):
     return torch.randn(ROWS, gates * units), weight, torch.randn(1, biases * units) / 2, *first
 
 
-@pytest.fixture
-def two_threads(monkeypatch):
-    monkeypatch.setattr(_compiled, "_WORK_PER_PART", 1)
-    torch.set_num_threads(2)
-    yield
-    assert torch.get_num_threads() == 2
-    torch.set_num_threads(1)
-
-
 @pytest.mark.parametrize("units", [1, 16, 37, 70])
 @pytest.mark.parametrize(
     ("reverse", "peepholes", "states"), [(False, True, 2), (True, False, 0), (True, True, 1)]

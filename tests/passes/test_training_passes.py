@@ -81,17 +81,33 @@ CASES = {
     "batch norm with shortcut and relu": (residual, "fuse_bn_add_act_pass", 1),
     "batch norm with a shortcut": (lambda: residual(None, 256), "fuse_bn_add_act_pass", 1),
     "a small batch norm": (lambda: normalized(image(2, 3, 4, 4), "relu"), "fuse_bn_act_pass", 2),
-    "a frozen batch norm": (lambda: layers.batch_norm(image(2, 3, 4, 4), use_global_stats=True), "fuse_bn_act_pass", 0),
+    "a frozen batch norm": (
+        lambda: layers.batch_norm(image(2, 3, 4, 4), use_global_stats=True),
+        "fuse_bn_act_pass",
+        0,
+    ),
     "a shift before a 1x1 convolution": (lambda: shifted(1), "shift_conv_fuse_pass", 1),
     "a shift before a 3x3 convolution": (lambda: shifted(3), "shift_conv_fuse_pass", 0),
     "softmax and its loss": (classified, "softmax_cross_entropy_fuse_pass", 1),
     "q, k and v": (lambda: attention(image(2, 5, 8)), "qkv_fuse_pass", 1),
-    "dropout at test time": (lambda: attention(image(2, 5, 8), {"is_test": True}), "multihead_matmul_fuse_pass", 1),
-    "dropout with a fixed seed": (lambda: attention(image(2, 5, 8), {"seed": 3}), "multihead_matmul_fuse_pass", 0),
+    "dropout at test time": (
+        lambda: attention(image(2, 5, 8), {"is_test": True}),
+        "multihead_matmul_fuse_pass",
+        1,
+    ),
+    "dropout with a fixed seed": (
+        lambda: attention(image(2, 5, 8), {"seed": 3}),
+        "multihead_matmul_fuse_pass",
+        0,
+    ),
     "the first token": (lambda: layers.slice(encoder(), [1], [0], [1]), "slice_hoist_pass", 8),
     "the first token, by index": (lambda: encoder()[:, 0], "slice_hoist_pass", 8),
-    "a slice of the features": (lambda: layers.slice(encoder(), [2], [0], [1]), "slice_hoist_pass", 0),
-}  # fmt: skip
+    "a slice of the features": (
+        lambda: layers.slice(encoder(), [2], [0], [1]),
+        "slice_hoist_pass",
+        0,
+    ),
+}
 
 
 def run_from_the_start(exe, feed, fetches):

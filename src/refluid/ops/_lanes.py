@@ -9,20 +9,19 @@ construction, which it maps to whatever registers the processor has:
 
 import math
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from refluid.ops._compiled import Kernel
+from refluid.ops._compiled import Kernel, intrinsic
 
 LANES = 16
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _INTEGERS = ir.VectorType(ir.IntType(32), LANES)
-
-intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
+_ALIGN = ir.IntType(32)(2)
 
 
 class LanesType(types.Type):  # type: ignore[misc]
@@ -56,24 +55,69 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
 
 
-def address(context: Any, builder: Any, kind: Any, value: Any, *index: Any) -> Any:
-    """LLVM code for the place of one element of an array."""
-    fields = context.make_array(kind)(context, builder, value)
-    return cgutils.get_item_pointer(context, builder, kind, fields, list(index))
+def has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
 
 
-def _access(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any, Any]:
-    """A vector's address, whether all its lanes are wanted, and which are."""
-    matrix, row, column, count = arguments[:4]
-    place = address(context, builder, signature.args[0], matrix, row, column)
+def pointer(builder: Any, place: Any, kind: Any = VECTOR) -> Any:
+    """LLVM code for the pointer that a place stands for."""
+    return builder.inttoptr(builder.shl(place, place.type(2)), kind.as_pointer())
+
+
+def _masked(context: Any, builder: Any, count: Any, plain: Kernel, masked: Kernel) -> None:
+    """Emit an access to the first `count` lanes. Before AVX-512, a mask is slow."""
     limit = spread(builder, builder.trunc(count, ir.IntType(32)))
     mask = builder.icmp_signed("<", ir.Constant(_INTEGERS, list(range(LANES))), limit)
+    if has_avx512(context):
+        masked(mask)
+        return
     whole = builder.icmp_signed(">=", count, count.type(LANES))
-    return builder.bitcast(place, VECTOR.as_pointer()), whole, mask
+    with builder.if_else(whole, likely=True) as (if_whole, if_partial):
+        with if_whole:
+            plain()
+        with if_partial:
+            masked(mask)
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{LANES}{'f32' if kind == VECTOR else 'i16'}.p0"
+
+
+def emit_load(context: Any, builder: Any, source: Any, count: Any, kind: Any = VECTOR) -> Any:
+    result, name = cgutils.alloca_once(builder, kind), f"llvm.masked.load.{_suffix(kind)}"
+    _masked(
+        context, builder, count,
+        lambda: builder.store(builder.load(source, align=2), result),
+        lambda mask: builder.store(_call(builder, name, kind, source, _ALIGN, mask, kind(None)), result),
+    )  # fmt: skip
+    return builder.load(result)
+
+
+def emit_store(context: Any, builder: Any, target: Any, count: Any, value: Any) -> None:
+    name = f"llvm.masked.store.{_suffix(value.type)}"
+    _masked(
+        context, builder, count,
+        lambda: builder.store(value, target, align=2),
+        lambda mask: _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask),
+    )  # fmt: skip
+
+
+def emit_prefetch(builder: Any, place: Any) -> None:
+    options = map(ir.IntType(32), (0, 3, 1))  # To read, into every cache, as data.
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer(builder, place), *options)
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """A pointer to the vector at a matrix's row and column, and that vector's type."""
+    matrix = signature.args[0]
+    fields = context.make_array(matrix)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, matrix, fields, list(arguments[1:3]))
+    kind = VECTOR if matrix.dtype == types.float32 else _HALVES
+    return builder.bitcast(first, kind.as_pointer()), kind
 
 
 def _is_matrix(kind: Any) -> bool:
-    return bool(kind.dtype == types.float32 and kind.ndim == 2 and kind.layout == "C")
+    return kind.dtype in (types.float32, types.int16) and kind.ndim == 2 and kind.layout == "C"
 
 
 @intrinsic
@@ -81,17 +125,23 @@ def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
     """The values of a row from `column` on. Lanes from `count` on are not read, and hold zero."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        place, whole, mask = _access(context, builder, signature, arguments)
-        result = cgutils.alloca_once(builder, VECTOR)
-        with builder.if_else(whole, likely=True) as (plain, masked):
-            with plain:
-                builder.store(builder.load(place, align=4), result)
-            with masked:
-                name, alignment = f"llvm.masked.load.v{LANES}f32.p0", ir.IntType(32)(4)
-                builder.store(_call(builder, name, VECTOR, place, alignment, mask, _all(0)), result)
-        return builder.load(result)
+        source, kind = _element(context, builder, signature, arguments)
+        value = emit_load(context, builder, source, arguments[3], kind)
+        if kind == VECTOR:
+            return value
+        bits = builder.shl(builder.zext(value, _INTEGERS), _all(16, _INTEGERS))
+        return builder.bitcast(bits, VECTOR)
 
     return (lanes(matrix, *[types.intp] * 3), generate) if _is_matrix(matrix) else None
+
+
+def _as_bfloat16(builder: Any, value: Any) -> Any:
+    """The upper halves, rounded to even."""
+    bits, shift = builder.bitcast(value, _INTEGERS), _all(16, _INTEGERS)
+    odd = builder.and_(builder.lshr(bits, shift), _all(1, _INTEGERS))
+    rounded = builder.add(bits, builder.add(odd, _all(0x7FFF, _INTEGERS)))
+    kept = _select(builder, value, "uno", value, bits, rounded)
+    return builder.trunc(builder.lshr(kept, shift), _HALVES)
 
 
 @intrinsic
@@ -99,15 +149,33 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, value: An
     """Write the first `count` lanes, or all, to a row from `column` on."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        place, whole, mask = _access(context, builder, signature, arguments)
-        with builder.if_else(whole, likely=True) as (plain, masked):
-            with plain:
-                builder.store(arguments[4], place, align=4)
-            with masked:
-                name, alignment = f"llvm.masked.store.v{LANES}f32.p0", ir.IntType(32)(4)
-                _call(builder, name, ir.VoidType(), arguments[4], place, alignment, mask)
+        target, kind = _element(context, builder, signature, arguments)
+        value = arguments[4] if kind == VECTOR else _as_bfloat16(builder, arguments[4])
+        emit_store(context, builder, target, arguments[3], value)
 
     return (types.void(matrix, *[types.intp] * 3, lanes), generate) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def read(typing: Any, place: Any, count: Any) -> Any:
+    """`load`, from a place."""
+    return lanes(types.intp, types.intp), lambda context, builder, _, given: emit_load(
+        context, builder, pointer(builder, given[0]), given[1]
+    )
+
+
+@intrinsic
+def write(typing: Any, place: Any, count: Any, value: Any) -> Any:
+    """`store`, to a place."""
+    return types.void(types.intp, types.intp, lanes), lambda context, builder, _, given: emit_store(
+        context, builder, pointer(builder, given[0]), *given[1:]
+    )
+
+
+@intrinsic
+def prefetch(typing: Any, place: Any) -> Any:
+    """Start to bring a place into the cache. Any place will do, even one outside all memory."""
+    return types.void(types.intp), lambda _, builder, __, given: emit_prefetch(builder, given[0])
 
 
 def _lanewise(emit: Kernel) -> Kernel:
@@ -181,6 +249,42 @@ def tanh(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
+def exp(typing: Any, x: Any) -> Any:
+    """Zero below -80, where the result would soon be denormal, and slow to use."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        power, rest = _exponential(builder, x)
+        return _select(
+            builder, x, "<", _all(-80), _all(0), multiply_add(builder, power, rest, power)
+        )
+
+    return lanes(x), _lanewise(emit)
+
+
+def _across(name: str, *first: Any) -> Kernel:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = _call(
+            builder, f"llvm.vector.reduce.{name}.v{LANES}f32", ir.FloatType(), *first, *arguments
+        )
+        result.fastmath.add("reassoc")
+        return result
+
+    return generate
+
+
+@intrinsic
+def total(typing: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+    return types.float32(lanes), _across("fadd", ir.FloatType()(0))
+
+
+@intrinsic
+def peak(typing: Any, x: Any) -> Any:
+    """The largest lane that is a number."""
+    return types.float32(lanes), _across("fmax")
+
+
+@intrinsic
 def full(typing: Any, x: Any) -> Any:
     """A number in every lane."""
     return lanes(x), _lanewise(lambda builder, x: x)
@@ -191,6 +295,13 @@ def if_greater(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
     """`yes` in the lanes where a > b, and `no` in the others."""
     return lanes(a, b, yes, no), _lanewise(
         lambda builder, a, *rest: _select(builder, a, ">", *rest)
+    )
+
+
+@intrinsic
+def if_equal(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return lanes(a, b, yes, no), _lanewise(
+        lambda builder, a, *rest: _select(builder, a, "==", *rest)
     )
 
 

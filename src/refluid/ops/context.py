@@ -13,13 +13,19 @@ from refluid.ir import Block
 plain_kernels = contextvars.ContextVar("plain_kernels", default=False)
 
 
-def compilable(*tensors: torch.Tensor | None) -> bool:
-    """Whether a kernel's compiled form may take these: real float32 values in main memory."""
-    return not plain_kernels.get() and all(
-        type(x) in (torch.Tensor, torch.nn.Parameter) and x.is_cpu and x.dtype is torch.float32
-        for x in tensors
-        if x is not None
-    )
+def compilable(*tensors: torch.Tensor | None, half: bool = False) -> bool:
+    """Whether a kernel's compiled form may take these: real float32 values in main memory.
+
+    With `half`, it also takes bfloat16.
+    """
+    for x in tensors:
+        if x is not None and not (
+            type(x) in (torch.Tensor, torch.nn.Parameter)
+            and x.is_cpu
+            and (x.dtype is torch.float32 or (half and x.dtype is torch.bfloat16))
+        ):
+            return False
+    return not plain_kernels.get()
 
 
 class Run:

@@ -9,6 +9,7 @@ import torch
 
 from refluid.errors import RefluidError, listing, warn
 from refluid.ir import Program
+from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import plain_kernels
 from refluid.passes import optimize_for_run
 from refluid.passes.precision import policy_for
@@ -54,6 +55,7 @@ class Job:
     def __init__(
         self, program: Program, feeds: Feeds, fetches: Sequence[str], device: torch.device
     ) -> None:
+        keep_freed_memory()
         self.selected = select(program, feeds, fetches)
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches

@@ -8,6 +8,7 @@ import torch
 from refluid.ir import Block, Operator, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
 from refluid.ops.context import Run
+from refluid.ops.nn.layout import keep_packed
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.sources import missing_sources
 from refluid.runtime.steps import Step, compile_step, freeing, own, then, unshared_from
@@ -71,6 +72,8 @@ class Plan:
             if is_persistable(op.block, name)
         }.union(self.fed_state)
         self.arrays = _arrays(block)
+        filters = {name for op in ops if op.type == "conv2d" for name in op.input("Filter")}
+        self.filters = filters & self.updated & self.loads.keys()
         self.inner = {
             inner: ([self._step(op, ()) for op in inner.ops], _arrays(inner))
             for inner in program.blocks[1:]
@@ -115,6 +118,8 @@ class Plan:
                 raise missing_sources(self.program, self.loads, feeds, scope)
         if device.type != "cpu":
             values.update({name: moved(values[name], device) for name in self.loads})
+        for name in self.filters:
+            keep_packed(values[name])
         for name, pending in self.tape.treatments.items():
             if name in values:
                 for treatment in pending:

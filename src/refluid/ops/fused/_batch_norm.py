@@ -5,185 +5,152 @@ An image is rows of channels. Several rows are taken as one, so that few channel
 
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, compiled, part_count, threaded
+from refluid.ops._compiled import Array, array, compiled, inner
+from refluid.ops._lanes import LANES, full, if_greater, load, store
+from refluid.ops._threads import part_count, threaded
 
-_WIDTH = 256
-_BLOCK = 64  # Rows that are summed in float32 before the sum moves to float64.
-_ZERO = np.float32(0)
-
-
-@compiled
-def _sum_moments(x: Array, pivot: Array, sums: Array) -> None:
-    rows, width = x.shape
-    first, second = np.empty(width, np.float32), np.empty(width, np.float32)
-    for start in range(0, rows, _BLOCK):
-        first[:] = 0
-        second[:] = 0
-        for row in range(start, min(start + _BLOCK, rows)):
-            for j in range(width):
-                offset = x[row, j] - pivot[j]
-                first[j] += offset
-                second[j] += offset * offset
-        for j in range(width):
-            sums[0, j] += first[j]
-            sums[1, j] += second[j]
+_WIDTH = 128
+_BLOCK = 256  # Rows that are summed in float32 before the sum moves to float64.
+_MEAN, _GAIN, _BIAS, _INVERSE, _LEVEL, _TILT = range(6)  # The rows of `terms`.
 
 
-@compiled
+@inner
+def _bank(partial: Array, sums: Array, part: int) -> None:
+    for row in range(2 * part, 2 * part + 2):
+        for j in range(sums.shape[1]):
+            sums[row, j] += partial[row, j]
+            partial[row, j] = 0
+
+
+@threaded
+def _sum_moments(
+    part: int, parts: int, x: Array, terms: Array, partial: Array, sums: Array
+) -> None:
+    (rows, width), own = x.shape, 2 * part
+    end = rows * (part + 1) // parts
+    for start in range(rows * part // parts, end, _BLOCK):
+        for row in range(start, min(start + _BLOCK, end)):
+            for j in range(0, width, LANES):
+                n = width - j
+                offset = load(x, row, j, n) - load(terms, _MEAN, j, n)
+                store(partial, own, j, n, load(partial, own, j, n) + offset)
+                store(partial, own + 1, j, n, load(partial, own + 1, j, n) + offset * offset)
+        _bank(partial, sums, part)
+
+
+@inner
 def _channel_total(sums: Array, kind: int, channel: int, channels: int) -> float:
     total = 0.0
-    for part in range(len(sums)):
-        for j in range(channel, sums.shape[2], channels):
-            total += sums[part, kind, j]
+    for row in range(kind, len(sums), 2):
+        for j in range(channel, sums.shape[1], channels):
+            total += sums[row, j]
     return total
 
 
 @compiled
 def _settle(
-    sums: Array,
-    count: int,
-    scale: Array,
-    bias: Array,
-    epsilon: float,
-    rate: float,
-    running: Array,
-    terms: Array,
-) -> None:
-    """Turn `terms` from the pivot into (mean, gain, bias, 1 / deviation), and move the running statistics."""
+    sums: Array, count: int, scale: Array, bias: Array, epsilon: float, rate: float,
+    running: Array, terms: Array,
+) -> None:  # fmt: skip
+    """Fill in `terms`, whose mean is only a pivot so far, and move the running statistics."""
     channels = len(scale)
     for c in range(channels):
         shift = _channel_total(sums, 0, c, channels) / count
         variance = _channel_total(sums, 1, c, channels) / count - shift * shift
         variance = 0.0 if variance < 0 else variance
-        mean, inverse = terms[0, c] + shift, 1 / np.sqrt(variance + epsilon)
+        mean, inverse = terms[_MEAN, c] + shift, 1 / np.sqrt(variance + epsilon)
         running[0, c] += rate * (mean - running[0, c])
         running[1, c] += rate * (variance - running[1, c])
         for j in range(c, terms.shape[1], channels):
-            terms[0, j], terms[1, j], terms[2, j], terms[3, j] = (
-                mean,
-                scale[c] * inverse,
-                bias[c],
-                inverse,
-            )
-
-
-@compiled
-def _normalize(x: Array, z: Array, terms: Array, floor: float, y: Array) -> None:
-    mean, gain, bias, least = terms[0], terms[1], terms[2], np.float32(floor)
-    for row in range(len(x) - 1, -1, -1):  # Backwards: the rows read last are still in the cache.
-        if len(z):
-            for j in range(x.shape[1]):
-                value = (x[row, j] - mean[j]) * gain[j] + bias[j] + z[row, j]
-                y[row, j] = least if value < least else value
-        else:
-            for j in range(x.shape[1]):
-                value = (x[row, j] - mean[j]) * gain[j] + bias[j]
-                y[row, j] = least if value < least else value
+            terms[_MEAN, j], terms[_INVERSE, j] = mean, inverse
+            terms[_GAIN, j], terms[_BIAS, j] = scale[c] * inverse, bias[c]
 
 
 @threaded
-def _forward(
-    parts: int, x: Array, z: Array, scale: Array, bias: Array, epsilon: float, rate: float,
-    floor: float, running: Array, terms: Array, sums: Array, y: Array,
-) -> None:  # fmt: skip
-    rows = len(x)
-    for part in numba.prange(parts):
-        _sum_moments(x[rows * part // parts : rows * (part + 1) // parts], terms[0], sums[part])
-    _settle(sums, x.size // len(scale), scale, bias, epsilon, rate, running, terms)
-    for part in numba.prange(parts):
-        start, end = rows * part // parts, rows * (part + 1) // parts
-        _normalize(x[start:end], z[start:end], terms, floor, y[start:end])
+def _normalize(
+    part: int, parts: int, x: Array, z: Array, terms: Array, floor: float, y: Array
+) -> None:
+    (rows, width), least = x.shape, full(floor)
+    # Backwards: the rows that were read last are still in the cache.
+    for row in range(rows * (part + 1) // parts - 1, rows * part // parts - 1, -1):
+        for j in range(0, width, LANES):
+            n = width - j
+            centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
+            value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
+            if len(z):
+                value = value + load(z, row, j, n)
+            store(y, row, j, n, if_greater(least, value, least, value))
 
 
-@compiled
+@inner
+def _passed(given: Any, centred: Any, terms: Array, j: int, n: int, floor: float) -> Any:
+    """What the relu lets through, when its input can be worked out again."""
+    value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
+    return if_greater(value, floor, given, 0) if floor == 0 else given
+
+
+@threaded
 def _sum_gradients(
-    dy: Array, x: Array, y: Array, terms: Array, floor: float, dz: Array, sums: Array
-) -> None:
+    part: int, parts: int, dy: Array, x: Array, y: Array, terms: Array, floor: float,
+    partial: Array, sums: Array, dz: Array,
+) -> None:  # fmt: skip
     """With a shortcut and a relu, the gradient that the relu lets through is also kept, in `dz`."""
-    rows, width = x.shape
-    mean, gain, bias, least = terms[0], terms[1], terms[2], np.float32(floor)
-    first, second = np.empty(width, np.float32), np.empty(width, np.float32)
-    for start in range(0, rows, _BLOCK):
-        first[:] = 0
-        second[:] = 0
-        for row in range(start, min(start + _BLOCK, rows)):
-            if len(dz):
-                for j in range(width):
-                    given = dy[row, j]
-                    dz[row, j] = given if y[row, j] > 0 else _ZERO
-                for j in range(width):
-                    first[j] += dz[row, j]
-                    second[j] += dz[row, j] * (x[row, j] - mean[j])
-            else:
-                for j in range(width):
-                    given, centred = dy[row, j], x[row, j] - mean[j]
-                    passed = _ZERO if centred * gain[j] + bias[j] <= least else given
-                    first[j] += passed
-                    second[j] += passed * centred
-        for j in range(width):
-            sums[0, j] += first[j]
-            sums[1, j] += second[j]
+    (rows, width), own = x.shape, 2 * part
+    end = rows * (part + 1) // parts
+    for start in range(rows * part // parts, end, _BLOCK):
+        for row in range(start, min(start + _BLOCK, end)):
+            for j in range(0, width, LANES):
+                n, given = width - j, load(dy, row, j, width - j)
+                centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
+                if len(dz):
+                    passed = if_greater(load(y, row, j, n), 0, given, 0)
+                    store(dz, row, j, n, passed)
+                else:
+                    passed = _passed(given, centred, terms, j, n, floor)
+                store(partial, own, j, n, load(partial, own, j, n) + passed)
+                store(partial, own + 1, j, n, load(partial, own + 1, j, n) + passed * centred)
+        _bank(partial, sums, part)
 
 
 @compiled
-def _settle_gradients(
-    sums: Array, count: int, terms: Array, d_affine: Array, slopes: Array
-) -> None:
+def _settle_gradients(sums: Array, count: int, terms: Array, d_affine: Array) -> None:
     channels = d_affine.shape[1]
     for c in range(channels):
-        d_bias, d_scale = (
-            _channel_total(sums, 0, c, channels),
-            _channel_total(sums, 1, c, channels) * terms[3, c],
-        )
+        d_bias = _channel_total(sums, 0, c, channels)
+        d_scale = _channel_total(sums, 1, c, channels) * terms[_INVERSE, c]
         d_affine[0, c], d_affine[1, c] = d_scale, d_bias
         for j in range(c, terms.shape[1], channels):
-            slopes[0, j], slopes[1, j] = d_bias / count, d_scale * terms[3, c] / count
-
-
-@compiled
-def _input_gradient(
-    dy: Array, x: Array, terms: Array, slopes: Array, floor: float, dx: Array
-) -> None:
-    mean, gain, bias, least = terms[0], terms[1], terms[2], np.float32(floor)
-    level, tilt = slopes[0], slopes[1]
-    for row in range(len(x) - 1, -1, -1):
-        for j in range(x.shape[1]):
-            given, centred = dy[row, j], x[row, j] - mean[j]
-            passed = _ZERO if centred * gain[j] + bias[j] <= least else given
-            dx[row, j] = (passed - level[j] - centred * tilt[j]) * gain[j]
+            terms[_LEVEL, j], terms[_TILT, j] = d_bias / count, d_scale * terms[_INVERSE, c] / count
 
 
 @threaded
-def _backward(
-    parts: int, dy: Array, x: Array, y: Array, terms: Array, floor: float, sums: Array,
-    slopes: Array, d_affine: Array, dz: Array, dx: Array,
-) -> None:  # fmt: skip
-    rows = len(x)
-    for part in numba.prange(parts):
-        start, end = rows * part // parts, rows * (part + 1) // parts
-        _sum_gradients(
-            dy[start:end], x[start:end], y[start:end], terms, floor, dz[start:end], sums[part]
-        )
-    _settle_gradients(sums, x.size // d_affine.shape[1], terms, d_affine, slopes)
-    passed, still_floor = (dz, -np.inf) if len(dz) else (dy, floor)
-    for part in numba.prange(parts):
-        start, end = rows * part // parts, rows * (part + 1) // parts
-        _input_gradient(passed[start:end], x[start:end], terms, slopes, still_floor, dx[start:end])
+def _input_gradient(
+    part: int, parts: int, dy: Array, x: Array, terms: Array, floor: float, dx: Array
+) -> None:
+    rows, width = x.shape
+    for row in range(rows * (part + 1) // parts - 1, rows * part // parts - 1, -1):
+        for j in range(0, width, LANES):
+            n = width - j
+            centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
+            passed = _passed(load(dy, row, j, n), centred, terms, j, n, floor)
+            slope = passed - load(terms, _LEVEL, j, n) - centred * load(terms, _TILT, j, n)
+            store(dx, row, j, n, slope * load(terms, _GAIN, j, n))
 
 
-def _rows(image: Tensor | None, width: int) -> Array:
-    if image is None:
-        return np.empty((0, width), np.float32)
+def _rows(image: Tensor, width: int) -> Array:
     return array(image.permute(0, 2, 3, 1)).reshape(-1, width)
 
 
 def _blank(like: Tensor) -> Tensor:
     return torch.empty_like(like, memory_format=torch.channels_last)
+
+
+def _totals(parts: int, width: int) -> tuple[Array, Array]:
+    return np.zeros((2 * parts, width), np.float32), np.zeros((2 * parts, width))
 
 
 class Normalize(torch.autograd.Function):
@@ -197,48 +164,43 @@ class Normalize(torch.autograd.Function):
         width = channels = x.shape[1]
         while width < _WIDTH and x.numel() % (2 * width) == 0:
             width *= 2
-        rows = _rows(x, width)
+        rows, y = _rows(x, width), _blank(x)
         ctx.parts, ctx.floor = part_count(8 * rows.size, len(rows)), 0.0 if relu else -np.inf
-        ctx.terms = terms = np.empty((4, width), np.float32)
-        terms[0].reshape(-1, channels)[:] = rows[
-            0, :channels
-        ]  # Near the mean, so squares stay small.
-        y, sums = _blank(x), np.zeros((ctx.parts, 2, width))
-        affine = array(scale), array(bias)
-        _forward(
-            ctx.parts,
-            rows,
-            _rows(z, width),
-            *affine,
-            epsilon,
-            rate,
-            ctx.floor,
-            running,
-            terms,
-            sums,
-            _rows(y, width),
+        ctx.terms = terms = np.empty((6, width), np.float32)
+        # One pixel is near enough to the mean for the squares to stay small.
+        terms[_MEAN].reshape(-1, channels)[:] = array(x[0, :, 0, 0].float())
+        partial, sums = _totals(ctx.parts, width)
+        _sum_moments(ctx.parts, rows, terms, partial, sums)
+        _settle(
+            sums, rows.size // channels, array(scale), array(bias), epsilon, rate, running, terms
         )
+        shortcut = rows[:0] if z is None else _rows(z, width)
+        _normalize(ctx.parts, rows, shortcut, terms, ctx.floor, _rows(y, width))
         ctx.save_for_backward(x, y if relu and z is not None else None)
         ctx.has_shortcut = z is not None
         return y
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (x, y), (dy,), width = ctx.saved_tensors, gradients, ctx.terms.shape[1]
-        dx, dz = _blank(x), None if y is None else _blank(x)
-        d_affine = torch.empty(2, x.shape[1])
-        scratch = np.zeros((ctx.parts, 2, width)), np.empty((2, width), np.float32)
-        given = (_rows(image, width) for image in (dy, x, y))
-        _backward(
-            ctx.parts,
-            *given,
-            ctx.terms,
-            ctx.floor,
-            *scratch,
-            d_affine.numpy(),
-            _rows(dz, width),
-            _rows(dx, width),
+        (x, y), (dy,), terms, floor = ctx.saved_tensors, gradients, ctx.terms, ctx.floor
+        width, channels = terms.shape[1], x.shape[1]
+        rows, given = _rows(x, width), _rows(dy, width)
+        dz = dy if y is None else _blank(x)
+        results, passed = (rows[:0], rows[:0]) if y is None else (_rows(y, width), _rows(dz, width))
+        partial, sums = _totals(ctx.parts, width)
+        _sum_gradients(ctx.parts, given, rows, results, terms, floor, partial, sums, passed)
+        dx, d_affine = _blank(x), torch.empty(2, channels, dtype=torch.float32)
+        _settle_gradients(sums, rows.size // channels, terms, d_affine.numpy())
+        if y is not None:
+            given, floor = passed, -np.inf
+        _input_gradient(ctx.parts, given, rows, terms, floor, _rows(dx, width))
+        return (
+            dx,
+            d_affine[0],
+            d_affine[1],
+            dz if ctx.has_shortcut else None,
+            None,
+            None,
+            None,
+            None,
         )
-        if ctx.has_shortcut and dz is None:
-            dz = dy
-        return dx, d_affine[0], d_affine[1], dz, None, None, None, None

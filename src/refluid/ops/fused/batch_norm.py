@@ -29,7 +29,8 @@ def fused_batch_norm(
     relu: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     if (
-        compilable(x, scale, mean)
+        compilable(x, half=True)
+        and compilable(scale, bias, mean, variance)
         and x.ndim == 4
         and x.numel() >= _SMALLEST
         and x.numel() > x.shape[1]

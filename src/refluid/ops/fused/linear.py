@@ -29,8 +29,8 @@ def fc(
 ) -> Tensor:
     if bias is not None and bias.ndim > 1:
         bias = bias.reshape(-1)
-    y = matrix_product(as_matrix(input, in_num_col_dims), w, bias)
-    if activation_type:
+    y = matrix_product(as_matrix(input, in_num_col_dims), w, bias, activation_type == "relu")
+    if activation_type not in ("", "relu"):
         y = IN_PLACE_ACTIVATIONS[activation_type](y)
     return y if in_num_col_dims == 1 else y.reshape(*input.shape[:in_num_col_dims], y.shape[1])
 

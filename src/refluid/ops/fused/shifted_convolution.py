@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
+from refluid.ops import gemm
 from refluid.ops.define import operator
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import shifted_channels, temporal_shift
@@ -30,23 +31,27 @@ class _ShiftedProduct(torch.autograd.Function):
     def forward(
         ctx: Any, rows: Tensor, weight: Tensor, moves: list[tuple[slice, slice, slice]]
     ) -> Tensor:
+        from refluid.ops.gemm._product import multiply
+
         ctx.moves, ctx.still = moves, slice(moves[1][2].stop, None)
         ctx.save_for_backward(rows, weight)
-        y = rows[:, ctx.still] @ weight[:, ctx.still].T
+        y = multiply(rows[:, ctx.still], weight[:, ctx.still].T)
         for read, written, channels in moves:
-            y[written].addmm_(rows[read, channels], weight[:, channels].T)
+            multiply(rows[read, channels], weight[:, channels].T, y[written], y[written])
         return y
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
+        from refluid.ops.gemm._product import multiply
+
         (rows, weight), dy, still = ctx.saved_tensors, gradients[0].contiguous(), ctx.still
         d_rows, d_weight = torch.empty_like(rows), torch.zeros_like(weight)
         d_rows[:, : still.start] = 0
-        torch.mm(dy, weight[:, still], out=d_rows[:, still])
-        torch.mm(dy.T, rows[:, still], out=d_weight[:, still])
+        multiply(dy.T, rows[:, still], out=d_weight[:, still])
+        multiply(dy, weight[:, still], out=d_rows[:, still])
         for read, written, channels in ctx.moves:
-            torch.mm(dy[written], weight[:, channels], out=d_rows[read, channels])
-            d_weight[:, channels].addmm_(dy[written].T, rows[read, channels])
+            multiply(dy[written], weight[:, channels], out=d_rows[read, channels])
+            d_weight[:, channels] += multiply(dy[written].T, rows[read, channels])
         return d_rows, d_weight, None
 
 
@@ -57,18 +62,13 @@ def _shifted_shape(x: Spec, filter: Spec) -> Spec:
 @operator(dtypes=FLOATS, shape_rule=_shifted_shape)
 def fused_shift_conv2d(x: Tensor, filter: Tensor, *, seg_num: int, shift_ratio: float) -> Tensor:
     count, channels, height, width = x.shape
-    if (
-        not x.is_cpu
-        or x.dtype != filter.dtype
-        or count % seg_num
-        or not count
-        or torch.is_autocast_enabled("cpu")
-    ):
+    work = count * height * width * filter.numel()
+    if count % seg_num or filter.shape[1] != channels or not gemm.pays(work, x, filter):
         y: Tensor = conv2d(temporal_shift(x, seg_num=seg_num, shift_ratio=shift_ratio), filter)
         return y
     moves = list(
         _moves(count // seg_num, seg_num, height * width, *shifted_channels(channels, shift_ratio))
     )
     rows = x.permute(0, 2, 3, 1).reshape(-1, channels).contiguous()
-    y = _ShiftedProduct.apply(rows, filter.reshape(len(filter), channels), moves)  # type: ignore[no-untyped-call]
+    y = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)  # type: ignore[no-untyped-call]
     return y.view(count, height, width, -1).permute(0, 3, 1, 2)

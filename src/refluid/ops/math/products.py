@@ -7,14 +7,29 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import NUMBERS, Spec, product, show_shape
+from refluid.ops import gemm
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape
 from refluid.ops.shapes import agree
 
+_FEW_ROWS = 3  # Too few to repay a copy of the weight.
 
-def matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+
+def matrix_product(
+    x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False
+) -> Tensor:
     """[rows, k] times [k, n], plus a bias. Every kernel's large products go through here."""
-    return x @ weight if bias is None else bias.addmm(x, weight)
+    if (
+        gemm.pays(len(x) * weight.numel(), x, weight, bias)
+        and len(x) > _FEW_ROWS
+        and x.shape[1:] == weight.shape[:-1]
+        and (bias is None or bias.shape == weight.shape[1:])
+    ):
+        from refluid.ops.gemm._product import product
+
+        return product(x, weight, bias, relu)
+    y = x @ weight if bias is None else bias.addmm(x, weight)
+    return y.relu_() if relu else y
 
 
 def as_matrix(x: Tensor, split: int) -> Tensor:

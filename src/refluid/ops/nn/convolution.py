@@ -18,6 +18,7 @@ from refluid.ops.nn.layout import (
     per_channel,
     require_channels,
 )
+from refluid.ops.nn.methods import compiled_convolution
 from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
 
 
@@ -30,8 +31,12 @@ def convolve(
     if before != after or any(size + 2 * w.before < w.reach for w, size in pairs):
         x = padded(x, [(w.before, w.overhang(size)) for w, size in pairs])
         before = (0,) * len(found)
+        found = [window._replace(before=0, after=0) for window in found]
+    x = packed(x)
+    if (y := compiled_convolution(x, filter, found, groups)) is not None:
+        return y if bias is None else y + per_channel(bias, y)
     return torch.convolution(
-        packed(x), filter, bias, strides, before, dilations, False, [0] * len(found), groups
+        x, filter, bias, strides, before, dilations, False, [0] * len(found), groups
     )
 
 

@@ -33,6 +33,12 @@ def packed(x: Tensor) -> Tensor:
     return x.to(memory_format=_CHANNELS_LAST[x.ndim]) if x.is_cpu else x
 
 
+def keep_packed(filter: Tensor) -> None:
+    """Store a trained filter as kernels read it, and as its gradient comes. Its values stay."""
+    if filter.ndim == 4 and not filter.is_contiguous(memory_format=torch.channels_last):
+        filter.data = packed(filter.data)
+
+
 def per_channel(values: Tensor, x: Tensor, layout: str = "NCHW") -> Tensor:
     """One value for each channel, shaped to broadcast against `x`."""
     return values.reshape(-1, *[1] * (0 if is_last(layout) else x.ndim - 2))

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.ir import FLOATS, AnyOp, Spec, VarType
+from refluid.ops.context import compilable
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec, in_layout
+from refluid.ops.nn.methods import SMALLEST_IMAGE
 from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
 
 _MAX: dict[int, Any] = {2: F.max_pool2d, 3: F.max_pool3d}
@@ -28,6 +30,16 @@ def _torch_agrees(size: int, window: Window, ceil: bool) -> bool:
     )
 
 
+def _has_loop(x: Tensor, lengths: Sequence[int]) -> bool:
+    return (
+        x.ndim == 4
+        and x.numel() >= SMALLEST_IMAGE
+        and math.prod(lengths) <= 256
+        and x.is_contiguous(memory_format=torch.channels_last)
+        and compilable(x, half=True)
+    )
+
+
 def pool(
     x: Tensor, found: Sequence[Window], kind: str, ceil: bool = False, exclusive: bool = True
 ) -> Tensor:
@@ -35,8 +47,12 @@ def pool(
     axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
     lengths, strides, before, _, _ = zip(*found, strict=True)
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
-        if kind == "max":
-            y: Tensor = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
+        if kind == "max" and _has_loop(x, lengths):
+            from refluid.ops.nn._sliding import MaxPool, axes_of
+
+            y: Tensor = MaxPool.apply(x, *axes_of(x, found, ceil))
+        elif kind == "max":
+            y = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
         else:
             divisor = None if exclusive else math.prod(lengths)
             y = _MEAN[axes](x, lengths, strides, before, ceil, False, divisor)

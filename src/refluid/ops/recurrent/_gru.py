@@ -3,12 +3,12 @@
 from typing import Any, NamedTuple
 
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.ops._compiled import Array, array, needs_gradient, threaded
+from refluid.ops._compiled import Array, array, needs_gradient
 from refluid.ops._lanes import LANES, if_greater, load, sigmoid, store, tanh
+from refluid.ops._threads import threaded
 from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent._product import packed, product
 from refluid.ops.recurrent._schedule import Schedule, schedule
@@ -23,89 +23,85 @@ class Form(NamedTuple):
 
 @threaded
 def _forward(
-    parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
+    part: int, parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
     sign: float, relu: bool, x: Array, gating: Array, proposing: Array, bias: Array,
     h: Array, sums: Array, recalled: Array, proposed: Array,
     hidden: Array, gates: Array, h_before: Array, h_recalled: Array,
 ) -> None:  # fmt: skip
     """`bias` has three rows. The last three arrays are for the backward pass, or else are empty."""
     size = hidden.shape[1]
-    for part in prange(parts):
-        first, stop = bounds[part], bounds[part + 1]
-        for time in range(lengths[first]):
-            while lengths[stop - 1] <= time:
-                stop -= 1
-            product(sums, h, gating, first, stop)
-            for slot in range(first, stop):
-                row = starts[slot] + direction * time
-                for j in range(0, size, LANES):
-                    n, j1 = size - j, j + size
-                    reset = load(x, row, j1, n) + load(sums, slot, j1, n) + load(bias, 1, j, n)
-                    reset = sigmoid(reset)
-                    store(recalled, slot, j, n, reset * load(h, slot, j, n))
-                    if gates.shape[0]:
-                        store(gates, row, j1, n, reset)
-                        store(h_recalled, row, j, n, load(recalled, slot, j, n))
-            product(proposed, recalled, proposing, first, stop)
-            for slot in range(first, stop):
-                row = starts[slot] + direction * time
-                for j in range(0, size, LANES):
-                    n, j2, old = size - j, j + 2 * size, load(h, slot, j, size - j)
-                    update = load(x, row, j, n) + load(sums, slot, j, n) + load(bias, 0, j, n)
-                    new = load(x, row, j2, n) + load(proposed, slot, j, n) + load(bias, 2, j, n)
-                    share = sigmoid(sign * update)
-                    new = if_greater(0, new, 0, new) if relu else tanh(new)
-                    state = old + share * (new - old)
-                    store(h, slot, j, n, state)
-                    store(hidden, row, j, n, state)
-                    if gates.shape[0]:
-                        store(gates, row, j, n, share)
-                        store(gates, row, j2, n, new)
-                        store(h_before, row, j, n, old)
+    first, stop = bounds[part], bounds[part + 1]
+    for time in range(lengths[first]):
+        while lengths[stop - 1] <= time:
+            stop -= 1
+        product(sums, h, gating, first, stop)
+        for slot in range(first, stop):
+            row = starts[slot] + direction * time
+            for j in range(0, size, LANES):
+                n, j1 = size - j, j + size
+                reset = load(x, row, j1, n) + load(sums, slot, j1, n) + load(bias, 1, j, n)
+                reset = sigmoid(reset)
+                store(recalled, slot, j, n, reset * load(h, slot, j, n))
+                if gates.shape[0]:
+                    store(gates, row, j1, n, reset)
+                    store(h_recalled, row, j, n, load(recalled, slot, j, n))
+        product(proposed, recalled, proposing, first, stop)
+        for slot in range(first, stop):
+            row = starts[slot] + direction * time
+            for j in range(0, size, LANES):
+                n, j2, old = size - j, j + 2 * size, load(h, slot, j, size - j)
+                update = load(x, row, j, n) + load(sums, slot, j, n) + load(bias, 0, j, n)
+                new = load(x, row, j2, n) + load(proposed, slot, j, n) + load(bias, 2, j, n)
+                share = sigmoid(sign * update)
+                new = if_greater(0, new, 0, new) if relu else tanh(new)
+                state = old + share * (new - old)
+                store(h, slot, j, n, state)
+                store(hidden, row, j, n, state)
+                if gates.shape[0]:
+                    store(gates, row, j, n, share)
+                    store(gates, row, j2, n, new)
+                    store(h_before, row, j, n, old)
 
 
 @threaded
 def _backward(
-    parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
+    part: int, parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
     sign: float, relu: bool, gating: Array, proposing: Array,
     d_hidden: Array, gates: Array, h_before: Array, d_x: Array,
     d_direct: Array, d_gated: Array, d_recalled: Array, d_proposed: Array, d_sums: Array,
 ) -> None:  # fmt: skip
     """A state's gradient comes in two terms: `d_gated` through the next gates, and `d_direct`."""
     size = h_before.shape[1]
-    for part in prange(parts):
-        first, stop = bounds[part], bounds[part]
-        for time in range(lengths[first] - 1, -1, -1):
-            while stop < bounds[part + 1] and lengths[stop] > time:
-                stop += 1
-            for slot in range(first, stop):
-                row = starts[slot] + direction * time
-                for j in range(0, size, LANES):
-                    n, j2 = size - j, j + 2 * size
-                    share, new = load(gates, row, j, n), load(gates, row, j2, n)
-                    d_state = load(d_direct, slot, j, n) + load(d_gated, slot, j, n)
-                    d_state = d_state + load(d_hidden, row, j, n)
-                    d_update = (
-                        d_state * (new - load(h_before, row, j, n)) * share * (1 - share) * sign
-                    )
-                    d_new = d_state * share * (if_greater(new, 0, 1, 0) if relu else 1 - new * new)
-                    store(d_direct, slot, j, n, d_state * (1 - share))
-                    store(d_sums, slot, j, n, d_update)
-                    store(d_x, row, j, n, d_update)
-                    store(d_proposed, slot, j, n, d_new)
-                    store(d_x, row, j2, n, d_new)
-            product(d_recalled, d_proposed, proposing, first, stop)
-            for slot in range(first, stop):
-                row = starts[slot] + direction * time
-                for j in range(0, size, LANES):
-                    n, j1 = size - j, j + size
-                    reset = load(gates, row, j1, n)
-                    d_old = load(d_recalled, slot, j, n) * reset
-                    d_reset = d_old * load(h_before, row, j, n) * (1 - reset)
-                    store(d_direct, slot, j, n, load(d_direct, slot, j, n) + d_old)
-                    store(d_sums, slot, j1, n, d_reset)
-                    store(d_x, row, j1, n, d_reset)
-            product(d_gated, d_sums, gating, first, stop)
+    first, stop = bounds[part], bounds[part]
+    for time in range(lengths[first] - 1, -1, -1):
+        while stop < bounds[part + 1] and lengths[stop] > time:
+            stop += 1
+        for slot in range(first, stop):
+            row = starts[slot] + direction * time
+            for j in range(0, size, LANES):
+                n, j2 = size - j, j + 2 * size
+                share, new = load(gates, row, j, n), load(gates, row, j2, n)
+                d_state = load(d_direct, slot, j, n) + load(d_gated, slot, j, n)
+                d_state = d_state + load(d_hidden, row, j, n)
+                d_update = d_state * (new - load(h_before, row, j, n)) * share * (1 - share) * sign
+                d_new = d_state * share * (if_greater(new, 0, 1, 0) if relu else 1 - new * new)
+                store(d_direct, slot, j, n, d_state * (1 - share))
+                store(d_sums, slot, j, n, d_update)
+                store(d_x, row, j, n, d_update)
+                store(d_proposed, slot, j, n, d_new)
+                store(d_x, row, j2, n, d_new)
+        product(d_recalled, d_proposed, proposing, first, stop)
+        for slot in range(first, stop):
+            row = starts[slot] + direction * time
+            for j in range(0, size, LANES):
+                n, j1 = size - j, j + size
+                reset = load(gates, row, j1, n)
+                d_old = load(d_recalled, slot, j, n) * reset
+                d_reset = d_old * load(h_before, row, j, n) * (1 - reset)
+                store(d_direct, slot, j, n, load(d_direct, slot, j, n) + d_old)
+                store(d_sums, slot, j1, n, d_reset)
+                store(d_x, row, j1, n, d_reset)
+        product(d_gated, d_sums, gating, first, stop)
 
 
 def _run(

@@ -1,21 +1,12 @@
-"""The small matrix product of one time step, called from inside a compiled loop.
+"""The small matrix product of one time step, called from inside a compiled loop."""
 
-The weight is cut into panels of 64 columns, each contiguous. A tile of up to six rows by one panel
-is summed in registers, so each weight that is loaded serves six multiplications.
-"""
-
-from typing import Any
-
+import numpy as np
 import torch.nn.functional as F
-from numba import types
-from numba.core import cgutils
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, compiled
-from refluid.ops._lanes import LANES, VECTOR, address, intrinsic, multiply_add, spread
-
-PANEL = 4 * LANES
-_TILE_ROWS = 6
+from refluid.ops._compiled import Array, array, inner
+from refluid.ops.gemm._blocks import NO_FLOOR
+from refluid.ops.gemm._tiles import PANEL, multiply_panels
 
 
 def packed(weight: Tensor) -> Array:
@@ -25,52 +16,19 @@ def packed(weight: Tensor) -> Array:
     return array(whole.unflatten(1, (-1, PANEL)).transpose(0, 1))
 
 
-def _emit_tile(context: Any, builder: Any, kinds: Any, arguments: Any, height: int) -> None:
-    _, left, panels, top, panel, _ = arguments
-    index = top.type
-    depth = builder.extract_value(context.make_array(kinds[2])(context, builder, panels).shape, 1)
-    rows = [builder.add(top, index(i)) for i in range(height)]
-    # How many vectors of sums stay in registers: 24 of AVX-512's, or else 12 of AVX2's or 24 of NEON's.
-    room = 24 if "+avx512f" in context.codegen().magic_tuple()[2] else 6
-    width = next(count for count in (4, 2, 1) if count * height <= room)
-
-    def vector(operand: int, *place: Any) -> Any:
-        element = address(context, builder, kinds[operand], arguments[operand], *place)
-        return builder.bitcast(element, VECTOR.as_pointer())
-
-    for start in range(0, PANEL, width * LANES):
-        columns = [index(start + LANES * j) for j in range(width)]
-        sums = [[cgutils.alloca_once_value(builder, VECTOR(None)) for _ in columns] for _ in rows]
-        with cgutils.for_range(builder, depth) as loop:
-            weights = [builder.load(vector(2, panel, loop.index, j), align=4) for j in columns]
-            for row, totals in zip(rows, sums, strict=True):
-                factor = builder.load(address(context, builder, kinds[1], left, row, loop.index))
-                factor = spread(builder, factor)
-                for total, weight in zip(totals, weights, strict=True):
-                    builder.store(multiply_add(builder, factor, weight, builder.load(total)), total)
-        corner = builder.mul(panel, index(PANEL))
-        for row, totals in zip(rows, sums, strict=True):
-            for total, j in zip(totals, columns, strict=True):
-                builder.store(builder.load(total), vector(0, row, builder.add(corner, j)), align=4)
+@inner
+def _place(values: Array) -> np.intp:
+    return np.intp(values.ctypes.data) >> 2
 
 
-@intrinsic
-def _tile(typing: Any, out: Any, left: Any, panels: Any, top: Any, panel: Any, height: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        for rows in range(1, _TILE_ROWS + 1):
-            with builder.if_then(builder.icmp_signed("==", arguments[5], arguments[5].type(rows))):
-                _emit_tile(context, builder, signature.args, arguments, rows)
-
-    return types.void(out, left, panels, *[types.intp] * 3), generate
-
-
-@compiled
+@inner
 def product(out: Array, left: Array, panels: Array, start: int, stop: int) -> None:
     """out[start:stop] = left[start:stop] @ weight. `out` has room for whole panels."""
-    tiles = (stop - start + _TILE_ROWS - 1) // _TILE_ROWS
+    depth, width, none = panels.shape[1], np.intp(PANEL), np.intp(0)
     for panel in range(panels.shape[0]):
-        top = start
-        for remaining in range(tiles, 0, -1):
-            height = (stop - top) // remaining  # Even tiles: a low one waits for memory.
-            _tile(out, left, panels, top, panel, height)
-            top += height
+        multiply_panels(
+            _place(out) + start * out.shape[1] + panel * PANEL, out.shape[1],
+            _place(left) + start * left.shape[1], left.shape[1], np.intp(1),
+            _place(panels) + panel * depth * PANEL, width, none, stop - start, width, depth,
+            none, none, NO_FLOOR,
+        )  # fmt: skip

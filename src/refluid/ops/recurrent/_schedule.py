@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, part_count
-from refluid.ops.recurrent._product import PANEL
+from refluid.ops._compiled import Array, array
+from refluid.ops._threads import part_count
+from refluid.ops.gemm._tiles import PANEL
 from refluid.values import LoD
 
 

@@ -3,12 +3,12 @@
 from typing import Any
 
 import torch
-from numba import prange
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.ops._compiled import Array, array, needs_gradient, part_count, threaded
+from refluid.ops._compiled import Array, array, needs_gradient
 from refluid.ops._lanes import LANES, full, if_greater, load, maximum, store
+from refluid.ops._threads import part_count, threaded
 from refluid.ops.sequence.layout import host_offsets
 from refluid.values import LoD
 
@@ -18,60 +18,57 @@ def _loop(lod: LoD, largest: Tensor) -> tuple[int, Array]:
 
 
 @threaded
-def _sums(parts: int, offsets: Array, power: float, x: Array, out: Array) -> None:
+def _sums(part: int, parts: int, offsets: Array, power: float, x: Array, out: Array) -> None:
     width = x.shape[1]
-    for part in prange(parts):
-        for sequence in range(part, len(offsets) - 1, parts):
-            start, stop = offsets[sequence], offsets[sequence + 1]
-            for row in range(start, stop):
-                for j in range(0, width, LANES):
-                    total = load(out, sequence, j, width - j) + load(x, row, j, width - j)
-                    store(out, sequence, j, width - j, total)
-            scale = max(stop - start, 1) ** -power
+    for sequence in range(part, len(offsets) - 1, parts):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        for row in range(start, stop):
             for j in range(0, width, LANES):
-                store(out, sequence, j, width - j, load(out, sequence, j, width - j) * scale)
+                total = load(out, sequence, j, width - j) + load(x, row, j, width - j)
+                store(out, sequence, j, width - j, total)
+        scale = max(stop - start, 1) ** -power
+        for j in range(0, width, LANES):
+            store(out, sequence, j, width - j, load(out, sequence, j, width - j) * scale)
 
 
 @threaded
-def _peaks(parts: int, offsets: Array, x: Array, out: Array, places: Array) -> None:
+def _peaks(part: int, parts: int, offsets: Array, x: Array, out: Array, places: Array) -> None:
     width = x.shape[1]
-    for part in prange(parts):
-        for sequence in range(part, len(offsets) - 1, parts):
-            start = offsets[sequence]
-            for row in range(start, offsets[sequence + 1]):
-                place = full(row - start)
-                for j in range(0, width, LANES):
-                    n, value = width - j, load(x, row, j, width - j)
-                    if row > start:
-                        peak, best = load(out, sequence, j, n), load(places, sequence, j, n)
-                        store(places, sequence, j, n, if_greater(value, peak, place, best))
-                        value = maximum(value, peak)
-                    store(out, sequence, j, n, value)
+    for sequence in range(part, len(offsets) - 1, parts):
+        start = offsets[sequence]
+        for row in range(start, offsets[sequence + 1]):
+            place = full(row - start)
+            for j in range(0, width, LANES):
+                n, value = width - j, load(x, row, j, width - j)
+                if row > start:
+                    peak, best = load(out, sequence, j, n), load(places, sequence, j, n)
+                    store(places, sequence, j, n, if_greater(value, peak, place, best))
+                    value = maximum(value, peak)
+                store(out, sequence, j, n, value)
 
 
 @threaded
 def _move_windows(
-    parts: int, offsets: Array, shift: int, x: Array, windows: Array, backward: bool
+    part: int, parts: int, offsets: Array, shift: int, x: Array, windows: Array, backward: bool
 ) -> None:
     """Copy each row's neighbours into its window, or going backward, sum each row's copies."""
     width = x.shape[1]
     length, sign = windows.shape[1] // width, -1 if backward else 1
-    for part in prange(parts):
-        for sequence in range(part, len(offsets) - 1, parts):
-            start, stop = offsets[sequence], offsets[sequence + 1]
-            for row in range(start, stop):
-                for j in range(0, width, LANES):
-                    n, total = width - j, full(0)
-                    for k in range(length):
-                        other = row + sign * (shift + k)
-                        inside = start <= other < stop
-                        if not backward:
-                            value = load(x, other, j, n) if inside else full(0)
-                            store(windows, row, k * width + j, n, value)
-                        elif inside:
-                            total = total + load(windows, other, k * width + j, n)
-                    if backward:
-                        store(x, row, j, n, total)
+    for sequence in range(part, len(offsets) - 1, parts):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        for row in range(start, stop):
+            for j in range(0, width, LANES):
+                n, total = width - j, full(0)
+                for k in range(length):
+                    other = row + sign * (shift + k)
+                    inside = start <= other < stop
+                    if not backward:
+                        value = load(x, other, j, n) if inside else full(0)
+                        store(windows, row, k * width + j, n, value)
+                    elif inside:
+                        total = total + load(windows, other, k * width + j, n)
+                if backward:
+                    store(x, row, j, n, total)
 
 
 def _pool(x: Tensor, lod: LoD, power: float | None) -> tuple[Tensor, Tensor | None]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numba import prange
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, part_count, threaded
+from refluid.ops._compiled import Array, array
+from refluid.ops._threads import part_count, threaded
 from refluid.ops.support import check_range
 from refluid.values import SelectedRows
 
@@ -19,37 +19,53 @@ _WORK_PER_ELEMENT = 16
 
 @threaded
 def _momentum(
-    parts: int, rows: Array, slots: Array, values: Array, tables: tuple[Array, ...], settings: Array
+    part: int,
+    parts: int,
+    rows: Array,
+    slots: Array,
+    values: Array,
+    tables: tuple[Array, ...],
+    settings: Array,
 ) -> None:
     decay, rate, mu, nesterov = settings[0], settings[1], settings[2], settings[3]
-    for part in prange(parts):
-        for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
-            grad, param, velocity = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
-            for j in range(len(grad)):
-                slope = grad[j] + decay * param[j]
-                speed = mu * velocity[j] + slope
-                velocity[j] = speed
-                param[j] -= rate * (slope + mu * speed if nesterov else speed)
+    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+        grad, param, velocity = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
+        for j in range(len(grad)):
+            slope = grad[j] + decay * param[j]
+            speed = mu * velocity[j] + slope
+            velocity[j] = speed
+            param[j] -= rate * (slope + mu * speed if nesterov else speed)
 
 
 @threaded
 def _adagrad(
-    parts: int, rows: Array, slots: Array, values: Array, tables: tuple[Array, ...], settings: Array
+    part: int,
+    parts: int,
+    rows: Array,
+    slots: Array,
+    values: Array,
+    tables: tuple[Array, ...],
+    settings: Array,
 ) -> None:
     decay, rate, epsilon = settings[0], settings[1], settings[2]
-    for part in prange(parts):
-        for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
-            grad, param, moment = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
-            for j in range(len(grad)):
-                slope = grad[j] + decay * param[j]
-                total = moment[j] + slope * slope
-                moment[j] = total
-                param[j] -= rate * slope / (np.sqrt(total) + epsilon)
+    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+        grad, param, moment = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
+        for j in range(len(grad)):
+            slope = grad[j] + decay * param[j]
+            total = moment[j] + slope * slope
+            moment[j] = total
+            param[j] -= rate * slope / (np.sqrt(total) + epsilon)
 
 
 @threaded
 def _adam(
-    parts: int, rows: Array, slots: Array, values: Array, tables: tuple[Array, ...], settings: Array
+    part: int,
+    parts: int,
+    rows: Array,
+    slots: Array,
+    values: Array,
+    tables: tuple[Array, ...],
+    settings: Array,
 ) -> None:
     decay, rate, epsilon, beta1, beta2 = (
         settings[0],
@@ -60,16 +76,15 @@ def _adam(
     )
     one = np.float32(1)
     kept = one - settings[5]
-    for part in prange(parts):
-        for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
-            grad, param = values[slots[i]], tables[0][rows[i]]
-            moment1, moment2 = tables[1][rows[i]], tables[2][rows[i]]
-            for j in range(len(grad)):
-                slope = grad[j] + decay * param[j]
-                mean = beta1 * moment1[j] + (one - beta1) * slope
-                square = beta2 * moment2[j] + (one - beta2) * slope * slope
-                moment1[j], moment2[j] = mean, square
-                param[j] = kept * param[j] - rate * mean / (np.sqrt(square) + epsilon)
+    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+        grad, param = values[slots[i]], tables[0][rows[i]]
+        moment1, moment2 = tables[1][rows[i]], tables[2][rows[i]]
+        for j in range(len(grad)):
+            slope = grad[j] + decay * param[j]
+            mean = beta1 * moment1[j] + (one - beta1) * slope
+            square = beta2 * moment2[j] + (one - beta2) * slope * slope
+            moment1[j], moment2[j] = mean, square
+            param[j] = kept * param[j] - rate * mean / (np.sqrt(square) + epsilon)
 
 
 _LOOPS = {"momentum": _momentum, "adagrad": _adagrad, "adam": _adam}
