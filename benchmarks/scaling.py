@@ -1,0 +1,164 @@
+"""Checks that time grows no faster than the work, that memory stays flat, and that starting is quick.
+
+Each check runs in a process of its own. The exit code says whether all held.
+"""
+
+import argparse
+import concurrent.futures
+import contextlib
+import functools
+import itertools
+import multiprocessing
+import os
+import pathlib
+import sys
+import tempfile
+import time
+
+import numpy as np
+import psutil
+import timing
+
+import refluid
+
+os.environ["OMP_NUM_THREADS"] = str(timing.THREADS)
+refluid.install()
+
+import nets  # noqa: E402
+import step_fluid  # noqa: E402
+from paddle import fluid  # noqa: E402
+
+RNG = np.random.RandomState(0)
+MOST_GROWTH, MOST_DRIFT = 12, 1.05
+
+
+@contextlib.contextmanager
+def fresh():
+    with fluid.program_guard(fluid.Program(), fluid.Program()), fluid.scope_guard(fluid.Scope()):
+        yield
+
+
+def seconds_to_first_step(build, size):
+    """Building, initializing, planning and one step."""
+    with fresh():
+        begin = time.perf_counter()
+        net, exe = build(), fluid.Executor(fluid.CPUPlace())
+        net.optimizer.minimize(net.loss)
+        exe.run(fluid.default_startup_program())
+        exe.run(feed=net.make_batch(RNG, size), fetch_list=[net.loss])
+        return time.perf_counter() - begin
+
+
+def _growth(step, small, large):
+    step(small), step(large)
+    once, tenfold = (
+        timing.median_seconds(step, itertools.repeat(feed), 1) for feed in (small, large)
+    )
+    return tenfold / once, MOST_GROWTH, "times the time"
+
+
+def batch(name, size):
+    net = nets.NETS[name][0]()
+    return _growth(
+        step_fluid.training_step(net), net.make_batch(RNG, size), net.make_batch(RNG, 10 * size)
+    )
+
+
+def length(name):
+    net = nets.NETS[name][0]()
+    feeds = [
+        dict(net.make_batch(RNG, 16), **nets.words(np.random.RandomState(0), 16, n))
+        for n in (1, 10)
+    ]
+    return _growth(step_fluid.training_step(net), *feeds)
+
+
+def operators():
+    def timed(depth):
+        build = functools.partial(nets.ernie, depth, width=16, heads=2, length=8)
+        return min(seconds_to_first_step(build, 2) for _ in range(2))
+
+    return timed(100) / timed(10), MOST_GROWTH, "times the time to build, plan and run"
+
+
+def _drift(step, make_batch, count):
+    """The most memory in the last quarter, over the most in the first."""
+    resident, process = [], psutil.Process()
+    for _ in range(count):
+        step(make_batch())
+        resident.append(process.memory_info().rss)
+    quarter = count // 4
+    return (
+        max(resident[-quarter:]) / max(resident[:quarter]),
+        MOST_DRIFT,
+        f"times the memory after {count} steps",
+    )
+
+
+def training_memory(name):
+    net = nets.NETS[name][0]()
+    return _drift(step_fluid.training_step(net), lambda: net.make_batch(RNG, 8), 1000)
+
+
+def prediction_memory(name):
+    net = nets.NETS[name][0]()
+    with tempfile.TemporaryDirectory() as folder:
+        step = step_fluid.prediction_step(step_fluid.save(net, pathlib.Path(folder)))
+    return _drift(
+        step, lambda: step_fluid.for_predictor(net, net.make_batch(RNG, RNG.randint(1, 4))), 10_000
+    )
+
+
+def first_step():
+    return seconds_to_first_step(nets.resnet50, 4), 5, "seconds"
+
+
+def new_predictor():
+    with tempfile.TemporaryDirectory() as folder:
+        files = step_fluid.save(nets.resnet50(), pathlib.Path(folder))
+        begin = time.perf_counter()
+        step_fluid.prediction_step(files)
+        return time.perf_counter() - begin, 3, "seconds"
+
+
+CHECKS = {
+    "batch/mlp": (batch, "mlp", 64),
+    "batch/mobilenet": (batch, "mobilenet", 2),
+    "batch/stacked_lstm": (batch, "stacked_lstm", 8),
+    "length/text_cnn": (length, "text_cnn"),
+    "length/stacked_lstm": (length, "stacked_lstm"),
+    "operators/ernie": (operators,),
+    "training_memory/text_cnn": (training_memory, "text_cnn"),
+    "training_memory/stacked_lstm": (training_memory, "stacked_lstm"),
+    "prediction_memory/text_cnn": (prediction_memory, "text_cnn"),
+    "prediction_memory/stacked_lstm": (prediction_memory, "stacked_lstm"),
+    "first_step/resnet50": (first_step,),
+    "new_predictor/resnet50": (new_predictor,),
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", help="such as batch, text_cnn or batch/mlp; all by default"
+    )
+    names = set(parser.parse_args().names)
+    chosen = [check for check in CHECKS if not names or names & {check, *check.split("/")}]
+    if not chosen:
+        parser.error(f"the checks are {', '.join(CHECKS)}")
+    failed = False
+    for check in chosen:
+        with concurrent.futures.ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn")
+        ) as pool:
+            found, limit, unit = pool.submit(*CHECKS[check]).result()
+        failed |= found > limit
+        print(
+            f"{'FAIL' if found > limit else 'ok':5}{check:32}{found:6.2f} {unit} (at most {limit})",
+            flush=True,
+        )
+    return failed
+
+
+if __name__ == "__main__":
+    sys.exit(main())
