@@ -25,6 +25,8 @@ class Program:
         self.plans: dict[Any, Any] = {}  # The runtime's, valid until the program changes.
         self.mixed_precision: Any = None  # A Policy, which says what computes in bfloat16.
         self.shares_gradients = False  # Whether the workers of a job train it together.
+        # Persistable numbers, by name, that Python works out anew before each run.
+        self.schedules: dict[str, Callable[[], float]] = {}
         self._seed = 0
 
     def touch(self) -> None:

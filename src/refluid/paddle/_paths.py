@@ -32,6 +32,8 @@ _TENSOR = {
     "refluid.layers.control": "array_length array_read array_write create_array",
     "refluid.paddle": "Tensor to_tensor",
 }
+_OPTIMIZERS = {"refluid.training.v2.rules": "*"}
+_OPTIMIZER_FILES = "adadelta adagrad adam adamax adamw lamb momentum optimizer rmsprop sgd"
 _TENSOR_FILES = "array attribute creation linalg logic manipulation math random search stat"
 _MIXED = {"refluid.training.mixed_precision": "*"}
 _ROLES = {"refluid.distributed.roles": "*"}
@@ -70,6 +72,15 @@ MODULES: dict[str, dict[str, str]] = {
     "paddle.distributed.parallel": {"refluid.distributed.environment": "*"},
     "paddle.tensor": _TENSOR,
     **{f"paddle.tensor.{name}": _TENSOR for name in _TENSOR_FILES.split()},
+    "paddle.distribution": {"refluid.layers.v2.distribution": "*"},
+    "paddle.optimizer": _OPTIMIZERS,
+    **{f"paddle.optimizer.{name}": _OPTIMIZERS for name in _OPTIMIZER_FILES.split()},
+    "paddle.optimizer.lr": {"refluid.training.v2.lr": "*"},
+    "paddle.regularizer": {
+        "refluid.training.regularizers": "L1Decay=L1DecayRegularizer L2Decay=L2DecayRegularizer"
+    },
+    "paddle.metric": {"refluid.training.v2.metrics": "*"},
+    "paddle.metric.metrics": {"refluid.training.v2.metrics": "*"},
     "paddle.linalg": {"refluid.layers.v2.tensor.linalg": "*"},
     **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
     "paddle.batch": {"refluid.data.decorators": "batch"},

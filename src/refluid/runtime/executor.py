@@ -82,6 +82,9 @@ def run_program(
         )
     if not averaged or weights is None:
         weights = [1 / len(feeds) if averaged else 1.0] * len(feeds)
+    for name, schedule in program.schedules.items():
+        if (rate := request.scope.read(name)) is not None:
+            request.scope.write(name, torch.full_like(rate, schedule()))
     results = _job(program, feeds[0], request).run(feeds, request.scope, devices, weights)
     if places and not request.return_merged:
         return [

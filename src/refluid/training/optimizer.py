@@ -143,8 +143,7 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         """The second half of `minimize`: clip, add weight decay, and update."""
-        pairs = sorted(params_grads, key=lambda pair: pair[0].name)
-        pairs = (self._grad_clip or append_gradient_clip_ops)(pairs)
+        pairs = self._clipped(sorted(params_grads, key=lambda pair: pair[0].name))
         if is_static():
             decayed = append_regularization_ops(pairs, self.regularization)
             return self._create_optimization_pass(decayed)
@@ -153,6 +152,9 @@ class Optimizer:
         added = dict(append_regularization_ops(others, self.regularization))
         with merging_updates(decays):
             return self._create_optimization_pass([(p, added.get(p, grad)) for p, grad in pairs])
+
+    def _clipped(self, pairs: list[Pair]) -> list[Pair]:
+        return (self._grad_clip or append_gradient_clip_ops)(pairs)
 
     def _folds_decay(self, pairs: Sequence[Pair]) -> bool:
         """Whether the merged update is sure to run, and may add the L2 decay by itself."""

@@ -22,6 +22,10 @@ class _ScaledDecay(WeightDecayRegularizer):
     def __init__(self, regularization_coeff: float = 0.0, *, coeff: float | None = None) -> None:
         self._regularization_coeff = regularization_coeff if coeff is None else coeff
 
+    @property
+    def _coeff(self) -> float:
+        return self._regularization_coeff
+
     def _scaled(self, term: Variable) -> Variable:
         return emit(activation.scale, term, scale=self._regularization_coeff, name=_NAME)
 
@@ -71,6 +75,4 @@ def l2_coefficients(pairs: Iterable[Pair], default: Any) -> dict[Variable, float
     """The parameters whose decay is plain L2, which an update rule can add by itself."""
     chosen = ((param, getattr(param, "regularizer", None) or default) for param, _ in pairs)
     plain = ((param, decay) for param, decay in chosen if type(decay) is L2DecayRegularizer)
-    return {
-        param: decay._regularization_coeff for param, decay in plain if decay._regularization_coeff
-    }
+    return {param: decay._regularization_coeff for param, decay in plain}

@@ -165,5 +165,5 @@ row("bincount", {"minlength": 7}, L, X=integers(6))
 row("histogram", {"bins": 3, "min": 0, "max": 3}, L, X=TIES)
 
 # Paddle declares shapes for these that its own results do not have.
-for name in ["determinant", "slogdeterminant", "expand_v2", "gather-axis-tensor"]:
+for name in ["determinant", "slogdeterminant", "matmul_v2", "expand_v2", "gather-axis-tensor"]:
     CASES[name].but(shapes=False)

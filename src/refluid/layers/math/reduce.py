@@ -124,5 +124,12 @@ def allclose(
     name: str | None = None,
 ) -> Variable:
     """Whether |input - other| <= atol + rtol * |other| everywhere."""
-    limits = {"rtol": float(rtol), "atol": float(atol)}
-    return emit(scans.allclose, input, other, equal_nan=equal_nan, name=name, **limits)
+    return emit(
+        scans.allclose,
+        input,
+        other,
+        rtol=float(rtol),
+        atol=float(atol),
+        equal_nan=equal_nan,
+        name=name,
+    )

@@ -73,7 +73,7 @@ def fill_constant_batch_size_like(
     force_cpu: bool = False,
 ) -> Variable:
     """A constant that takes one size from `input`: for sequences, how many there are."""
-    axes = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx}
+    axes: dict[str, Any] = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx}
     given = exactly(value, as_dtype(dtype)) | axes
     op = ops.fill_constant_batch_size_like
     return stopped(emit(op, input, shape=shape, dtype=as_dtype(dtype), **given))

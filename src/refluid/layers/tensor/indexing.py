@@ -1,6 +1,7 @@
 """Finding, reading and writing elements by their places."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Variable, as_dtype, emit, emit_all
@@ -150,7 +151,7 @@ def shard_index(
     """Ids counted from the start of one of `nshards` equal ranges; `ignore_value` outside it."""
     if not 0 <= shard_id < nshards:
         raise ArgumentError(f"`shard_id` must be from 0 to {nshards - 1}, but it is {shard_id}")
-    shards = {"index_num": index_num, "nshards": nshards, "shard_id": shard_id}
+    shards: dict[str, Any] = {"index_num": index_num, "nshards": nshards, "shard_id": shard_id}
     return emit(ops.shard_index, input, ignore_value=ignore_value, **shards)
 
 

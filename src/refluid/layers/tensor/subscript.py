@@ -108,7 +108,9 @@ def subscript(x: Variable, item: Any) -> Variable:
     """Integers, slices, `...`, None, lists and masks, as in NumPy."""
     items = spelled_out(x, item)
     with in_program_of(x):
-        cuts, dropped, added, picks = {}, [], [], {}
+        cuts, picks = {}, {}
+        dropped: list[int] = []
+        added: list[int] = []
         axis = 0
         for part in items:
             if part is None:

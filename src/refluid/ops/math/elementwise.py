@@ -18,6 +18,11 @@ Size = TypeVar("Size", bound=Dim)
 _FORMATS = "x_data_format y_data_format"
 
 
+def ranked(x: Tensor) -> Tensor:
+    """A scalar has the shape [1]."""
+    return x if x.ndim else x.reshape(1)
+
+
 def placed(shape: Sequence[Size], rank: int, axis: int) -> list[Size | int]:
     """`shape` padded with ones to `rank` dimensions, so that it starts at `axis`."""
     if len(shape) >= rank:

@@ -9,7 +9,7 @@ from torch import Tensor
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, VarType, product
 from refluid.ops.define import operator
-from refluid.ops.math.elementwise import broadcast_shape
+from refluid.ops.math.elementwise import broadcast_shape, ranked
 from refluid.ops.math.products import matrix_product
 from refluid.ops.shapes import same
 
@@ -36,12 +36,12 @@ addmm.shape_rule(lambda input, x, y: broadcast_shape(x.with_dim(1, y.shape[1]), 
 
 @operator(lod=None)
 def multi_dot(x: Sequence[Tensor]) -> Tensor:
-    return torch.atleast_1d(torch.linalg.multi_dot(list(x)))
+    return ranked(torch.linalg.multi_dot(list(x)))
 
 
 @operator(outputs="Out ~*InnerCache ~*XShape", lod=None)
 def einsum(operands: Sequence[Tensor], *, equation: str) -> Tensor:
-    return torch.atleast_1d(torch.einsum(equation, *operands))
+    return ranked(torch.einsum(equation, *operands))
 
 
 @operator(lod=None)
@@ -75,7 +75,7 @@ def trace(
 ) -> Tensor:
     """`dim1` and `dim2` are the names that the axes had before 2.0."""
     axes = dim1 if axis1 is None else axis1, dim2 if axis2 is None else axis2
-    return torch.atleast_1d(input.diagonal(offset, *axes).sum(-1, dtype=input.dtype))
+    return ranked(input.diagonal(offset, *axes).sum(-1, dtype=input.dtype))
 
 
 @operator(slots={"x": "X1", "y": "X2"}, shape_rule=lambda x, y: broadcast_shape(x, y))
@@ -109,7 +109,7 @@ _on_matrices = operator(dtypes=FLOATS, lod=None)
 
 @_on_matrices
 def determinant(input: Tensor) -> Tensor:
-    return torch.atleast_1d(input.det())
+    return ranked(input.det())
 
 
 @_on_matrices
@@ -153,7 +153,7 @@ def matrix_rank(
     use_default_tol: bool = True,
 ) -> Tensor:
     limit = tol_tensor if tol_tensor is not None else None if use_default_tol else tol
-    return torch.atleast_1d(torch.linalg.matrix_rank(x, atol=limit, hermitian=hermitian)).int()
+    return ranked(torch.linalg.matrix_rank(x, atol=limit, hermitian=hermitian)).int()
 
 
 @operator(outputs="U S VH", dtypes=FLOATS, lod=None)

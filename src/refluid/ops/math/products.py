@@ -2,14 +2,13 @@
 
 import math
 
-import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import NUMBERS, Spec, product, show_shape
 from refluid.ops import gemm
 from refluid.ops.define import operator
-from refluid.ops.math.elementwise import broadcast_shape
+from refluid.ops.math.elementwise import broadcast_shape, ranked
 from refluid.ops.shapes import agree
 
 _FEW_ROWS = 3  # Too few to repay a copy of the weight.
@@ -60,7 +59,7 @@ def _mul_shape(x: Spec, y: Spec, *, x_num_col_dims: int, y_num_col_dims: int) ->
 def _product(x: Tensor, y: Tensor, flip_x: bool, flip_y: bool) -> Tensor:
     x, y = x.mT if flip_x and x.ndim > 1 else x, y.mT if flip_y and y.ndim > 1 else y
     if y.ndim != 2:
-        return torch.atleast_1d(x @ y)
+        return ranked(x @ y)
     result = matrix_product(as_matrix(x, x.ndim - 1), y)
     return result if x.ndim == 2 else result.reshape(*x.shape[:-1], y.shape[1])
 

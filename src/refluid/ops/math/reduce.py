@@ -71,7 +71,7 @@ class _Extreme(torch.autograd.Function):
 def _extreme(function: Callable[..., Tensor], x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if not x.requires_grad:
         return function(x, axes, keep)
-    best: Tensor = _Extreme.apply(function, x, axes)
+    best: Tensor = _Extreme.apply(function, x, axes)  # type: ignore[no-untyped-call]
     return best if keep else best.squeeze(axes)
 
 

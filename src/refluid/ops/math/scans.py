@@ -8,7 +8,7 @@ from torch import Tensor
 
 from refluid.ir import FLOATS, AnyOp, Spec, VarType
 from refluid.ops.define import operator
-from refluid.ops.math.elementwise import aligned
+from refluid.ops.math.elementwise import aligned, ranked
 from refluid.ops.math.reduce import axes_to_reduce, reduced
 from refluid.ops.shapes import axis_of, same, same_as_bool, scalar
 
@@ -53,7 +53,7 @@ def cumprod(x: Tensor, *, dim: int) -> Tensor:
 def logsumexp(
     x: Tensor, *, axis: Sequence[int] = (0,), keepdim: bool = False, reduce_all: bool = False
 ) -> Tensor:
-    return torch.atleast_1d(x.logsumexp(axes_to_reduce(x, axis, reduce_all), keepdim))
+    return ranked(x.logsumexp(axes_to_reduce(x, axis, reduce_all), keepdim))
 
 
 @logsumexp.shape_rule
@@ -66,7 +66,7 @@ def p_norm(
     x: Tensor, *, porder: float = 2.0, axis: int = -1, keepdim: bool = False, asvector: bool = False
 ) -> Tensor:
     axes = axes_to_reduce(x, [axis], asvector)
-    return torch.atleast_1d(torch.linalg.vector_norm(x, porder, axes, keepdim))
+    return ranked(torch.linalg.vector_norm(x, porder, axes, keepdim))
 
 
 @p_norm.shape_rule

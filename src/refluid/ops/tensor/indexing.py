@@ -9,7 +9,7 @@ from torch import Tensor
 from refluid.errors import DTypeError, ShapeError
 from refluid.ir import INTEGERS, AnyOp, Spec, VarType, show_shape
 from refluid.ops.define import operator
-from refluid.ops.math.elementwise import broadcast_shape
+from refluid.ops.math.elementwise import broadcast_shape, ranked
 from refluid.ops.shapes import agree, axis_of, same
 from refluid.ops.support import check_range, torch_dtype
 from refluid.values import SelectedRows
@@ -99,7 +99,7 @@ def _places(x: Tensor, index: Tensor) -> tuple[Tensor, ...]:
 def gather_nd(x: Tensor, index: Tensor) -> Tensor:
     if not index.shape[-1]:
         return x.expand(*index.shape[:-1], *x.shape)
-    return torch.atleast_1d(x[_places(x, index)])
+    return ranked(x[_places(x, index)])
 
 
 @gather_nd.shape_rule

@@ -8,6 +8,7 @@ from torch import Tensor
 from refluid.errors import ShapeError
 from refluid.ir import AnyOp, Spec, VarType
 from refluid.ops.define import operator
+from refluid.ops.math.elementwise import ranked
 from refluid.ops.math.reduce import reduced
 from refluid.ops.shapes import axis_of
 from refluid.ops.support import torch_dtype
@@ -77,7 +78,7 @@ def _place_of(name: str, function: Callable[..., Tensor]) -> AnyOp:
     def kernel(
         x: Tensor, *, axis: int = 0, keepdims: bool = False, flatten: bool = False, dtype: int = -1
     ) -> Tensor:
-        places = torch.atleast_1d(function(x, None if flatten else axis, keepdims))
+        places = ranked(function(x, None if flatten else axis, keepdims))
         return places if dtype < 0 else places.to(torch_dtype(dtype))
 
     return kernel

@@ -104,7 +104,7 @@ def arange(
     """The numbers from `start` up to, and without, `end`: int64, unless they have fractions."""
     bounds = (0, start, step) if end is None else (start, end, step)
     kind = chosen(dtype, None if any(map(_has_fraction, bounds)) else VarType.INT64)
-    numbers = patterns.range(*bounds, kind, name)
+    numbers = patterns.range(bounds[0], bounds[1], step, kind, name)
     whole = [int(bound) for bound in bounds if isinstance(bound, int | np.integer)]
     if len(whole) == 3 and whole[2] and numbers.spec.size is None:
         return stopped(reshape(numbers, [len(range(*whole))]))

@@ -64,7 +64,7 @@ def _fill(x: Variable, value: float) -> Variable:
     return creation.full_like(x, value)
 
 
-_CHANGES = {name: _FUNCTIONS[name] for name in _IN_PLACE.split()} | {
+_CHANGES: dict[str, Any] = {name: _FUNCTIONS[name] for name in _IN_PLACE.split()} | {
     "exponential": _exponential,
     "fill": _fill,
     "uniform": _uniform,
