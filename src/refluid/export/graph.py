@@ -80,8 +80,12 @@ class Sym:
         size, axis = self.shape[axis], axis % self.ndim
         if isinstance(size, int):
             return size
-        found = op.Shape(self, start=axis, end=axis + 1)
-        return dataclasses.replace(found, known=np.array([size], object))
+
+        def measure() -> Sym:
+            found = op.Shape(self, start=axis, end=axis + 1)
+            return dataclasses.replace(found, known=np.array([size], object))
+
+        return measured(size, measure)
 
     def sizes(self) -> list["Count"]:
         return [self.size(axis) for axis in range(self.ndim)]
@@ -92,13 +96,9 @@ class Sym:
             return self
         if self.value is not None:
             return constant(self.value.astype(dtype))
-        source = _current.get().narrowed.get(self.wire)
-        if source is not None and source.dtype == dtype:
-            return source
         cast = op.Cast(self, to=helper.np_dtype_to_tensor_dtype(dtype))
         if self.known is None or dtype.kind != "i":
             return cast
-        _current.get().narrowed[cast.wire] = self
         return dataclasses.replace(cast, known=self.known)
 
     def __add__(self, other: Any) -> "Sym":
@@ -204,7 +204,6 @@ class Graph:
     outputs: list[Sym] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     made: dict[Hashable, Any] = field(default_factory=dict)
-    narrowed: dict[int, Sym] = field(default_factory=dict)  # Sizes, before a cast to int32.
 
     def once(self, key: Hashable, make: Callable[[], Any]) -> Any:
         graph: Graph | None = self
@@ -241,6 +240,11 @@ def constant(values: ArrayLike, dtype: DTypeLike | None = None) -> Sym:
     if array.size <= SMALL:
         made = _current.get().once((array.dtype, array.shape, array.tobytes()), lambda: made)
     return made
+
+
+def measured(name: str, otherwise: Callable[[], Sym]) -> Sym:
+    """The size of this name. It is read once, from the first tensor that has it."""
+    return _current.get().once(name, otherwise)  # type: ignore[no-any-return]
 
 
 def vector(items: Sequence[Count]) -> Sym:

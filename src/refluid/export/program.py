@@ -12,7 +12,7 @@ from refluid.export.scope import Scope, can_fold
 from refluid.export.support import numpy_type
 from refluid.export.table import LOWERINGS
 from refluid.formats.tensors import Stored
-from refluid.ir import Operator, Program, Spec, Variable
+from refluid.ir import Block, Operator, Program, Spec, Variable
 from refluid.ir.dataflow import reads, slice_for, walk, writes
 from refluid.ir.table import OPERATORS
 
@@ -30,7 +30,10 @@ def image_axes(spec: Spec) -> tuple[int, ...]:
 
 def input_spec(variable: Variable) -> Spec:
     """As declared, but with the batch and an image's sides open: old models take any."""
-    spec = variable.spec
+    return with_open_sizes(variable.spec)
+
+
+def with_open_sizes(spec: Spec) -> Spec:
     opened = {0, *image_axes(spec)} if spec.ndim > 1 else set()
     return spec.with_shape(None if at in opened else size for at, size in enumerate(spec.shape))
 
@@ -64,7 +67,7 @@ def _weight(stored: Stored | Array) -> Sym:
     return _weight(stored.array).with_lod(*(constant(level, np.int64) for level in levels))
 
 
-def _fetched(scope: Scope, name: str) -> Sym:
+def _fetched(scope: Scope, block: Block, name: str) -> Sym:
     value = scope.get(name)
     if value is None:
         raise MissingValueError(f"nothing computes the output `{name}`")
@@ -72,10 +75,12 @@ def _fetched(scope: Scope, name: str) -> Sym:
         raise UnsupportedError(
             f"the output `{name}` is not a tensor, so it has no lowering to ONNX"
         )
-    return value
+    # ONNX wants a rank for each output, even one whose rank only the run decides.
+    return value if value.dims else value.shaped([None] * max(block.var(name).ndim, 1))
 
 
 def _lower(
+    block: Block,
     ops: Sequence[Operator],
     weights: Mapping[str, Stored | Array],
     specs: Mapping[str, Spec],
@@ -85,7 +90,7 @@ def _lower(
         feeds = {name: _input(name, spec) for name, spec in specs.items()}
         scope = Scope({name: _weight(stored) for name, stored in weights.items()} | feeds)
         scope.lower(ops)
-        outputs = {name: _fetched(scope, name) for name in fetches}
+        outputs = {name: _fetched(scope, block, name) for name in fetches}
     if reused := [name for name, y in outputs.items() if feeds.get(name, y).wire != y.wire]:
         raise UnsupportedError(
             f"{listing(reused)} is fed, changed and fetched, but ONNX needs two names for that",
@@ -117,7 +122,7 @@ def lower(
     chosen = {name: (specs or {}).get(name) or input_spec(block.var(name)) for name in feeds}
     while True:
         try:
-            return _lower(ops, weights, chosen, fetches)
+            return _lower(block, ops, weights, chosen, fetches)
         except LoDError as error:
             # Fluid takes a feed's LoD from the data, so some models never declared theirs.
             behind = {*error.culprits}

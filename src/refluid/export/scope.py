@@ -14,7 +14,6 @@ from refluid.ir import AnyOp, Block, Operator, Spec
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
 from refluid.ir.dataflow import is_persistable, slice_for
-from refluid.ir.inference import infer
 from refluid.ops.context import Run
 from refluid.ops.invoke import bind, diagnose
 from refluid.values import LoD, Ragged, TensorArray
@@ -80,17 +79,6 @@ def _with_lod(result: Any, source: Any, moves_rows: bool) -> Any:
     return result.with_lod(*source.lod) if fits else result
 
 
-def _ranked(
-    definition: AnyOp, given: list[Any], attrs: Mapping[str, Any], results: list[Any]
-) -> None:
-    """Where ONNX cannot tell a result's rank, the operator's shape rule may."""
-    specs: list[Any] = [list(map(spec_of, x)) if isinstance(x, list) else spec_of(x) for x in given]
-    specs += [[] if slot.many else None for slot in definition.inputs[len(specs) :]]
-    for at, found in enumerate(infer(definition, specs, attrs)):
-        if isinstance(results[at], Sym) and results[at].dims is None and found[0].shape:
-            results[at] = results[at].shaped([None] * found[0].ndim)
-
-
 def apply(
     definition: AnyOp, given: list[Any], attrs: Mapping[str, Any], **context: Any
 ) -> list[Any]:
@@ -104,8 +92,6 @@ def apply(
     lowering = LOWERINGS[definition.type]
     result = lowering(definition, given, attrs, **context)
     results = [result] if len(definition.results) == 1 else list(result or ())
-    if any(isinstance(x, Sym) and x.dims is None for x in results):
-        _ranked(definition, given, attrs, results)
     for at, output in enumerate(definition.results):
         if not definition.makes_lod and isinstance(results[at], Sym):
             results[at] = results[at].with_lod()

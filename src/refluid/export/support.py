@@ -13,7 +13,7 @@ from onnx import numpy_helper
 
 from refluid.errors import UnsupportedError
 from refluid.export.folding import Array
-from refluid.export.graph import Count, Size, Sym, constant, op, vector
+from refluid.export.graph import Count, Size, Sym, constant, measured, op, vector
 from refluid.ir import VarType
 
 
@@ -41,7 +41,11 @@ def fixed(size: Count | Size, what: str) -> int:
 
 
 def as_count(x: Sym) -> Count:
-    return int(x.value.item()) if x.value is not None else reshape(x.to(np.int64), 1)
+    if x.value is not None:
+        return int(x.value.item())
+    count = reshape(x.to(np.int64), 1)
+    name = size_of(count)
+    return measured(name, lambda: count) if isinstance(name, str) else count
 
 
 def size_of(count: Count) -> Size | None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from refluid.export.graph import Count, Sym, op, several, vector
+from refluid.export.graph import Count, Sym, constant, op, several, vector
+from refluid.export.lowerings.activation import UNARY
 from refluid.export.support import (
     along,
     arange,
@@ -18,6 +19,7 @@ from refluid.export.support import (
     full,
     integers,
     numpy_type,
+    places_of,
     product,
     real,
     reshape,
@@ -27,6 +29,8 @@ from refluid.export.support import (
     where,
 )
 from refluid.export.table import lowers
+from refluid.ir import Operator
+from refluid.ir.dataflow import reads, writes
 
 
 def _number(value: float, text: str) -> float:
@@ -98,9 +102,12 @@ def meshgrid(x: list[Sym]) -> list[Sym]:
 
 
 @lowers("reshape", "reshape2", moves_rows=True)
-def _reshape(x: Sym, whole: Sym | None, parts: list[Sym], *, shape: list[int]) -> Sym:
+def _reshape(
+    x: Sym, whole: Sym | None, parts: list[Sym], *, shape: list[int], operator: Operator
+) -> Sym:
     if whole is not None and not isinstance(whole.shape[0], int):
-        return op.Reshape(x, whole.to(np.int64))
+        rank = operator.block.resolve(operator.output("Out")[0]).ndim
+        return op.Reshape(x, whole.to(np.int64)).shaped([None] * rank)
     wanted = integers(shape, whole, parts) or [1]
     sizes = list(map(size_of, wanted))
     if None in sizes:  # At run time it may still be 0 or -1, which ONNX reads as Fluid does.
@@ -120,18 +127,32 @@ def flatten_contiguous_range(x: Sym, *, start_axis: int, stop_axis: int) -> Sym:
     return reshape(x, *sizes[:start], product(sizes[start:stop]), *sizes[stop:])
 
 
+def _needs_no_rank(operator: Operator) -> bool:
+    """Whether all that follows from its result takes a tensor of any rank."""
+    block, names = operator.block, set(writes(operator))
+    for later in block.ops[operator.idx + 1 :]:
+        if not names.isdisjoint(reads(later)):
+            if later.type not in (*UNARY, "assign", "cast", "dropout", "scale", "softmax"):
+                return False
+            names.update(writes(later))
+    return block.idx == 0
+
+
 @lowers("squeeze", "squeeze2", moves_rows=True)
-def squeeze(x: Sym, *, axes: Sequence[int]) -> Sym:
-    """An axis that is named and open is taken to be 1, as the shape rule takes it."""
-    named = {axis % x.ndim for axis in axes}
-    if named:
-        gone = [
-            axis for axis in sorted(named) if x.shape[axis] == 1 or isinstance(x.shape[axis], str)
-        ]
-    else:
-        gone = [axis for axis, size in enumerate(x.shape) if size == 1]
-    gone = gone[: x.ndim - 1]
-    return op.Squeeze(x, gone) if gone else x
+def squeeze(x: Sym, *, axes: Sequence[int], operator: Operator) -> Sym:
+    """Fluid drops an axis only if it is 1, so where that is open, the result's rank is too.
+
+    Most operators need a rank. Then a named axis is taken to be 1, as the shape rule takes it.
+    """
+    named = sorted({axis % x.ndim for axis in axes or range(x.ndim)})
+    undecided = [axis for axis in named if isinstance(x.shape[axis], str)]
+    if undecided and _needs_no_rank(operator):
+        sizes = op.Shape(x)
+        stays = ~op.Equal(sizes, 1) | ~constant(np.isin(range(x.ndim), named))
+        stays = stays | (op.Equal(op.ReduceMax(stays.to(np.int32)), 0) & (arange(x.ndim) < 1))
+        return op.Reshape(x, sizes[places_of(stays)], allowzero=1)
+    gone = [axis for axis in named if x.shape[axis] == 1 or (axes and axis in undecided)]
+    return op.Squeeze(x, gone[: x.ndim - 1]) if gone and x.ndim > 1 else x
 
 
 @lowers("unsqueeze", "unsqueeze2", moves_rows=True)

@@ -1,0 +1,157 @@
+"""From a saved model to a checked ONNX file."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from refluid.errors import (
+    FeedError,
+    FileError,
+    KernelError,
+    RefluidError,
+    UnsupportedError,
+    listing,
+)
+from refluid.export.checking import Candidate, Reference, depth_in
+from refluid.export.model import Lowered, lod_name
+from refluid.export.probing import Example, Probe, Specs
+from refluid.export.program import lower
+from refluid.export.samples import Batch
+from refluid.formats.content import identify
+from refluid.formats.saving import save_file
+from refluid.formats.weights import LAYOUTS
+from refluid.io.models import GRAPHS, Model
+from refluid.ir import Spec
+from refluid.ir.dataflow import walk, writes
+from refluid.passes.inference import PASSES, freeze, optimize_for_inference
+from refluid.runtime.feeds import conformed
+from refluid.runtime.selection import select
+from refluid.values import to_torch
+
+_LARGEST_FILE = 2**31 - 2**24
+_SEEDS = 3  # A near tie in a ranking may fall either way; a wrong lowering fails every time.
+
+
+@dataclass
+class Exported:
+    inputs: Specs
+    outputs: list[str]
+    checks: int  # On how many inputs it matched the Executor.
+    notes: list[str] = field(default_factory=list)
+
+
+def _lowerer(model: Model, reference: Reference) -> Callable[[Specs], Lowered]:
+    feeds, fetches = model.feed_names, model.fetch_names
+    frozen = freeze(select(reference.program, feeds, fetches), feeds, fetches, reference.scope)
+    with torch.no_grad():
+        optimize_for_inference(frozen, PASSES)
+    block = frozen.program.global_block()
+    changed = {name for op in walk(block.ops) for name in writes(op)}
+    if state := [name for name in model.weights if name in changed and block.var(name).persistable]:
+        raise UnsupportedError(
+            f"the model changes {listing(state)} from one call to the next, and ONNX keeps no state",
+            fix="feed and fetch that state, or save a program cloned with for_test=True",
+        )
+    weights = {**model.weights, **{name: value.numpy() for name, value in frozen.constants.items()}}
+    return functools.partial(lower, frozen.program, weights, feeds, fetches)
+
+
+def _fitted(given: Batch, reference: Reference, specs: Specs) -> Batch:
+    """The user's inputs in their declared types."""
+    wanted = [
+        key for n, s in specs.items() for key in (n, *(lod_name(n, k) for k in range(s.lod_level)))
+    ]
+    if missing := [key for key in wanted if key not in given]:
+        raise FeedError(
+            f"the inputs lack {listing(missing)}",
+            fix=f"add --input {missing[0]}=FILE.npy, or give none, to have all generated",
+        )
+    reference(given)
+    block = reference.program.global_block()
+    arrays = {name: conformed(block.var(name), to_torch(given[name])).numpy() for name in specs}
+    return {
+        key: array.astype(np.int64) for key, array in given.items() if key not in specs
+    } | arrays
+
+
+def _admitting(spec: Spec, shape: tuple[int, ...]) -> Spec:
+    fixed = spec.shape if spec.ndim == len(shape) else [None] * len(shape)
+    return spec.with_shape(a if a == b else None for a, b in zip(fixed, shape, strict=True))
+
+
+def _admits(specs: Specs, batch: Batch) -> bool:
+    return all(_admitting(spec, batch[name].shape) == spec for name, spec in specs.items())
+
+
+def _check(candidate: Candidate, reference: Reference, example: Example) -> None:
+    difference = None
+    for seed in range(_SEEDS):
+        batch = example.inputs(seed)
+        with contextlib.suppress(RefluidError if seed else ()):
+            difference = reference.difference(
+                candidate(batch), reference(batch) if seed else example.results
+            )
+        if difference is None:
+            return
+    raise KernelError(
+        f"the export does not match the Executor, so nothing was written: {difference}",
+        details=[
+            f"input `{name}`: {array.dtype} {list(array.shape)}" for name, array in batch.items()
+        ][:6],
+        fix="run the model with the predictor, and report this with the model",
+    )
+
+
+def _serialized(lowered: Lowered) -> bytes:
+    if (size := sum(array.nbytes for array in lowered.weights.values())) > _LARGEST_FILE:
+        raise UnsupportedError(
+            f"the weights take {size / 2**30:.1f} GiB, but an ONNX file holds at most 2",
+            fix="run the model with the predictor",
+        )
+    return lowered.embedded().SerializeToString()
+
+
+def export(model: Model, target: Path, given: Mapping[str, np.ndarray] | None = None) -> Exported:
+    """Write the model to `target`, unless its results differ from the Executor's."""
+    if target.is_file() and identify(target) in (*GRAPHS, *LAYOUTS):
+        raise FileError(
+            f"{target} is one of a Paddle model's files", fix="write to a name that ends in .onnx"
+        )
+    reference, inputs = Reference(model), dict(given or {})
+    lowering, block = _lowerer(model, reference), reference.program.global_block()
+    specs = {name: block.var(name).spec for name in model.feed_names}
+    specs = {n: s.with_lod_level(depth_in(inputs, n) or s.lod_level) for n, s in specs.items()}
+    depths = lowering(specs).inputs
+    specs = {name: spec.with_lod_level(depths[name]) for name, spec in specs.items()}
+    probe = Probe(reference, specs)
+    opened, examples = probe.open_sizes(), probe.examples
+    if inputs:
+        fitted = _fitted(inputs, reference, specs)
+        examples.insert(0, Example(lambda seed: fitted, reference(fitted)))
+        opened = {name: _admitting(spec, fitted[name].shape) for name, spec in opened.items()}
+    notes = []
+    try:
+        lowered = lowering(opened)
+    except UnsupportedError as error:
+        notes.append(f"the declared sizes stay fixed, since {error.cause}")
+        opened, lowered = specs, lowering(specs)
+        examples = [each for each in examples if _admits(specs, each.inputs(0))]
+    content = _serialized(lowered)
+    candidate = Candidate(content)
+    for example in examples:
+        _check(candidate, reference, example)
+    if not examples:
+        notes.append(
+            f"the result is unchecked: no generated input runs ({probe.failure}); give one with --input"
+        )
+    elif reference.is_random:
+        notes.append(
+            "the model draws random numbers, so only the shapes of its results were checked"
+        )
+    save_file(target, content)
+    return Exported(opened, list(lowered.outputs), len(examples), notes)
