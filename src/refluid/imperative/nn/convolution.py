@@ -137,7 +137,8 @@ class Conv1DTranspose(_Transposed):
     _axes, _function = 1, F.conv1d_transpose
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args[:6], **dict(zip(_LATER, args[6:], strict=False)), **kwargs)
+        later = "groups", "dilation", "weight_attr", "bias_attr", "data_format"
+        super().__init__(*args[:6], **(kwargs | dict(zip(later, args[6:], strict=False))))
 
 
 class Conv2DTranspose(_Transposed):
@@ -150,6 +151,3 @@ class Conv3DTranspose(_Transposed):
     """Learned filters that enlarge volumes and clips."""
 
     _axes, _function = 3, F.conv3d_transpose
-
-
-_LATER = "groups", "dilation", "weight_attr", "bias_attr", "data_format"

@@ -10,7 +10,7 @@ from refluid.ir import Variable, VarType, as_dtype, emit, show_shape
 from refluid.layers.initializers import Constant
 from refluid.layers.parameters import AttrLike, ParamAttr
 from refluid.layers.v2 import functional as F
-from refluid.layers.v2.functional.normalization import norm_layout
+from refluid.layers.v2.functional.normalization import norm_layout, sync_batch_norm
 from refluid.ops.nn.normalization import group_norm
 
 __all__ = [
@@ -62,6 +62,8 @@ class _Normalization(Layer):
 class _BatchNormBase(_Normalization):
     """Normalizes each channel by the batch's statistics, or in `eval` by their moving averages."""
 
+    _function = staticmethod(F.batch_norm)
+
     def __init__(
         self,
         num_features: int,
@@ -84,7 +86,7 @@ class _BatchNormBase(_Normalization):
         self._check_rank(input)
         given = input, self._mean, self._variance, self.weight, self.bias, self.training
         options = self._momentum, self._epsilon, self._data_format, self._use_global_stats
-        return F.batch_norm(*given, *options, self._name)
+        return self._function(*given, *options, self._name)
 
     def extra_repr(self) -> str:
         return f"num_features={self._num_features}, momentum={self._momentum}"
@@ -105,8 +107,20 @@ class BatchNorm3D(_BatchNormBase):
 class SyncBatchNorm(_BatchNormBase):
     """Batch normalization of any rank, by the statistics of all processes' batches together."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args[:6], **dict(zip(["name"], args[6:], strict=False)), **kwargs)
+    _function = staticmethod(sync_batch_norm)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        given = num_features, momentum, epsilon, weight_attr, bias_attr, data_format
+        super().__init__(*given, name=name)
 
     @classmethod
     def convert_sync_batchnorm(cls, layer: Layer) -> Layer:

@@ -54,7 +54,7 @@ def _layer(
     order: str = "",
     private: bool = False,
     **defaults: Any,
-) -> type[Layer]:
+) -> Any:
     """The constructor takes what `function` takes after its inputs, or what `order` lists."""
     known = inspect.signature(function).parameters
     names = order.split() or [name for name in list(known)[inputs:] if name != "training"]
@@ -73,7 +73,7 @@ def _layer(
     return type(title, (_Stateless,), members)
 
 
-def _activation(title: str, function: Callable[..., Any], order: str = "") -> type[Layer]:
+def _activation(title: str, function: Callable[..., Any], order: str = "") -> Any:
     return _layer(title, function, order=order, private=True)
 
 
@@ -165,12 +165,15 @@ Dropout2D = _layer("Dropout2D", F.dropout2d)
 Dropout3D = _layer("Dropout3D", F.dropout3d)
 
 Flatten = _layer("Flatten", _flatten)
+ChannelShuffle = _layer("ChannelShuffle", F.channel_shuffle, private=True)
+Fold = _layer("Fold", F.fold, 1, "output_sizes kernel_sizes dilations paddings strides name")
 LocalResponseNorm = _layer("LocalResponseNorm", F.local_response_norm)
 Pad1D, Pad2D, Pad3D = (
     _layer(f"Pad{axes}D", _pad, private=True, data_format=first)
     for axes, (first, _) in LAYOUTS.items()
 )
 PixelShuffle = _layer("PixelShuffle", F.pixel_shuffle, private=True)
+PixelUnshuffle = _layer("PixelUnshuffle", F.pixel_unshuffle, private=True)
 Unfold = _layer("Unfold", F.unfold, 1, "kernel_sizes dilations paddings strides name")
 Upsample = _layer("Upsample", F.upsample)
 UpsamplingBilinear2D = _layer("UpsamplingBilinear2D", _upsampling("bilinear", True))

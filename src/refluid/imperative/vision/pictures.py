@@ -91,7 +91,7 @@ def sides(img: Picture) -> tuple[int, int]:
     return height, width
 
 
-def to_tensor(pic: Picture, data_format: str = "CHW") -> imperative.Tensor:
+def to_tensor(pic: Picture, data_format: str = "CHW") -> Picture:
     """A tensor. Bytes become floats from 0 to 1."""
     pixels = np.atleast_3d(_pixels(pic))
     if pixels.dtype in (np.uint8, np.bool_):

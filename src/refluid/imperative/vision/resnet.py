@@ -144,7 +144,7 @@ class ResNet(Layer):
         )
         return Sequential(first, *rest)
 
-    def forward(self, x: Variable) -> Variable:
+    def forward(self, x: Variable) -> Any:
         x = self.maxpool(self.relu(self.bn1(self.conv1(x))))
         x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
         x = self.avgpool(x) if self.with_pool else x

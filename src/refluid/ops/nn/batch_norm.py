@@ -7,7 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.errors import ShapeError
-from refluid.ir import FLOATS, Spec
+from refluid.ir import FLOATS, AnyOp, Spec
+from refluid.ops.collective import world
+from refluid.ops.collective.moments import joint_moments
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import (
     Layout,
@@ -43,44 +45,58 @@ def normalized_shapes(
     return x, mean, variance
 
 
-@operator(outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)
-def batch_norm(
-    x: Tensor,
-    scale: Tensor | None,
-    bias: Tensor | None,
-    mean: Tensor,
-    variance: Tensor,
-    momentum_tensor: Tensor | None = None,
-    *,
-    is_test: bool = False,
-    momentum: float = 0.9,
-    epsilon: float = 1e-5,
-    data_layout: Layout = "NCHW",
-    use_global_stats: bool = False,
-    trainable_statistics: bool = False,
+def _normalize_jointly(
+    x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    image = channels_first(x, data_layout)
-    if image.shape[1] != mean.shape[0]:  # torch's native kernel would read past the statistics.
-        raise ValueError("the channel counts differ")
-    if use_global_stats or (is_test and not trainable_statistics):
-        fixed = mean.detach(), variance.detach()
-        y = torch.native_batch_norm(image, scale, bias, *fixed, False, 0.0, epsilon)[0]
-        return in_layout(y, data_layout), mean, variance
-    if image.numel() <= image.shape[1]:  # One value has no spread, and Fluid passes it through.
-        return x, mean, variance
-    y, batch_mean, batch_variance = normalize_batch(image, scale, bias, epsilon)
-    rate = 1 - (momentum if momentum_tensor is None else momentum_tensor.item())
-    return (
-        in_layout(y, data_layout),
-        mean.lerp(batch_mean, rate),
-        variance.lerp(batch_variance, rate),
-    )
+    mean, variance = joint_moments(x)
+    factor = (variance + epsilon).rsqrt() * (1 if scale is None else scale)
+    y = (x - per_channel(mean, x)) * per_channel(factor, x)
+    y = y if bias is None else y + per_channel(bias, x)
+    return y.to(x.dtype), mean.detach(), variance.detach()
 
 
-# Within one process there is nothing to synchronize with.
-sync_batch_norm = operator(
-    "sync_batch_norm", outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes
-)(batch_norm.kernel)
+def _batch_norm(name: str, across_workers: bool) -> AnyOp:
+    @operator(name, outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)
+    def kernel(
+        x: Tensor,
+        scale: Tensor | None,
+        bias: Tensor | None,
+        mean: Tensor,
+        variance: Tensor,
+        momentum_tensor: Tensor | None = None,
+        *,
+        is_test: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-5,
+        data_layout: Layout = "NCHW",
+        use_global_stats: bool = False,
+        trainable_statistics: bool = False,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        image = channels_first(x, data_layout)
+        if image.shape[1] != mean.shape[0]:  # torch's native kernel would read past the statistics.
+            raise ValueError("the channel counts differ")
+        if use_global_stats or (is_test and not trainable_statistics):
+            fixed = mean.detach(), variance.detach()
+            y = torch.native_batch_norm(image, scale, bias, *fixed, False, 0.0, epsilon)[0]
+            return in_layout(y, data_layout), mean, variance
+        if across_workers and world.size() > 1:
+            y, batch_mean, batch_variance = _normalize_jointly(image, scale, bias, epsilon)
+        elif image.numel() <= image.shape[1]:  # One value has no spread: Fluid passes it through.
+            return x, mean, variance
+        else:
+            y, batch_mean, batch_variance = normalize_batch(image, scale, bias, epsilon)
+        rate = 1 - (momentum if momentum_tensor is None else momentum_tensor.item())
+        return (
+            in_layout(y, data_layout),
+            mean.lerp(batch_mean, rate),
+            variance.lerp(batch_variance, rate),
+        )
+
+    return kernel
+
+
+batch_norm = _batch_norm("batch_norm", across_workers=False)
+sync_batch_norm = _batch_norm("sync_batch_norm", across_workers=True)
 
 
 @operator(outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)

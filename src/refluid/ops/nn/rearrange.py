@@ -1,5 +1,6 @@
 """Operators that pad images, or move their values between channels and positions."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ from refluid.ops.define import operator
 from refluid.ops.nn.convolution import require_groups
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec, in_layout
 from refluid.ops.nn.windows import Window, counts, padded, windows
+from refluid.ops.shapes import agree, require_rank
 from refluid.ops.support import integers
 
 
@@ -95,6 +97,32 @@ def _pixel_shuffle_shape(x: Spec, *, upscale_factor: int, data_format: str) -> S
     return image_spec(x, channels and channels // area, grown, data_format)
 
 
+def _blocks(x: Spec, side: int, argument: str, layout: str = "NCHW") -> Spec:
+    """The Spec of an image in which each square of pixels has become one pixel."""
+    _, channels, sizes = image_dims(x, 2, layout)
+    if any((size or 0) % side for size in sizes):
+        raise ShapeError(
+            f"cannot cut the images of <x>, {show_shape(sizes)}, into blocks of {side}",
+            fix=f"pass a `{argument}` that divides the height and the width",
+        )
+    shrunk = [size and size // side for size in sizes]
+    return image_spec(x, channels and channels * side**2, shrunk, layout)
+
+
+@operator(lod=None)
+def pixel_unshuffle(
+    x: Tensor, *, downscale_factor: int = 1, data_format: Layout = "NCHW"
+) -> Tensor:
+    return in_layout(
+        F.pixel_unshuffle(channels_first(x, data_format), downscale_factor), data_format
+    )
+
+
+@pixel_unshuffle.shape_rule
+def _pixel_unshuffle_shape(x: Spec, *, downscale_factor: int, data_format: str) -> Spec:
+    return _blocks(x, downscale_factor, "downscale_factor", data_format)
+
+
 @operator()
 def space_to_depth(x: Tensor, *, blocksize: int = 2) -> Tensor:
     """Darknet's "reorg": it moves depth to space, and then reads the memory in the new shape."""
@@ -105,15 +133,8 @@ def space_to_depth(x: Tensor, *, blocksize: int = 2) -> Tensor:
 
 @space_to_depth.shape_rule
 def _space_to_depth_shape(x: Spec, *, blocksize: int) -> Spec:
-    _, channels, sizes = image_dims(x, 2)
-    require_groups(channels, blocksize**2, "channels")
-    if any((size or 0) % blocksize for size in sizes):
-        raise ShapeError(
-            f"cannot cut the images of <x>, {show_shape(sizes)}, into blocks of {blocksize}",
-            fix="pass a `blocksize` that divides the height and the width",
-        )
-    shrunk = [size and size // blocksize for size in sizes]
-    return image_spec(x, channels and channels * blocksize**2, shrunk)
+    require_groups(image_dims(x, 2)[1], blocksize**2, "channels")
+    return _blocks(x, blocksize, "blocksize")
 
 
 @operator(lod=None)
@@ -124,6 +145,17 @@ def shuffle_channel(x: Tensor, *, group: int = 1) -> Tensor:
 @shuffle_channel.shape_rule
 def _shuffle_channel_shape(x: Spec, *, group: int) -> Spec:
     require_groups(image_dims(x, 2)[1], group, "channels")
+    return x
+
+
+@operator(lod=None)
+def channel_shuffle(x: Tensor, *, groups: int, data_format: Layout = "NCHW") -> Tensor:
+    return in_layout(F.channel_shuffle(channels_first(x, data_format), groups), data_format)
+
+
+@channel_shuffle.shape_rule
+def _channel_shuffle_shape(x: Spec, *, groups: int, data_format: str) -> Spec:
+    require_groups(image_dims(x, 2, data_format)[1], groups, "channels")
     return x
 
 
@@ -163,3 +195,35 @@ def _unfold_shape(
     batch, channels, sizes = image_dims(x, 2)
     places = counts(sizes, _patches(kernel_sizes, strides, paddings, dilations), "x")
     return x.with_shape((batch, product((channels, *kernel_sizes)), product(places)))
+
+
+@operator(outputs="Y", dtypes=FLOATS, lod=None)
+def fold(
+    x: Tensor,
+    *,
+    output_sizes: Sequence[int],
+    kernel_sizes: Sequence[int],
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    dilations: Sequence[int],
+) -> Tensor:
+    found = _patches(kernel_sizes, strides, paddings, dilations)
+    whole = [w.before + size + w.after for w, size in zip(found, output_sizes, strict=True)]
+    y = F.fold(x, whole, list(kernel_sizes), list(dilations), 0, list(strides))
+    return padded(y, [(-w.before, -w.after) for w in found])
+
+
+@fold.shape_rule
+def _fold_shape(x: Spec, *, output_sizes: Sequence[int], **window: Sequence[int]) -> Spec:
+    require_rank(x, 3, "x", "[batch, channels * patch size, patches]")
+    lengths = window.pop("kernel_sizes")
+    places, area = (
+        product(counts(output_sizes, _patches(lengths, **window), "x")),
+        math.prod(lengths),
+    )
+    if not agree(x.shape[2], places) or (x.shape[1] or 0) % area:
+        raise ShapeError(
+            f"needs <x> as [batch, channels * {area}, {places}], but it is {show_shape(x.shape)}",
+            fix="pass the sizes, strides, paddings and dilations that `unfold` was given",
+        )
+    return image_spec(x, x.shape[1] and x.shape[1] // area, output_sizes)

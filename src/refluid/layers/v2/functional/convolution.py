@@ -83,7 +83,10 @@ def _transposed(op: AnyOp, axes: int) -> Callable[..., Variable]:
                 fix="pass only one of them",
             )
         given = (x, weight, bias), padding, groups, data_format, name
-        sizes = {"output_size": output_size, "output_padding": output_padding or None}
+        sizes: dict[str, Any] = {
+            "output_size": output_size,
+            "output_padding": output_padding or None,
+        }
         return _convolve(op, axes, *given, strides=stride, dilations=dilation, **sizes)
 
     return named(f"conv{axes}d_transpose", function)

@@ -9,7 +9,8 @@ from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
 from refluid.layers.nn import temporal_shift, unfold
 from refluid.layers.nn.resizing import size_attrs
-from refluid.layers.support import Sizes, stopped
+from refluid.layers.nn.windows import Size
+from refluid.layers.support import Sizes, repeated, stopped
 from refluid.layers.tensor import cast, concat, squeeze, unsqueeze, zeros
 from refluid.layers.v2.functional import pooling
 from refluid.layers.v2.functional.support import LAYOUTS, chosen
@@ -20,10 +21,13 @@ from refluid.ops.tensor import borders
 
 __all__ = [
     "affine_grid",
+    "channel_shuffle",
+    "fold",
     "grid_sample",
     "interpolate",
     "pad",
     "pixel_shuffle",
+    "pixel_unshuffle",
     "temporal_shift",
     "unfold",
     "upsample",
@@ -133,6 +137,42 @@ def pixel_shuffle(
     """Spread each `upscale_factor`² channels over as many pixels."""
     op = rearrange.pixel_shuffle
     return emit(op, x, upscale_factor=upscale_factor, data_format=data_format, name=name)
+
+
+def pixel_unshuffle(
+    x: Variable, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
+) -> Variable:
+    """The inverse of `pixel_shuffle`."""
+    op = rearrange.pixel_unshuffle
+    return emit(op, x, downscale_factor=downscale_factor, data_format=data_format, name=name)
+
+
+def channel_shuffle(
+    x: Variable, groups: int, data_format: str = "NCHW", name: str | None = None
+) -> Variable:
+    """Interleave the channels of the groups."""
+    return emit(rearrange.channel_shuffle, x, groups=groups, data_format=data_format, name=name)
+
+
+def fold(
+    x: Variable,
+    output_sizes: Size,
+    kernel_sizes: Size,
+    strides: Size = 1,
+    paddings: Size = 0,
+    dilations: Size = 1,
+    name: str | None = None,
+) -> Variable:
+    """Put the patches of `unfold` back into images, adding where they overlap."""
+    given = {
+        "output_sizes": output_sizes,
+        "kernel_sizes": kernel_sizes,
+        "strides": strides,
+        "dilations": dilations,
+    }
+    pairs: dict[str, Any] = {key: repeated(size, 2, key) for key, size in given.items()}
+    margins = np.resize(paddings, 4).tolist()  # Top, left, bottom, right.
+    return emit(rearrange.fold, x, paddings=margins, name=name, **pairs)
 
 
 def affine_grid(

@@ -1,11 +1,11 @@
 """Normalization with given weights and statistics."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from refluid.errors import ArgumentError, ShapeError
-from refluid.ir import Variable, emit, show_shape
+from refluid.ir import AnyOp, Variable, emit, show_shape
 from refluid.layers.tensor import reshape, shape
-from refluid.layers.v2.functional.support import at_least, chosen
+from refluid.layers.v2.functional.support import at_least, chosen, named
 from refluid.ops.math.scans import p_norm
 from refluid.ops.nn import batch_norm as batch_ops
 from refluid.ops.nn import normalization as ops
@@ -30,36 +30,43 @@ def normalize(
     return x / at_least(emit(p_norm, x, porder=p, axis=axis, keepdim=True, name=name), epsilon)
 
 
-def batch_norm(
-    x: Variable,
-    running_mean: Variable,
-    running_var: Variable,
-    weight: Variable | None = None,
-    bias: Variable | None = None,
-    training: bool = False,
-    momentum: float = 0.9,
-    epsilon: float = 1e-05,
-    data_format: str = "NCHW",
-    use_global_stats: bool | None = None,
-    name: str | None = None,
-) -> Variable:
-    """Normalize by the running statistics, or by the batch's, which then update them.
+def _batch_norm(op: AnyOp) -> Callable[..., Variable]:
+    def function(
+        x: Variable,
+        running_mean: Variable,
+        running_var: Variable,
+        weight: Variable | None = None,
+        bias: Variable | None = None,
+        training: bool = False,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        data_format: str = "NCHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> Variable:
+        """Normalize by the running statistics, or by the batch's, which then update them.
 
-    `use_global_stats` chooses; if it is None, `training` does.
-    """
-    fixed = not training if use_global_stats is None else use_global_stats
-    return emit(
-        batch_ops.batch_norm,
-        *(x, weight, bias, running_mean, running_var),
-        is_test=not training,
-        momentum=momentum,
-        epsilon=epsilon,
-        data_layout=norm_layout(data_format),
-        use_global_stats=fixed,
-        trainable_statistics=use_global_stats is not None and not fixed,
-        into={"MeanOut": running_mean, "VarianceOut": running_var},
-        name=name,
-    )
+        `use_global_stats` chooses; if it is None, `training` does.
+        """
+        fixed = not training if use_global_stats is None else use_global_stats
+        return emit(
+            op,
+            *(x, weight, bias, running_mean, running_var),
+            is_test=not training,
+            momentum=momentum,
+            epsilon=epsilon,
+            data_layout=norm_layout(data_format),
+            use_global_stats=fixed,
+            trainable_statistics=use_global_stats is not None and not fixed,
+            into={"MeanOut": running_mean, "VarianceOut": running_var},
+            name=name,
+        )
+
+    return named(op.type, function)
+
+
+batch_norm = _batch_norm(batch_ops.batch_norm)
+sync_batch_norm = _batch_norm(batch_ops.sync_batch_norm)
 
 
 def layer_norm(

@@ -21,6 +21,7 @@ from refluid.layers.v2.functional.support import (
 from refluid.ops.nn import pooling as ops
 from refluid.ops.nn.layout import is_last
 from refluid.ops.nn.unpooling import unpool
+from refluid.ops.tensor.borders import pad
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -104,6 +105,12 @@ def _max_pool(axes: int) -> Callable[..., Pooled]:
     return named(f"max_pool{axes}d", function)
 
 
+def _padded(x: Variable, sizes: Sequence[int], axes: int, layout: str) -> Variable:
+    pairs = sizes if len(sizes) > axes else [size for size in sizes for _ in range(2)]
+    margins = [0, 0, *pairs, 0, 0] if is_last(layout) else [0, 0, 0, 0, *pairs]
+    return emit(pad, x, paddings=margins) if any(sizes) else x
+
+
 def _avg_pool(axes: int) -> Callable[..., Variable]:
     def function(
         x: Variable,
@@ -118,6 +125,10 @@ def _avg_pool(axes: int) -> Callable[..., Variable]:
     ) -> Variable:
         attrs = _window(axes, kernel_size, stride, padding, data_format)
         attrs |= {"ceil_mode": ceil_mode, "exclusive": exclusive, "name": name}
+        if ceil_mode and not exclusive and "padding_algorithm" not in attrs:
+            # Unlike Fluid's, Paddle 2's last window counts the padding but nothing beyond it.
+            x = _padded(x, attrs["paddings"], axes, data_format)
+            attrs |= {"paddings": [0] * axes, "exclusive": True}
         y = _pool(x, axes, data_format, "avg", **attrs)
         return y if divisor_override is None else y * (math.prod(attrs["ksize"]) / divisor_override)
 
