@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from refluid.errors import ArgumentError
+from refluid.export import lod_name
 from refluid.ir import Spec, Variable
 from refluid.ops.support import spec_of
 from refluid.runtime.feeds import conformed
@@ -18,13 +19,9 @@ Batch: TypeAlias = dict[str, Array]
 Engine: TypeAlias = Callable[[Batch], Batch]
 
 
-def level_name(name: str, level: int) -> str:
-    return f"{name}.lod{level}"
-
-
 def lod_of(batch: Mapping[str, Array], name: str) -> list[list[int]]:
     levels: list[list[int]] = []
-    while (offsets := batch.get(level_name(name, len(levels)))) is not None:
+    while (offsets := batch.get(lod_name(name, len(levels)))) is not None:
         levels.append(offsets.tolist())
     return levels
 
@@ -37,9 +34,9 @@ def set_lod(batch: Batch, name: str, lod: Sequence[Sequence[int]]) -> None:
                 f"the LoD of `{name}` must be a list of levels, each a list of offsets, not {lod!s:.80}",
                 fix="write one level as [[0, 2, 5]], not as [0, 2, 5]",
             )
-        batch[level_name(name, level)] = offsets
+        batch[lod_name(name, level)] = offsets
     level = len(lod)
-    while batch.pop(level_name(name, level), None) is not None:
+    while batch.pop(lod_name(name, level), None) is not None:
         level += 1
 
 

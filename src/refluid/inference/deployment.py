@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
 
 from refluid.errors import RefluidError, UnsupportedError
+from refluid.export import Lowered, input_spec, lower
 from refluid.inference import choosing
 from refluid.inference.batches import Batch, Engine, alike, conformed_batch, spec_in
 from refluid.inference.engines import ExecutorEngine, OnnxEngine, session_options
@@ -59,6 +60,7 @@ class Deployment:
         self._as_written = ExecutorEngine(self.program, feeds, fetches, scope, options.place)
         self._model = optimized(self.program, feeds, fetches, scope, options)
         self._detours: dict[tuple[Spec, ...], Engine | None] = {}
+        self.declined = 0  # Calls that the chosen engine could not take.
         self._calls = itertools.count(1)
         self._choose()
         if options.profile and not profiler.recording:
@@ -73,6 +75,7 @@ class Deployment:
             onnx, objection = None, error.cause
         except Exception as error:  # Such as a kernel that ONNX Runtime lacks for some dtype.
             onnx, objection = None, f"ONNX Runtime cannot load the model: {error!s:.200}"
+        self._objection = objection
         if onnx is None and self.options.engine == ONNXRUNTIME:
             raise UnsupportedError(
                 f"this model cannot run on ONNX Runtime, since {objection}",
@@ -90,13 +93,20 @@ class Deployment:
     def _use(self, engine: Engine, name: str, reason: str) -> None:
         self._fast, self.engine, self.reason = engine, name, reason
 
-    def _on_onnxruntime(self, specs: Mapping[str, Spec] | None = None) -> OnnxEngine:
-        from refluid.export import input_spec, lower
+    def specs_for(self, example: Batch | None = None) -> dict[str, Spec]:
+        """The inputs of an ONNX graph: as declared, or as open as `example` needs them to be."""
+        specs = {variable.name: input_spec(variable) for variable in self._declared}
+        if example is None:
+            return specs
+        fitted = conformed_batch(example, self._declared)
+        return {name: _form(spec_in(fitted, name), spec) for name, spec in specs.items()}
 
-        model = self._model
-        specs = specs or {variable.name: input_spec(variable) for variable in self._declared}
-        weights = {name: value.numpy() for name, value in model.constants.items()}
-        lowered = lower(model.program, weights, self.feeds, self.fetches, specs)
+    def lowered(self, specs: Mapping[str, Spec]) -> Lowered:
+        weights = {name: value.numpy() for name, value in self._model.constants.items()}
+        return lower(self._model.program, weights, self.feeds, self.fetches, specs)
+
+    def _on_onnxruntime(self, example: Batch | None = None) -> OnnxEngine:
+        lowered = self.lowered(specs := self.specs_for(example))
         specs = {name: spec.with_lod_level(lowered.inputs[name]) for name, spec in specs.items()}
         return OnnxEngine(lowered.session(session_options(self.options.threads)), specs)
 
@@ -144,6 +154,7 @@ class Deployment:
             with contextlib.suppress(Exception):
                 return detour(batch)
         results = self._as_written(batch)
+        self.declined += 1
         if form not in self._detours and len(self._detours) < _MOST_FORMS:
             self._detours[form] = self._detour(batch, results)
         return results
@@ -151,20 +162,12 @@ class Deployment:
     def _detour(self, example: Batch, wanted: Batch) -> Engine | None:
         """A fast way for batches like this one, if it gives what the program as written gave."""
 
-        def lowered_again() -> Engine:
-            fitted = conformed_batch(example, self._declared)
-            specs = {name: _form(spec_in(fitted, name), spec) for name, spec in self.inputs.items()}
-            return self._on_onnxruntime(specs)
-
         def conforming(engine: Engine) -> Engine:
             return lambda batch: engine(conformed_batch(batch, self._declared))
 
-        if choosing.why_executor(self._model.program, self.options):
-            return None
-        ways: list[Callable[[], Engine]] = [lambda: lambda batch: self._fast(batch), lowered_again]
-        for way in ways:
+        for lower_again in (False, True)[: 1 if self._objection else 2]:
             with contextlib.suppress(Exception):
-                engine = conforming(way())
+                engine = conforming(self._on_onnxruntime(example) if lower_again else self._fast)
                 if alike(engine(example), wanted):
                     return engine
         return None

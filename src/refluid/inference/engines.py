@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 
-from refluid.inference.batches import Batch, as_batch, as_lod_tensor, level_name
+from refluid.export import lod_name
+from refluid.inference.batches import Batch, as_batch, as_lod_tensor
 from refluid.ir import Program, Spec
 from refluid.runtime import Request, run_program
 from refluid.values import Place, Scope
@@ -63,8 +64,8 @@ class OnnxEngine:
         self.sequences = [
             (
                 name,
-                [level_name(name, k) for k in range(spec.lod_level)],
-                level_name(name, spec.lod_level),
+                [lod_name(name, k) for k in range(spec.lod_level)],
+                lod_name(name, spec.lod_level),
             )
             for name, spec in specs.items()
             if spec.lod_level

@@ -17,7 +17,8 @@ from refluid.errors import (
     UnsupportedError,
     listing,
 )
-from refluid.inference.batches import Batch, as_lod_tensor, conformed_batch, level_name, spec_in
+from refluid.export import lod_name
+from refluid.inference.batches import Batch, as_lod_tensor, conformed_batch, spec_in
 from refluid.inference.engines import OnnxEngine, session_options
 from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.ir import Program, Spec, show_shape
@@ -44,7 +45,7 @@ def _gist(error: Exception) -> str:
 
 
 class OnnxFile:
-    engine, reason = ONNXRUNTIME, "the model is an ONNX file"
+    engine, reason, declined = ONNXRUNTIME, "the model is an ONNX file", 0
 
     def __init__(self, source: str | bytes, options: Options) -> None:
         import onnxruntime
@@ -76,13 +77,20 @@ class OnnxFile:
     def run(self, batch: Batch) -> Batch:
         with contextlib.suppress(Exception):
             return self._fast(batch)
-        fitted = self._fitted(batch)
+        fitted = self.fitted(batch)
         try:
-            return dict(zip(self._fast.outputs, self._fast.run(None, fitted, None), strict=True))
+            return dict(
+                zip(
+                    self._fast.outputs,
+                    self._fast.run(self._fast.outputs, fitted, None),
+                    strict=True,
+                )
+            )
         except Exception as error:
             raise self._explained(error, batch) from None
 
-    def _fitted(self, batch: Batch) -> Batch:
+    def fitted(self, batch: Batch) -> Batch:
+        """The graph's inputs, in its dtypes. What cannot be made to fit is an error."""
         if missing := [name for name in self.feeds if name not in batch]:
             raise FeedError(f"the feed lacks {listing(missing)}", fix="give each input its data")
         read_feed(self._block, {name: as_lod_tensor(batch, name) for name in self.feeds})
@@ -98,7 +106,7 @@ class OnnxFile:
             if wanted.lod_level and depth != wanted.lod_level:
                 raise LoDError(
                     f"the model needs {wanted.lod_level} levels of LoD in `{name}`, but it has {depth}",
-                    fix=f"give its offsets with set_lod, or as the input `{level_name(name, 0)}`",
+                    fix=f"give its offsets with set_lod, or as the input `{lod_name(name, 0)}`",
                 )
         return {name: np.ascontiguousarray(fitted[name]) for name in self._fast.inputs}
 

@@ -47,7 +47,9 @@ class PaddlePredictor:
 
     @property
     def engine_reason(self) -> str:
-        return self._model.reason
+        count = self._model.declined
+        aside = f"; it could not take {count} of the calls, which the Executor ran unoptimized"
+        return self._model.reason + aside * bool(count)
 
     def get_input_names(self) -> list[str]:
         return list(self._model.feeds)

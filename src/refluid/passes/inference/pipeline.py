@@ -44,14 +44,14 @@ def _join_projections(model: Frozen) -> int:
 
 PASSES: dict[str, Pass] = {
     "separate_names_pass": cleaning.separate_reused_names,
-    **_each([cleaning.remove_dropout, cleaning.remove_identity]),
+    **_each([attention.fuse_attention, cleaning.remove_dropout, cleaning.remove_identity]),
     "constant_folding_pass": cleaning.fold_constants,
     **_each(rule for name, rule in affine.RULES.items() if name.startswith("conv")),
     **_rewriting(shifts.split_stream, shifts.convolve_parts),
     **_rewriting(*products.RULES),
     **_each([affine.RULES["fc_scale_fuse_pass"], linear.shorten_chain]),
     **_each([linear.tabulate_product, linear.tabulate_convolution, *fusing.RECURRENT_RULES]),
-    **_each([fusing.fuse_sequence_convolution, fusing.fuse_embeddings, attention.fuse_attention]),
+    **_each([fusing.fuse_sequence_convolution, fusing.fuse_embeddings]),
     padding.NAME: padding.trim_padding,
     slices.NAME: lambda model: slices.hoist_slices(model.program, model.kept),
     attention.fuse_projections.name: _join_projections,

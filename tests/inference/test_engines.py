@@ -1,0 +1,192 @@
+"""Which engine runs a model, and that both refuse and explain what the Executor would."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from refluid import fluid
+from refluid.errors import (
+    ArgumentError,
+    FeedError,
+    LoDError,
+    RangeError,
+    ShapeError,
+    UnsupportedError,
+)
+from refluid.export import LOWERINGS
+from refluid.inference import choosing
+from refluid.inference.engines import OnnxEngine
+
+core, layers = fluid.core, fluid.layers
+ENGINES = ["onnxruntime", "executor"]
+
+
+def predictor_for(folder, engine=None):
+    config = core.AnalysisConfig(folder)
+    if engine:
+        config.set_engine(engine)
+    return core.create_paddle_predictor(config)
+
+
+def call(predictor, array, lod=()):
+    return predictor.run([core.PaddleTensor(array, lod=lod)])[0]
+
+
+def ids(*values):
+    return np.array(values, "int64").reshape(-1, 1)
+
+
+@pytest.fixture
+def text(save):
+    words = layers.embedding(fluid.data("words", [None, 1], "int64", 1), [10, 4])
+    states = layers.dynamic_gru(layers.fc(words, 9), 3)
+    return save(layers.concat([states, layers.sequence_conv(words, 2, 3)], 1))
+
+
+@pytest.fixture
+def tanh(save):
+    return save(layers.tanh(layers.fc(fluid.data("x", [None, 5, 3]), 2, 2)))
+
+
+def test_onnxruntime_is_the_default_and_can_be_overridden(tanh, monkeypatch):
+    assert predictor_for(tanh).engine == "onnxruntime"
+    monkeypatch.setenv("REFLUID_ENGINE", "executor")
+    predictor = predictor_for(tanh)
+    assert (predictor.engine, predictor.engine_reason) == ("executor", "it was asked for")
+    assert predictor_for(tanh, "onnxruntime").engine == "onnxruntime"
+    with pytest.raises(ArgumentError, match="the choices are"):
+        predictor_for(tanh, "tensorrt")
+
+
+def test_an_operator_without_a_lowering_goes_to_the_executor(save, monkeypatch):
+    folder = save(layers.tanh(fluid.data("x", [None, 1])))
+    monkeypatch.delitem(LOWERINGS, "tanh")
+    predictor = predictor_for(folder)
+    assert predictor.engine == "executor"
+    assert "`tanh`" in predictor.engine_reason
+    assert float(call(predictor, [[1.0]]).as_ndarray()) == pytest.approx(np.tanh(1))
+    with pytest.raises(UnsupportedError, match=r"cannot run on ONNX Runtime.*`tanh`"):
+        predictor_for(folder, "onnxruntime")
+
+
+def test_a_model_with_state_keeps_it(save):
+    count = layers.increment(layers.create_global_var([1], 0, "float32", persistable=True))
+    predictor = predictor_for(save(fluid.data("x", [None, 1]) * count))
+    assert [call(predictor, [[2.0]]).as_ndarray().item() for _ in range(3)] == [2, 4, 6]
+    assert "`increment`" in predictor.engine_reason
+
+
+@pytest.mark.parametrize(("seconds", "winner"), [(0.5, "executor"), (0.95, "onnxruntime")])
+def test_the_second_call_of_a_recurrent_model_times_both(text, monkeypatch, seconds, winner):
+    monkeypatch.setattr(
+        choosing, "best_time", lambda e, _: 1 if isinstance(e, OnnxEngine) else seconds
+    )
+    predictor = predictor_for(text)
+    first = call(predictor, ids(1, 2), [[0, 2]]).as_ndarray()
+    assert "will be timed" in predictor.engine_reason
+    for _ in range(2):
+        np.testing.assert_allclose(
+            call(predictor, ids(1, 2), [[0, 2]]).as_ndarray(), first, atol=1e-6
+        )
+    assert predictor.clone().engine == winner
+    assert f"{1e3 * seconds:.0f} ms on the Executor" in predictor.engine_reason
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("offsets", [[0, 1], [0, 0], [0, 3, 3, 4, 6]])
+def test_sequences_of_any_length(text, exe, engine, offsets):
+    words, (program, _, targets) = (
+        ids(*range(offsets[-1])),
+        fluid.io.load_inference_model(text, exe),
+    )
+    feed = {"words": fluid.create_lod_tensor(words, [np.diff(offsets)], exe.place)}
+    wanted = np.array(exe.run(program, feed, targets, return_numpy=False)[0])
+    result = call(predictor_for(text, engine), words, [offsets])
+    assert result.lod == [offsets]
+    np.testing.assert_allclose(result.as_ndarray(), wanted, atol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    ("words", "lod", "kind", "message"),
+    [
+        (
+            ids(1, 10),
+            [[0, 2]],
+            RangeError,
+            "finds 10 in `words`, but the table `embedding_0.w_0` has 10",
+        ),
+        (ids(-1, 1), [[0, 2]], RangeError, "finds -1 in `words`"),
+        (ids(1, 2), [], LoDError, "give `words` its lengths"),
+        (ids(1, 2, 3), [[0, 2]], LoDError, "add up to 2, but it has 3 rows"),
+        (ids(1, 2, 3), [[0, 2, 1, 3]], LoDError, "do not rise from 0"),
+        (ids(1, 2) + 0.5, [[0, 2]], FeedError, "`words` holds float64 values"),
+    ],
+)
+def test_bad_sequences_are_refused_in_the_models_terms(
+    text, capfd, engine, words, lod, kind, message
+):
+    with pytest.raises(kind, match=message) as caught:
+        call(predictor_for(text, engine), words, lod)
+    assert "onnx" not in f"{caught.value} {caught.value.__context__!r} {capfd.readouterr()}".lower()
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("word", [-1, 10, 11])
+def test_the_blank_row_of_a_window_table_is_no_word(save, engine, word):
+    words = layers.embedding(fluid.data("words", [None, 1], "int64", 1), [10, 4])
+    with pytest.raises(RangeError, match=f"finds {word} in `words`"):
+        call(predictor_for(save(layers.sequence_conv(words, 2, 3)), engine), ids(word), [[0, 1]])
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_wrong_image_size_is_traced_to_the_feed(save, engine):
+    x = layers.conv2d(fluid.data("image", [None, 3, 8, 8]), 2, 3)
+    predictor = predictor_for(save(layers.fc(x, 2)), engine)
+    with pytest.raises(FeedError, match="lacks `image`"):
+        predictor.zero_copy_run()
+    with pytest.raises(ShapeError, match=r"feed `image` as \[1, 3, 8, 8\]"):
+        call(predictor, np.zeros((1, 3, 12, 12), "float32"))
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "lod"),
+    [((2, 5, 3), "float64", []), ((2, 7, 3), "float32", []), ((2, 5, 3), "float32", [[0, 2]])],
+)
+def test_a_feed_of_another_form_returns_to_onnxruntime(tanh, shape, dtype, lod):
+    predictor, x = predictor_for(tanh), np.random.rand(*shape).astype(dtype)
+    weight = np.array(predictor.scope().find_var("fc_0.w_0").get_tensor())
+    for _ in range(3):
+        result = call(predictor, x, lod)
+        np.testing.assert_allclose(result.as_ndarray(), np.tanh(x @ weight), atol=1e-6)
+        assert (result.dtype, result.lod) == (core.PaddleDType.FLOAT32, lod)
+    assert "could not take 1 of the calls" in predictor.engine_reason
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_nothing_is_kept_for_each_shape(text, engine):
+    predictor = predictor_for(text, engine)
+
+    def held_after(lengths):
+        for length in lengths:
+            call(predictor, ids(*[1] * length), [[0, 1, length]])
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    held_after([2, 3])
+    tracemalloc.start()
+    try:
+        before = held_after(range(2, 50))
+        assert held_after(range(50, 250)) - before < 20_000
+    finally:
+        tracemalloc.stop()
+
+
+def test_the_profile_is_printed_when_the_predictor_goes(tanh, capsys):
+    config = core.AnalysisConfig(tanh)
+    config.enable_profile()
+    call(core.create_paddle_predictor(config), np.zeros((1, 5, 3), "float32"))
+    gc.collect()
+    assert " fc\n" in capsys.readouterr().out
