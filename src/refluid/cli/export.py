@@ -29,11 +29,10 @@ def command(model: Path, output: Path, params: Path | None, inputs: tuple[str, .
     does not fix are left open. LoD level k of an input or output x is the int64 tensor x.lod<k>.
     """
     from refluid.export.exporting import export
-    from refluid.export.samples import read_inputs
+    from refluid.io.arrays import read_named_arrays
     from refluid.io.models import read_model
 
-    saved = read_model(model, params)
-    done = export(saved, output, read_inputs(inputs, saved.feed_names))
+    done = export(read_model(model, params), output, read_named_arrays(inputs))
     click.echo(f"wrote {output}")
     lines = [f"input {name}: {spec}" for name, spec in done.inputs.items()]
     if len(lines) > _MOST_LISTED:

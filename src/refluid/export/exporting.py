@@ -26,7 +26,6 @@ from refluid.formats.content import identify
 from refluid.formats.saving import save_file
 from refluid.formats.weights import LAYOUTS
 from refluid.io.models import GRAPHS, Model
-from refluid.ir import Spec
 from refluid.ir.dataflow import walk, writes
 from refluid.passes.inference import PASSES, freeze, optimize_for_inference
 from refluid.runtime.feeds import conformed
@@ -71,6 +70,10 @@ def _fitted(given: Batch, reference: Reference, specs: Specs) -> Batch:
             f"the inputs lack {listing(missing)}",
             fix=f"add --input {missing[0]}=FILE.npy, or give none, to have all generated",
         )
+    if unknown := given.keys() - set(wanted):
+        raise FeedError(
+            f"the model has no input {listing(sorted(unknown))}", fix=f"give {listing(wanted)}"
+        )
     reference(given)
     block = reference.program.global_block()
     arrays = {name: conformed(block.var(name), to_torch(given[name])).numpy() for name in specs}
@@ -79,13 +82,16 @@ def _fitted(given: Batch, reference: Reference, specs: Specs) -> Batch:
     } | arrays
 
 
-def _admitting(spec: Spec, shape: tuple[int, ...]) -> Spec:
-    fixed = spec.shape if spec.ndim == len(shape) else [None] * len(shape)
-    return spec.with_shape(a if a == b else None for a, b in zip(fixed, shape, strict=True))
-
-
-def _admits(specs: Specs, batch: Batch) -> bool:
-    return all(_admitting(spec, batch[name].shape) == spec for name, spec in specs.items())
+def _widened(specs: Specs, batch: Batch) -> Specs:
+    """With the sizes open in which these inputs differ."""
+    wide = dict(specs)
+    for name in specs.keys() & batch.keys():
+        spec, shape = specs[name], batch[name].shape
+        fixed = spec.shape if spec.ndim == len(shape) else [None] * len(shape)
+        wide[name] = spec.with_shape(
+            a if a == b else None for a, b in zip(fixed, shape, strict=True)
+        )
+    return wide
 
 
 def _check(candidate: Candidate, reference: Reference, example: Example) -> None:
@@ -131,16 +137,17 @@ def export(model: Model, target: Path, given: Mapping[str, np.ndarray] | None = 
     probe = Probe(reference, specs)
     opened, examples = probe.open_sizes(), probe.examples
     if inputs:
-        fitted = _fitted(inputs, reference, specs)
-        examples.insert(0, Example(lambda seed: fitted, reference(fitted)))
-        opened = {name: _admitting(spec, fitted[name].shape) for name, spec in opened.items()}
+        inputs = _fitted(inputs, reference, specs)
+        examples.insert(0, Example(lambda seed: inputs, reference(inputs)))
+        opened = _widened(opened, inputs)
     notes = []
     try:
         lowered = lowering(opened)
     except UnsupportedError as error:
         notes.append(f"the declared sizes stay fixed, since {error.cause}")
-        opened, lowered = specs, lowering(specs)
-        examples = [each for each in examples if _admits(specs, each.inputs(0))]
+        opened = _widened(specs, inputs)
+        lowered = lowering(opened)
+    examples = [each for each in examples if _widened(opened, each.inputs(0)) == opened]
     content = _serialized(lowered)
     candidate = Candidate(content)
     for example in examples:

@@ -1,13 +1,11 @@
 """Inputs to try a model on: arrays by name, with LoD level k of `x` as the offsets `x.lod<k>`."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from refluid.errors import ArgumentError, FileError, listing
 from refluid.export.folding import Array
 from refluid.export.model import lod_name
 from refluid.export.program import image_axes
@@ -70,30 +68,4 @@ def generate(
         else:
             values = rng.integers(heights.get(name, 256 if dtype == np.uint8 else 2), size=shape)
         batch[name] = values.astype(dtype)
-    return batch
-
-
-def read_inputs(pairs: Iterable[str], feeds: Iterable[str]) -> Batch:
-    """From options of the form NAME=FILE.npy."""
-    batch, names = {}, list(feeds)
-    for pair in pairs:
-        name, equals, file = pair.partition("=")
-        owner, _, level = name.rpartition(".lod")
-        if (
-            not equals
-            or not (name in names or (owner in names and level.isdigit()))
-            or name in batch
-        ):
-            raise ArgumentError(
-                f"cannot take --input {pair}: the model's inputs are {listing(names)}",
-                fix="give each once as NAME=FILE.npy, and a LoD's offsets as NAME.lod0=FILE.npy",
-            )
-        try:
-            with Path(file).open("rb") as opened:
-                batch[name] = np.lib.format.read_array(opened)
-        except (OSError, ValueError, MemoryError) as error:
-            raise FileError(
-                f"cannot read {file} as an array: {getattr(error, 'strerror', None) or error}",
-                fix="write it with numpy.save",
-            ) from None
     return batch
