@@ -113,12 +113,20 @@ def test_a_conditional_block_runs_unless_its_input_is_empty(exe):
     assert ran == [0, 1]
 
 
-def test_the_inference_form_of_a_branch_runs_alike(exe):
-    out = L.cond(number(1) > 0, lambda: number(3), lambda: number(4))
+def test_the_inference_forms_of_branches_run_alike(exe):
+    x = constant([[-1], [2]])
+    choice = L.IfElse(x > 0)
+    for block, factor in ((choice.true_block, 10), (choice.false_block, 100)):
+        with block():
+            choice.output(choice.input(x) * factor)
+    (out,) = choice()
+    forms = {
+        "conditional_block": "conditional_block_infer",
+        "merge_lod_tensor": "merge_lod_tensor_infer",
+    }
     for op in fluid.default_main_program().global_block().ops:
-        if op.type == "conditional_block":
-            op.type = "conditional_block_infer"
-    assert values(exe, out) == [3]
+        op.type = forms.get(op.type, op.type)
+    assert values(exe, out)[0].tolist() == [[-100], [20]]
 
 
 def test_print_shows_values_and_gradients_for_the_first_runs(exe, capsys):
@@ -135,6 +143,7 @@ def test_print_shows_values_and_gradients_for_the_first_runs(exe, capsys):
 def test_assert_shows_its_data_when_it_fails(exe):
     x = fluid.data("x", [1])
     L.Assert(x > 0, [x])
+    assert x.block.ops[-1].type == "assert"
     exe.run(feed={"x": np.ones(1, "float32")})
     with pytest.raises(ValueError, match=r"(?s)is false.*`x` is \[-1\]"):
         exe.run(feed={"x": -np.ones(1, "float32")})

@@ -1,11 +1,13 @@
+import numpy as np
 import pytest
 
 from refluid import fluid
 from refluid.errors import FileError, UnsupportedError
 from refluid.formats import limits
-from refluid.formats.attributes import Wire
+from refluid.formats.attributes import VariableName, Wire
 from refluid.formats.graph import parse_program, serialize_program
 from refluid.formats.schema import message
+from refluid.formats.upgrade import bind_variable_attributes
 from refluid.ir import Operator, OpRole
 
 
@@ -81,3 +83,14 @@ def test_a_graph_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "OPERATORS", 0)
     with pytest.raises(FileError, match="1 operators, and the limit is 0"):
         parse_program(serialize_program(with_operator()))
+
+
+def test_an_attribute_that_names_a_variable_takes_its_value_in_each_run(exe):
+    x, axis = fluid.data("x", [2, 2]), fluid.data("axis", [1], "int64")
+    total, program = fluid.layers.reduce_sum(x, 0), fluid.default_main_program()
+    program.global_block().ops[-1].attrs["dim"] = VariableName(axis.name)
+    bind_variable_attributes(program)
+    assert program.global_block().ops[-1].type == "with_attributes"
+    for index, expected in enumerate(([4, 6], [3, 7])):
+        feed = {"x": np.array([[1, 2], [3, 4]], "float32"), "axis": np.array([index])}
+        assert exe.run(program, feed, [total])[0].tolist() == expected

@@ -83,11 +83,31 @@ def test_gradients_are_the_true_ones(function, shapes):
     assert torch.autograd.gradcheck(function, inputs)
 
 
+def test_every_gate_of_a_wide_lstm_gets_its_gradient(exe):
+    """On a CPU with AVX, Paddle 1.8.5 trains only the output gate if the width is a multiple of 8."""
+    x, place = fluid.data("x", [None, 32], lod_level=1), fluid.CPUPlace()
+    x.stop_gradient = False
+    loss = layers.reduce_sum(layers.dynamic_lstm(x, 32)[0])
+    (gradient,) = fluid.gradients(loss, x)
+    exe.run(fluid.default_startup_program())
+
+    def at(point):
+        feed = {"x": fluid.create_lod_tensor(point.astype("float32"), [[4, 2]], place)}
+        return list(map(np.array, exe.run(None, feed, [loss, gradient], return_numpy=False)))
+
+    point = np.random.randn(6, 32)
+    for gate in range(4):
+        direction = np.random.randn(6, 32) * (np.arange(32) // 8 == gate)
+        slope = (at(point + 0.01 * direction)[0] - at(point - 0.01 * direction)[0]) / 0.02
+        np.testing.assert_allclose((at(point)[1] * direction).sum(), slope, atol=1e-3)
+
+
 def test_lstm_layer_follows_the_equations_with_cudnns_weight_order():
     x, h, c = np.random.randn(4, 3, 5), np.random.randn(4, 3, 2), np.random.randn(4, 3, 2)
     found = run(
         lambda x, h, c: layers.lstm(x, h, c, 4, 2, 2, is_bidirec=True), x=fed(x), h=fed(h), c=fed(c)
     )
+    assert fluid.default_main_program().global_block().ops[-1].type == "cudnn_lstm"
     flat = np.array(fluid.global_scope().find_var("cudnn_lstm_0.w_0").get_tensor())
     matrices, biases = flat[:-64], flat[-64:].reshape(4, 2, 8).sum(1)
     for layer in range(2):
@@ -143,7 +163,7 @@ def test_nce_trains_only_the_rows_that_it_scores(sparse):
             label,
             4,
             sampler="custom_dist",
-            custom_dist=[0.5, 0.5, 0, 0],
+            custom_dist=[0.5, 0.5, 1e-6, 0],
             param_attr=fluid.initializer.Constant(),
             is_sparse=sparse,
         )

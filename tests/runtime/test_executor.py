@@ -150,3 +150,10 @@ def test_threads_share_an_executor_and_keep_their_own_scopes(exe):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for weight, losses in enumerate(pool.map(answer, range(8))):
             assert losses == [((weight - 1) ** 2 + (3 * weight - 1) ** 2) / 2] * 20
+
+
+def test_the_rows_of_a_fetched_column_are_numbers_too(exe):
+    (column,) = exe.run(fetch_list=[fluid.layers.fill_constant([2, 1], "float32", 1.5)])
+    assert [float(row) for row in (*column, *(column * 2))] == [1.5, 1.5, 3, 3]
+    assert repr(column) == repr(np.array(column))
+    assert np.arange(3)[column.astype("int64")].tolist() == [[1], [1]]

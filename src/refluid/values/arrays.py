@@ -10,7 +10,10 @@ from refluid.errors import DTypeError
 
 
 class OneElementArray(np.ndarray[Any, np.dtype[Any]]):
-    """An array of size 1 that `float()` and `%f` take, as every array did before NumPy 2.4."""
+    """An array of size 1 that `float()` and `%f` take, as every array did before NumPy 2.4.
+
+    A column is one too, so that its rows are.
+    """
 
     def _plain(self) -> NDArray[Any]:
         return self.view(np.ndarray)
@@ -39,15 +42,19 @@ class OneElementArray(np.ndarray[Any, np.dtype[Any]]):
         plain = array.view(np.ndarray)
         if plain.ndim == 0:
             return plain[()]
-        return plain.view(OneElementArray) if plain.size == 1 else plain
+        return _lenient(plain)
+
+
+def _lenient(array: NDArray[Any]) -> NDArray[Any]:
+    is_column = array.ndim > 1 and array.size == len(array)
+    return array.view(OneElementArray) if array.size == 1 or is_column else array
 
 
 def to_numpy(tensor: torch.Tensor) -> NDArray[Any]:
     """A row-major copy that the user owns."""
     if tensor.dtype == torch.bfloat16:
         tensor = tensor.float()
-    array = tensor.numpy(force=True).copy()
-    return array.view(OneElementArray) if array.size == 1 else array
+    return _lenient(tensor.numpy(force=True).copy())
 
 
 def to_torch(values: ArrayLike) -> torch.Tensor:
