@@ -50,7 +50,10 @@ MOMENTS = {
     "fluid-randint": (lambda: layers.randint(2, 6, SHAPE), (3.5, math.sqrt(1.25), 2, 5)),
     "Uniform": (started_by(init.Uniform(-2, 4)), flat(-2, 4)),
     "Normal": (started_by(init.Normal(1, 0.5)), bell(1, 0.5)),
-    "TruncatedNormal": (started_by(init.TruncatedNormal(1, 2)), (1, 2 * TRUNCATED, -3, 5)),
+    "truncated_gaussian_random": (
+        started_by(init.TruncatedNormal(1, 2)),
+        (1, 2 * TRUNCATED, -3, 5),
+    ),
     "Xavier": (started_by(init.Xavier()), flat(-math.sqrt(0.02), math.sqrt(0.02))),
     "Xavier-normal": (started_by(init.Xavier(False)), bell(0, math.sqrt(2 / 300))),
     "MSRA": (started_by(init.MSRA(fan_in=6)), flat(-1, 1)),
@@ -68,7 +71,7 @@ MOMENTS = {
     "randint_like": (lambda: paddle.randint_like(paddle.ones(SHAPE), 3, 5), (3.5, 0.5, 3, 4)),
     "bernoulli": (lambda: paddle.bernoulli(paddle.full(SHAPE, 0.2)), (0.2, 0.4, 0, 1)),
     "poisson": (lambda: paddle.poisson(paddle.full(SHAPE, 4)), (4, 2, 0, math.inf)),
-    "exponential_": (lambda: paddle.ones(SHAPE).exponential_(2), (0.5, 0.5, 0, math.inf)),
+    "exponential": (lambda: paddle.ones(SHAPE).exponential_(2), (0.5, 0.5, 0, math.inf)),
     "multinomial": (
         lambda: paddle.multinomial(paddle.assign([[4.0, 1.0]] * 200), 100, True),
         (0.2, 0.4, 0, 1),
@@ -94,6 +97,13 @@ def test_draws_have_the_right_mean_spread_and_range(name):
 def test_randperm_holds_each_number_once(randperm):
     (drawn,) = run(randperm(50))
     assert sorted(drawn) == list(range(50)) != list(drawn)
+
+
+def test_the_gpus_random_state_can_be_put_back():
+    before = paddle.get_cuda_rng_state()
+    paddle.seed(5)
+    paddle.set_cuda_rng_state(before)
+    assert [s.tolist() for s in paddle.get_cuda_rng_state()] == [s.tolist() for s in before]
 
 
 def test_a_seed_repeats_the_run():

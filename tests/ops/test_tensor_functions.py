@@ -64,6 +64,32 @@ def test_methods_with_an_underscore_change_the_tensor_itself(either_mode):
     assert not value(x.zero_()).any()
 
 
+def test_functions_with_an_underscore_change_their_first_argument():
+    with guard():
+        x = paddle.zeros([4])
+        paddle.reshape_(x, [2, 1, 2])
+        paddle.squeeze_(x, 1)
+        paddle.scatter_(x, paddle.assign([1]), paddle.full([1, 2], 20))
+        paddle.tanh_(x)
+        paddle.unsqueeze_(x, 0)
+        assert paddle.tolist(x) == [[[0, 0], [1, 1]]]
+
+
+@pytest.mark.parametrize(("shape", "wrap"), [([7, 3], False), ([7, 3], True), ([2, 2, 2], False)])
+def test_fill_diagonal_is_numpys(shape, wrap, either_mode):
+    expected = np.ones(shape)
+    np.fill_diagonal(expected, 5, wrap)
+    np.testing.assert_array_equal(value(paddle.ones(shape).fill_diagonal_(5, wrap=wrap)), expected)
+
+
+def test_a_sparse_gradient_is_merged_and_read():
+    ids = layers.assign(np.array([[2], [0], [2]]))
+    loss = layers.reduce_sum(layers.embedding(ids, [4, 1], is_sparse=True))
+    ((_, gradient),) = fluid.backward.append_backward(loss)
+    rows = layers.get_tensor_from_selected_rows(layers.merge_selected_rows(gradient))
+    assert value(rows).tolist() == [[1], [2]]
+
+
 def test_a_gradient_passes_a_change_in_place():
     with guard():
         x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)

@@ -87,10 +87,11 @@ def test_a_state_that_does_not_fit_changes_nothing(imperative):
     assert trainer.get_lr() == 0.1
 
 
-@pytest.mark.parametrize("name", ["SGD", "Momentum", "Adagrad", "Adam", "AdamW"])
+@pytest.mark.parametrize("name", sorted(set(optimizer.__all__) - {"Optimizer"}))
 def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch):
     model = runs.network()
-    trainer = getattr(optimizer, name)(0.1, parameters=model.parameters()[::2], weight_decay=0.1)
+    decay = {"lamb_weight_decay" if name == "Lamb" else "weight_decay": 0.1}
+    trainer = getattr(optimizer, name)(0.1, parameters=model.parameters()[::2], **decay)
     runs.train(model, trainer, [0])
     runs.loss_of(model, paddle.ones([1, 3])).backward()
     builder, seen = current_builder(), []
@@ -99,7 +100,8 @@ def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch)
         builder, "apply", lambda call: seen.append(call.definition.type) or apply(call)
     )
     trainer.step()
-    assert seen == ["fill_constant", f"merged_{name.lower().removesuffix('w')}"]
+    powers = ["scale"] * 2 * (name == "Adamax")  # Its operator leaves these to others.
+    assert seen == ["fill_constant", f"merged_{name.lower().removesuffix('w')}", *powers]
 
 
 def test_a_plain_tensor_can_be_trained_and_the_rate_set(imperative):

@@ -3,7 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from refluid.errors import ShapeError
-from refluid.ops.update import fused, rules
+from refluid.ops.update import adaptive, fused, rules
 from refluid.values import SelectedRows
 
 # Each operator's number of states, its scalar inputs, and its attributes.
@@ -98,7 +98,7 @@ def test_lamb_with_bias_correction_advances_its_powers():
     inputs = param, torch.tensor([1.0, -2.0]), *torch.zeros(2, 2), *powers, torch.tensor([0.1])
     direction = torch.tensor([1.0, -1.0]) + 0.5 * param
     expected = param - 0.1 * 5 * direction / direction.norm()
-    rules.lamb(*inputs, weight_decay=0.5, bias_correction=True)
+    adaptive.lamb(*inputs, weight_decay=0.5, bias_correction=True)
     assert_close(param, expected)
     assert_close(powers, torch.tensor([[0.9], [0.999]]) ** 2)
 

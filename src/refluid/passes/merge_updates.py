@@ -102,7 +102,7 @@ class _Batch:
         self.written.update(writes(op))
 
     def finished(self) -> Operator:
-        rates = self.op.inputs["LearningRate"]
+        rates = self.op.inputs.get("LearningRate", [])
         if len(set(rates)) == 1:
             del rates[1:]
         return self.op

@@ -5,7 +5,7 @@ from typing import Any
 
 from refluid.ir import Block, Variable, emit
 from refluid.ops.math.activation import scale
-from refluid.ops.update import fused, rules
+from refluid.ops.update import adaptive, fused, rules
 from refluid.training.optimizer import Accumulator, Clip, Optimizer, Parameters, Rate
 from refluid.training.support import Pair, number_or_tensor
 
@@ -117,7 +117,7 @@ class AdamOptimizer(Optimizer):
 class AdamaxOptimizer(Optimizer):
     """Adam, with the largest recent gradient in place of the root of the mean square."""
 
-    _operator = rules.adamax
+    _operator = adaptive.adamax
 
     def __init__(
         self,
@@ -143,16 +143,17 @@ class AdamaxOptimizer(Optimizer):
     def _attributes(self, param: Variable) -> Mapping[str, Any]:
         return {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon}
 
-    def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
-        super()._append_optimize_op(block, param_and_grad)
-        power = self._get_accumulator("beta1_pow_acc", param_and_grad[0])
-        emit(scale, power, scale=self._beta1, into=power)
+    def _finish_update(self, block: Block, parameters_and_grads: Sequence[Pair]) -> None:
+        for param, grad in parameters_and_grads:
+            if grad is not None and getattr(param, "trainable", True):
+                power = self._get_accumulator("beta1_pow_acc", param)
+                emit(scale, power, scale=self._beta1, into=power)
 
 
 class LambOptimizer(AdamOptimizer):
     """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
 
-    _operator = rules.lamb
+    _operator = adaptive.lamb
 
     def __init__(
         self,
@@ -250,7 +251,7 @@ class DecayedAdagradOptimizer(Optimizer):
 class AdadeltaOptimizer(Optimizer):
     """param -= grad * rms(earlier steps) / rms(grad). As on Fluid, the learning rate has no part."""
 
-    _operator = rules.adadelta
+    _operator = adaptive.adadelta
 
     def __init__(
         self,
@@ -281,7 +282,7 @@ class AdadeltaOptimizer(Optimizer):
 class RMSPropOptimizer(Optimizer):
     """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
 
-    _operator = rules.rmsprop
+    _operator = adaptive.rmsprop
 
     def __init__(
         self,

@@ -76,7 +76,7 @@ def _extreme(function: Callable[..., Tensor], x: Tensor, axes: list[int], keep: 
 
 
 def _sum(x: Tensor, axes: list[int], keep: bool) -> Tensor:
-    return x.sum(axes, keep, dtype=x.dtype)
+    return x.sum(axes, keep, dtype=torch.int64 if x.dtype is torch.bool else x.dtype)
 
 
 def _mean(x: Tensor, axes: list[int], keep: bool) -> Tensor:
@@ -101,6 +101,11 @@ reduce_any = _reduction("reduce_any", lambda x, axes, keep: x.any(axes, keep).to
 frobenius_norm = _reduction(
     "frobenius_norm", lambda x, axes, keep: torch.linalg.vector_norm(x, 2, axes, keep)
 )
+
+
+@reduce_sum.shape_rule
+def _count_shape(x: Spec, **attrs: Any) -> Spec:
+    return _reduction_shape(x.with_dtype(VarType.INT64) if x.dtype == VarType.BOOL else x, **attrs)
 
 
 @operator(dtypes=FLOATS, shape_rule=scalar, lod=None)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from refluid.ir import AnyOp
-from refluid.ops.update import fused
+from refluid.ops.update import adaptive, fused
 
 MERGED: dict[str, AnyOp] = {
     "sgd": fused.merged_sgd,
@@ -12,6 +12,10 @@ MERGED: dict[str, AnyOp] = {
     "adagrad": fused.merged_adagrad,
     "adam": fused.merged_adam,
     "adamw": fused.merged_adam,
+    "adamax": adaptive.merged_adamax,
+    "adadelta": adaptive.merged_adadelta,
+    "rmsprop": adaptive.merged_rmsprop,
+    "lamb": adaptive.merged_lamb,
 }
 
 
@@ -25,4 +29,6 @@ def split_settings(
     if "with_decay" in attrs:
         own["decoupled_coeff"] = attrs["coeff"] * attrs["with_decay"]
         own["lr_ratio"] = attrs["lr_ratio"]
+    if op_type == "lamb":
+        own["weight_decay"] = attrs["weight_decay"]
     return {name: attrs[name] for name in merged if name not in own and name in attrs}, own

@@ -37,52 +37,8 @@ def updating(outputs: str, **options: Any) -> Callable[[Callable[P, None]], OpDe
     return define
 
 
-def _track(mean: Tensor, value: Tensor, decay: float) -> Tensor:
-    """mean = decay * mean + (1 - decay) * value"""
-    return mean.lerp_(value, 1 - decay)
-
-
 def _track_square(mean: Tensor, value: Tensor, decay: float) -> Tensor:
     return mean.mul_(decay).addcmul_(value, value, value=1 - decay)
-
-
-@updating("ParamOut MomentOut InfNormOut", inert="multi_precision")
-def adamax(
-    param: Tensor,
-    grad: Tensor,
-    moment: Tensor,
-    inf_norm: Tensor,
-    beta1_pow: Tensor,
-    learning_rate: Tensor,
-    *,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-8,
-) -> None:
-    torch.maximum(grad.abs(), beta2 * inf_norm + epsilon, out=inf_norm)
-    rate = learning_rate.item() / (1 - beta1_pow.item())
-    param.addcdiv_(_track(moment, grad, beta1), inf_norm, value=-rate)
-
-
-@updating("ParamOut AvgSquaredGradOut AvgSquaredUpdateOut", inert="multi_precision")
-def adadelta(
-    param: Tensor,
-    grad: Tensor,
-    avg_squared_grad: Tensor,
-    avg_squared_update: Tensor,
-    learning_rate: Tensor | None = None,
-    *,
-    rho: float = 0.95,
-    epsilon: float = 1e-6,
-) -> None:
-    """Only Paddle 2.5 and later give it a learning rate."""
-    scaled = grad / (_track_square(avg_squared_grad, grad, rho) + epsilon).sqrt_()
-    step = (avg_squared_update + epsilon).sqrt_().mul_(scaled)
-    _track_square(avg_squared_update, step, rho)
-    if learning_rate is None:  # Unlike the paper's, Fluid's step takes the mean that includes it.
-        param.addcmul_((avg_squared_update + epsilon).sqrt_(), scaled, value=-1)
-    else:
-        param.addcmul_(step, learning_rate, value=-1)
 
 
 @updating("ParamOut MomentOut")
@@ -97,26 +53,6 @@ def decayed_adagrad(
 ) -> None:
     spread = _track_square(moment, grad, decay).sqrt().add_(epsilon)
     param.addcdiv_(grad, spread, value=-learning_rate.item())
-
-
-@updating("ParamOut MomentOut MeanSquareOut MeanGradOut", inert="multi_precision")
-def rmsprop(
-    param: Tensor,
-    grad: Tensor,
-    moment: Tensor,
-    mean_square: Tensor,
-    mean_grad: Tensor | None,
-    learning_rate: Tensor,
-    *,
-    epsilon: float = 1e-10,
-    decay: float = 0.9,
-    momentum: float = 0.0,
-    centered: bool = False,
-) -> None:
-    variance = _track_square(mean_square, grad, decay) + epsilon
-    if centered and mean_grad is not None:
-        variance -= _track(mean_grad, grad, decay).square()
-    param -= moment.mul_(momentum).addcdiv_(grad, variance.sqrt_(), value=learning_rate.item())
 
 
 @updating("ParamOut SquaredAccumOut LinearAccumOut")
@@ -162,33 +98,6 @@ def lars_momentum(
     trust = lars_coeff * size / (slope + decay * size + epsilon)
     rate = learning_rate * trust.where((size > 0) & (slope > 0), 1)
     param -= velocity.mul_(mu).addcmul_(grad.add_(param, alpha=decay), rate)
-
-
-@updating("ParamOut Moment1Out Moment2Out Beta1PowOut Beta2PowOut", inert="multi_precision")
-def lamb(
-    param: Tensor,
-    grad: Tensor,
-    moment1: Tensor,
-    moment2: Tensor,
-    beta1_pow: Tensor,
-    beta2_pow: Tensor,
-    learning_rate: Tensor,
-    *,
-    weight_decay: float,
-    beta1: float = 0.9,
-    beta2: float = 0.999,
-    epsilon: float = 1e-6,
-    bias_correction: bool = False,
-) -> None:
-    """Paddle 2 corrects the moments' bias. Fluid keeps the powers, but never uses them."""
-    mean, square = _track(moment1, grad, beta1), _track_square(moment2, grad, beta2)
-    if bias_correction:
-        mean, square = mean / (1 - beta1_pow), square / (1 - beta2_pow)
-        beta1_pow *= beta1
-        beta2_pow *= beta2
-    step = (mean / square.sqrt().add_(epsilon)).add_(param, alpha=weight_decay)
-    size, length = param.norm(), step.norm()
-    param.addcmul_(step, -learning_rate * (size / length).where((size > 0) & (length > 0), 1))
 
 
 @updating("ParamOut", random=True)

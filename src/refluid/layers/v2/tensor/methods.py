@@ -23,7 +23,7 @@ from refluid.layers.v2.tensor.support import called, sizes
 from refluid.ops.tensor.creation import assign
 from refluid.ops.tensor.random import exponential
 
-__all__ = ["reshape_", "scatter_", "squeeze_", "tanh_", "unsqueeze_"]
+__all__ = ["reshape_", "scatter_", "squeeze_", "tanh_", "tolist", "unsqueeze_"]
 
 # These take no tensor first, or a tensor has an attribute of that name.
 _NOT_METHODS = (
@@ -64,9 +64,20 @@ def _fill(x: Variable, value: float) -> Variable:
     return creation.full_like(x, value)
 
 
+def _fill_diagonal(
+    x: Variable, value: float, offset: int = 0, wrap: bool = False, name: str | None = None
+) -> Variable:
+    """With `wrap`, the diagonal of a tall matrix starts again after every square and one row."""
+    rows, *others = creation.meshgrid([creation.arange(size) for size in sizes(x)])
+    rows = rows % (sizes(x)[1] + 1) if wrap else rows
+    on_it = functools.reduce(elementwise.logical_and, [rows + offset == each for each in others])
+    return search.where(on_it, _fill(x, value), x)
+
+
 _CHANGES: dict[str, Any] = {name: _FUNCTIONS[name] for name in _IN_PLACE.split()} | {
     "exponential": _exponential,
     "fill": _fill,
+    "fill_diagonal": _fill_diagonal,
     "uniform": _uniform,
     "zero": creation.zeros_like,
 }
@@ -74,6 +85,11 @@ IN_PLACE = {f"{name}_": _in_place(name, function) for name, function in _CHANGES
 
 reshape_, scatter_, tanh_ = IN_PLACE["reshape_"], IN_PLACE["scatter_"], IN_PLACE["tanh_"]
 squeeze_, unsqueeze_ = IN_PLACE["squeeze_"], IN_PLACE["unsqueeze_"]
+
+
+def tolist(x: Any) -> Any:
+    """Imperative mode: the values as nested lists."""
+    return x.tolist()
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., Any]:

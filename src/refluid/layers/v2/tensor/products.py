@@ -8,7 +8,6 @@ from typing import Any
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, VarType, emit
 from refluid.layers.math.products import bmm, dot
-from refluid.layers.math.reduce import dist
 from refluid.layers.v2.tensor import elementwise, reductions, shaping
 from refluid.layers.v2.tensor.support import Axes, as_type, axes_of, listed, tensor
 from refluid.ops.math import linalg, products, reduce, scans
@@ -152,6 +151,11 @@ def norm(
         )
     total = reductions.sum(elementwise.pow(elementwise.abs(x), order), axes, None, keepdim)
     return elementwise.pow(total, 1 / order, name)
+
+
+def dist(x: Variable, y: Variable, p: float = 2, name: str | None = None) -> Variable:
+    """The p-norm of x - y."""
+    return emit(scans.dist, x, y, p=p, name=name)
 
 
 def inverse(x: Variable, name: str | None = None) -> Variable:

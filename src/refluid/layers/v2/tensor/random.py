@@ -11,6 +11,7 @@ from refluid.ops.tensor import random as ops
 
 __all__ = [
     "bernoulli",
+    "get_cuda_rng_state",
     "multinomial",
     "normal",
     "poisson",
@@ -20,6 +21,7 @@ __all__ = [
     "randn",
     "randperm",
     "seed",
+    "set_cuda_rng_state",
     "standard_normal",
     "uniform",
 ]
@@ -28,6 +30,16 @@ __all__ = [
 def seed(seed: int) -> torch.Generator:
     """Start the random numbers of every device again: the same seed gives the same run."""
     return torch.manual_seed(int(seed))
+
+
+def get_cuda_rng_state() -> list[torch.Tensor]:
+    """Where the random numbers of each GPU stand."""
+    return torch.cuda.get_rng_state_all()
+
+
+def set_cuda_rng_state(state_list: list[torch.Tensor]) -> None:
+    """Go on from what `get_cuda_rng_state` gave."""
+    torch.cuda.set_rng_state_all(state_list)
 
 
 def uniform(
