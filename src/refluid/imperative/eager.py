@@ -11,7 +11,10 @@ from refluid.imperative.state import current_place
 from refluid.imperative.tensor import Parameter, Tensor, computed
 from refluid.ir import AnyOp, Call, Spec, Variable
 from refluid.ops.context import Run
+from refluid.ops.fused.batch_norm import fused_batch_norm
 from refluid.ops.invoke import Bound, bind
+from refluid.ops.nn.batch_norm import batch_norm
+from refluid.ops.nn.layout import is_last
 from refluid.ops.support import torch_dtype
 from refluid.training.support import LIVE_PARAMETERS
 from refluid.values import dense
@@ -34,6 +37,16 @@ def unshared(value: Any, owner: Tensor) -> Any:
     return value.clone() if value.untyped_storage().data_ptr() == memory else value
 
 
+def _faster(call: Call) -> Call:
+    """A batch normalization that trains, as the fused operator that Programs use for it."""
+    attrs = call.attrs
+    frozen = attrs["is_test"] or attrs["use_global_stats"] or is_last(attrs["data_layout"])
+    if frozen or call.inputs.keys() != {"X", "Scale", "Bias", "Mean", "Variance"}:
+        return call
+    kept = {"momentum": attrs["momentum"], "epsilon": attrs["epsilon"], "relu": False}
+    return call._replace(definition=fused_batch_norm, attrs=kept)
+
+
 class EagerBuilder:
     def __init__(self) -> None:
         self._runs: dict[torch.device, Run] = {}
@@ -50,7 +63,9 @@ class EagerBuilder:
         return latest[1]
 
     def apply(self, call: Call) -> list[Variable]:
-        definition, inputs, attrs, into, _ = call
+        definition, inputs, attrs, into, _ = (
+            _faster(call) if call.definition is batch_norm else call
+        )
         given: list[Any] = []
         first: Any = None
         sized = definition.type in SIZED_BY_VALUES

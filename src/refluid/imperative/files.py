@@ -2,6 +2,7 @@
 
 import io
 import os
+import pickle
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -91,8 +92,14 @@ def save(obj: Any, path: PathLike | io.BytesIO, protocol: int = 4, **configs: An
     def write(file: Any) -> None:
         if isinstance(obj, Program):
             file.write(serialize_program(obj, PADDLE_2_VERSION, complete=False))
-        else:
+            return
+        try:
             write_pickle(obj, file, protocol)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise ArgumentError(
+                f"cannot save what pickle cannot hold: {error}",
+                fix="save only tensors, arrays, numbers, text and containers of them",
+            ) from None
 
     if isinstance(path, io.IOBase):
         write(path)

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError
-from refluid.imperative.state import is_api_2
+from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError, warn
+from refluid.imperative.state import settings
 from refluid.values import SelectedRows
 
 # Called after each backward pass, as DataParallel needs.
@@ -106,29 +106,40 @@ def _nodes(roots: Iterable[Any], beyond: set[Any]) -> set[Any]:
     return seen
 
 
-def _release(held: list[Any], outputs: Sequence[torch.Tensor]) -> None:
-    """On Fluid a later pass stops where an earlier one went, so scripts carry state undetached."""
-    freed: set[Any] | None = None
+def _warn_of_stop(gradient: torch.Tensor) -> None:
+    warn(
+        "backward stops at a result of an earlier backward pass, as on Fluid 1.7: detach() it "
+        "to say so, or pass retain_graph=True to the earlier pass to go through it"
+    )
+
+
+def _release(held: list[Any], freed: set[Any]) -> None:
+    """Up to Fluid 1.7 a pass stopped where an earlier one went, so scripts carry state undetached."""
     for tensor in held:
         data = tensor._data
-        if data.grad is None:
-            freed = freed or _nodes((output.grad_fn for output in outputs), set())
-            if any(hasattr(node, "variable") for node in _nodes([data.grad_fn], freed)):
-                continue
-        tensor._data = data.detach().requires_grad_()
-        tensor._data.grad = data.grad
+        if not any(hasattr(node, "variable") for node in _nodes([data.grad_fn], freed)):
+            tensor._data = data.detach().requires_grad_()
+            tensor._data.grad = data.grad
+            tensor._data.register_hook(_warn_of_stop)
 
 
 def backward(
     outputs: Sequence[torch.Tensor], seeds: Sequence[torch.Tensor | None], retain_graph: bool
 ) -> None:
+    """Paddle 2 adds to the gradients of earlier passes. Fluid replaces those that it reaches."""
     live, starts = seeded(outputs, seeds)
     held = _held()
-    for tensor in held:
-        tensor._data.retain_grad()
+    reached = _nodes((output.grad_fn for output in live), set()) if settings.fluid_rules else set()
+    leaves = {node for node in reached if hasattr(node, "variable")}
+    for node in leaves:
+        node.variable.grad = None
+    for data in (tensor._data for tensor in held):
+        data.retain_grad()
+        if data.grad_fn in reached:
+            data.grad = None
     with explaining():
         torch.autograd.backward(live, starts, retain_graph)
-    if live and not (retain_graph or is_api_2()):
-        _release(held, live)
+    if reached and not retain_graph:
+        _release(held, reached - leaves)
     for callback in list(AFTER_BACKWARD):
         callback()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refluid.errors import ArgumentError, FileError, ShapeError, listing, warn
-from refluid.imperative.state import is_api_2
+from refluid.imperative.state import settings
 from refluid.imperative.tensor import Tensor
 from refluid.ir import FLOATS
 from refluid.values import global_scope
@@ -51,13 +51,13 @@ def assign(own: Mapping[str, Any], given: Mapping[str, Any], structured: bool) -
             misfits.append(misfit)
         else:
             found.append((variable, value))
-    if misfits and not is_api_2():
+    if misfits and settings.fluid_rules:
         raise ShapeError(
             "the state dict does not fit this layer, so nothing was changed",
             details=misfits,
             fix="build the layer as it was saved, or take those keys out of the dict",
         )
-    if missing and not (found or misfits or is_api_2()):
+    if missing and not found and settings.fluid_rules:
         raise FileError(
             f"the state dict has none of this layer's keys, such as {listing(missing, 3)}",
             details=[f"it has {listing(given, 3)}"] if given else (),

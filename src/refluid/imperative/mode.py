@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from refluid.imperative.autocast import as_requested
 from refluid.imperative.eager import EagerBuilder
-from refluid.imperative.state import as_place, settings
+from refluid.imperative.state import as_place, is_api_2, settings
 from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
 from refluid.layers.nn.noise import mode
+from refluid.training.support import LIVE_PARAMETERS
 from refluid.values import Place
 
 
@@ -15,7 +16,14 @@ def disable_static(place: Place | str | None = None) -> None:
     """From here on, layers compute at once."""
     if place is not None:
         settings.place = as_place(place)
+    settings.fluid_rules = False
     switch_builder(as_requested(EagerBuilder()))
+
+
+def enable_dygraph(place: Place | str | None = None) -> None:
+    """Fluid's `disable_static`, after which a backward pass replaces earlier gradients."""
+    disable_static(place)
+    settings.fluid_rules = not is_api_2()
 
 
 def enable_static() -> None:
@@ -26,12 +34,16 @@ def enable_static() -> None:
 @contextlib.contextmanager
 def guard(place: Place | str | None = None) -> Iterator[None]:
     """Imperative mode inside the block, with automatic names that count from zero."""
-    before = settings.place, mode.training
-    settings.place, mode.training = as_place(place), True
+    before = settings.place, settings.fluid_rules, mode.training
+    settings.place, settings.fluid_rules, mode.training = as_place(place), not is_api_2(), True
+    outer = dict(LIVE_PARAMETERS)
+    LIVE_PARAMETERS.clear()
     previous = switch_builder(as_requested(EagerBuilder()))
     try:
         with program_guard(Program(), Program()), unique_name.guard():
             yield
     finally:
         switch_builder(previous)
-        settings.place, mode.training = before
+        LIVE_PARAMETERS.clear()
+        LIVE_PARAMETERS.update(outer)
+        settings.place, settings.fluid_rules, mode.training = before

@@ -15,6 +15,7 @@ from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 @dataclass
 class Settings:
     place: Place | None = None
+    fluid_rules: bool = False  # Imperative mode was entered as Fluid 1.x enters it.
 
 
 settings = Settings()

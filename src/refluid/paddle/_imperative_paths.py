@@ -3,9 +3,9 @@
 _CORE, _DYGRAPH = "refluid.imperative", "paddle.fluid.dygraph"
 
 _BASE = {
-    _CORE: "grad guard no_grad to_variable enabled=in_dygraph_mode enable_dygraph=disable_static "
-    "disable_dygraph=enable_static enable_imperative=disable_static "
-    "disable_imperative=enable_static",
+    _CORE: "grad guard no_grad to_variable enabled=in_dygraph_mode",
+    f"{_CORE}.mode": "enable_dygraph enable_imperative=enable_dygraph "
+    "disable_dygraph=enable_static disable_imperative=enable_static",
     f"{_CORE}.autograd": "BackwardStrategy",
 }
 _CHECKPOINTS = {f"{_CORE}.files": "load_dygraph save_dygraph"}

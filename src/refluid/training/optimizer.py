@@ -5,6 +5,8 @@ import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
+import numpy as np
+
 from refluid.errors import ArgumentError, MissingValueError, ProgramError
 from refluid.ir import (
     AnyOp,
@@ -288,6 +290,8 @@ class Optimizer:
         self._imperative_parameters("state_dict")
         schedule: Any = self._learning_rate
         saved = self._pending_state | self._all_accumulators()
+        if hasattr(schedule, "step_num"):
+            saved["global_step"] = np.array([schedule.step_num], "int32")
         return saved | ({"LR_Scheduler": schedule.state_dict()} if callable(schedule) else {})
 
     def set_dict(self, state_dict: Mapping[str, Any]) -> None:
@@ -299,6 +303,9 @@ class Optimizer:
             raise MissingValueError(f"the optimizer's saved state lacks `{missing[0]}`")
         if (progress := given.pop("LR_Scheduler", None)) is not None and callable(schedule):
             schedule.set_dict(progress)
+        # All that Fluid 1.7 saved of a schedule.
+        if (step := given.pop("global_step", None)) is not None and hasattr(schedule, "step_num"):
+            schedule.step_num = int(np.asarray(step).item())
         for name, variable in existing.items():
             variable.set_value(given.pop(name))
         self._pending_state = given

@@ -168,7 +168,7 @@ class PRelu(FluidLayer):
         param_attr: AttrLike = None,
         dtype: DTypeLike = "float32",
     ) -> None:
-        super().__init__(dtype)
+        super().__init__(dtype, "prelu")
         shapes = [1], channel and [1, channel, 1, 1], input_shape and [1, *input_shape[1:]]
         self._mode, shape = mode, shapes[_choice(mode, ("all", "channel", "element"), "mode")]
         if not shape:

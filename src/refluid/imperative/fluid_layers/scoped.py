@@ -17,8 +17,8 @@ class FluidLayer(Layer):
 
     _scope: str | None = None
 
-    def __init__(self, dtype: Any = None) -> None:
-        super().__init__(self._scope and f"{self._scope}/{type(self).__name__}", dtype)
+    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+        super().__init__(f"{self._scope}/{type(self).__name__}" if self._scope else name, dtype)
 
     def _parameter_dtype(self) -> Any:
         return self._dtype

@@ -38,7 +38,11 @@ class Traced(Variable):
             fix=self._advice,
         )
 
-    __bool__ = _refusal("Python control flow")
+    def __bool__(self) -> bool:
+        if is_library(sys._getframe(1).f_code.co_filename):  # It asks only whether there is one.
+            return True
+        raise self._refused("Python control flow")
+
     __int__ = __float__ = __index__ = item = _refusal("a Python number")
     __array__ = numpy = tolist = _refusal("an array or a list")
 

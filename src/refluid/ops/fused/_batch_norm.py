@@ -153,6 +153,16 @@ def _totals(parts: int, width: int) -> tuple[Array, Array]:
     return np.zeros((2 * parts, width), np.float32), np.zeros((2 * parts, width))
 
 
+def _differentiable_gradients(ctx: Any, dy: Tensor) -> list[Tensor | None]:
+    x, y, scale, bias = ctx.saved_tensors
+    plain = torch.native_batch_norm(x, scale, bias, None, None, True, 0.0, ctx.epsilon)[0]
+    dy = dy * ((plain if y is None else y) > ctx.floor)
+    wanted = [source for source in (x, scale, bias) if source.requires_grad]
+    found = list(torch.autograd.grad(plain, wanted, dy, create_graph=True)) if wanted else []
+    gradients = [found.pop(0) if source.requires_grad else None for source in (x, scale, bias)]
+    return [*gradients, dy if ctx.has_shortcut else None]
+
+
 class Normalize(torch.autograd.Function):
     """Also moves `running`, the mean and the variance as two rows, towards the batch's."""
 
@@ -176,13 +186,15 @@ class Normalize(torch.autograd.Function):
         )
         shortcut = rows[:0] if z is None else _rows(z, width)
         _normalize(ctx.parts, rows, shortcut, terms, ctx.floor, _rows(y, width))
-        ctx.save_for_backward(x, y if relu and z is not None else None)
-        ctx.has_shortcut = z is not None
+        ctx.save_for_backward(x, y if relu and z is not None else None, scale, bias)
+        ctx.has_shortcut, ctx.epsilon = z is not None, epsilon
         return y
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (x, y), (dy,), terms, floor = ctx.saved_tensors, gradients, ctx.terms, ctx.floor
+        (x, y, *_), (dy,), terms, floor = ctx.saved_tensors, gradients, ctx.terms, ctx.floor
+        if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
+            return *_differentiable_gradients(ctx, dy), None, None, None, None
         width, channels = terms.shape[1], x.shape[1]
         rows, given = _rows(x, width), _rows(dy, width)
         dz = dy if y is None else _blank(x)

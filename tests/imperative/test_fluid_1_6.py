@@ -1,0 +1,98 @@
+"""Fluid 1.6's spellings. Each must give what 1.8's gives, which is recorded from Paddle."""
+
+import numpy as np
+import pytest
+from paddle import fluid
+from paddle.fluid import dygraph, dygraph_grad_clip
+
+pytestmark = pytest.mark.usefixtures("fluid_mode")
+
+
+def real(*shape):
+    return dygraph.to_variable(np.random.randn(*shape).astype("float32"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shape"),
+    [
+        (lambda: dygraph.FC("s", 3, act="tanh"), lambda: dygraph.Linear(4, 3, act="tanh"), (2, 4)),
+        (lambda: dygraph.Conv2D("s", 2, 3), lambda: dygraph.Conv2D(3, 2, 3), (1, 3, 4, 4)),
+        (
+            lambda: dygraph.Conv2DTranspose(name_scope="s", num_filters=2, filter_size=2),
+            lambda: dygraph.Conv2DTranspose(3, 2, 2),
+            (1, 3, 4, 4),
+        ),
+        (lambda: dygraph.Pool2D("s", 2, "avg"), lambda: dygraph.Pool2D(2, "avg"), (1, 3, 4, 4)),
+        (lambda: dygraph.BatchNorm("s", 3), lambda: dygraph.BatchNorm(3), (2, 3, 4, 4)),
+        (
+            lambda: dygraph.LayerNorm("s", begin_norm_axis=2),
+            lambda: dygraph.LayerNorm(4),
+            (2, 3, 4),
+        ),
+        (lambda: dygraph.PRelu("s", "all"), lambda: dygraph.PRelu("all"), (2, 3)),
+    ],
+)
+def test_a_layer_with_a_name_scope(old, new, shape):
+    old, new, x = old(), new(), real(*shape)
+    old.set_dict(new.state_dict())
+    for _ in range(2):
+        np.testing.assert_allclose(old(x).numpy(), new(x).numpy(), atol=1e-6)
+    assert len(old.parameters()) == len(new.parameters())
+    assert all(parameter.name.startswith("s/") for parameter in old.parameters())
+
+
+def test_an_embedding_with_a_name_scope_drops_the_last_axis():
+    ids = dygraph.to_variable(np.zeros((3, 1), "int64"))
+    assert dygraph.Embedding("s", [4, 2])(ids).shape == [3, 2]
+
+
+def test_fc_shares_its_parameters_in_a_program():
+    fluid.disable_dygraph()
+    layer, x = dygraph.FC("s", 2), fluid.data("x", [None, 2])
+    layer(layer(x))
+    assert len(fluid.default_main_program().all_parameters()) == 2
+
+
+@pytest.mark.parametrize(
+    ("clip", "step"),
+    [
+        (dygraph_grad_clip.GradClipByValue(-1.0, 3.5), [3, 3.5]),
+        (dygraph_grad_clip.GradClipByValue(2.0), [2, 2]),
+        (dygraph_grad_clip.GradClipByNorm(1.0), [0.6, 0.8]),
+        (dygraph_grad_clip.GradClipByGlobalNorm(2.5), [1.5, 2]),
+    ],
+)
+def test_minimize_without_a_parameter_list_and_with_a_clip(clip, step):
+    optimizer = fluid.optimizer.SGD(1.0)
+    layer = dygraph.FC("s", 1, param_attr=fluid.initializer.Constant(0), bias_attr=False)
+    loss = layer(dygraph.to_variable(np.array([[3, 4]], "float32")))
+    loss.backward()
+    optimizer.minimize(loss, grad_clip=clip)
+    np.testing.assert_allclose(-layer.weight.numpy().ravel(), step, rtol=1e-5)
+
+
+def test_a_layers_helper():
+    class Scaled(dygraph.Layer):
+        def forward(self, x):
+            out = self._helper.create_variable_for_type_inference(x.dtype)
+            self._helper.append_op("scale", {"X": x}, {"Out": out}, {"scale": -2.0})
+            return self._helper.append_activation(out, "relu")
+
+    x = dygraph.to_variable(np.array([-1, 1], "float32"))
+    x.stop_gradient = False
+    y = Scaled("scaled")(x)
+    y.backward()
+    assert (y.tolist(), x.gradient().tolist()) == ([2, 0], [-2, 0])
+
+
+def test_a_schedule_of_the_users_own():
+    class Halving(dygraph.learning_rate_scheduler.LearningRateDecay):
+        def step(self):
+            return 0.5**self.step_num
+
+    schedule = Halving()
+    assert [schedule().item() for _ in range(3)] == [1, 0.5, 0.25]
+
+
+def test_dropout_honours_is_test():
+    assert fluid.layers.dropout(real(2) * 0 + 1, 0.25, is_test=True).tolist() == [0.75, 0.75]

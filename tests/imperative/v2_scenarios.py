@@ -1,0 +1,137 @@
+"""Paddle 2's Tensor and Layer. Each scenario also runs on Paddle 2.6.2, which recorded its result."""
+
+import io
+
+import numpy as np
+import paddle
+from paddle import nn
+
+SCENARIOS = {}
+
+
+def scenario(function):
+    SCENARIOS[function.__name__] = function
+    return function
+
+
+def real(*shape):
+    return paddle.to_tensor(np.random.randn(*shape), "float32", stop_gradient=False)
+
+
+def filled(layer):
+    for value in layer.state_dict().values():
+        value.set_value(np.random.uniform(0.1, 1, value.shape).astype("float32"))
+    return layer
+
+
+@scenario
+def types_of_new_tensors():
+    given = [1.5, [1, 2], [[1.0]], True, np.zeros(2), np.zeros(2, "int32"), np.float32(2)]
+    return [paddle.to_tensor(item).numpy().dtype.name for item in given]
+
+
+@scenario
+def subscripts():
+    x = real(3, 4, 2)
+    index = paddle.to_tensor([2, 0])
+    return [x[..., 0], x[None, 1], x[index], x[x > 0], x[:, ::-2], x[[0, 2], [1, 3]], x[1:, index]]
+
+
+@scenario
+def assignment():
+    x, row = real(3, 4), real(4)
+    y = x * 2
+    y[0] = row
+    y[1:, ::2] = 0.5
+    y[2, ::-1] = row * 3
+    y[y > 1] = 1
+    (y * y).sum().backward()
+    return y, x.grad, row.grad
+
+
+@scenario
+def backward_from_a_gradient_and_twice():
+    x = real(3)
+    y = paddle.tanh(x)
+    y.backward(real(3), retain_graph=True)
+    first = x.grad.numpy()
+    y.backward()
+    return first, x.grad
+
+
+@scenario
+def gradient_hooks():
+    x = real(3)
+    y = x * x
+    y.register_hook(lambda gradient: gradient * 10)
+    x.register_hook(lambda gradient: gradient + 1).remove()
+    y.sum().backward()
+    return x.grad
+
+
+@scenario
+def gradient_penalty():
+    net, x = filled(nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 1))), real(2, 3)
+    slope, unused = paddle.grad(net(x), [x, real(1)], create_graph=True, allow_unused=True)
+    (slope * slope).sum().backward()
+    return slope, unused, net[0].weight.grad
+
+
+class Cube(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(ctx, x, factor):
+        ctx.save_for_backward(x)
+        ctx.factor = factor
+        return x * x * x * factor, x + 1
+
+    @staticmethod
+    def backward(ctx, first, second):
+        (x,) = ctx.saved_tensor()
+        return first * x * ctx.factor + second
+
+
+@scenario
+def own_derivative():
+    x = real(3)
+    cube, shifted = Cube.apply(x, factor=2.0)
+    (cube + shifted * 3).sum().backward()
+    return cube, x.grad
+
+
+class Buffered(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.parts = nn.LayerDict({"a": nn.Linear(2, 2), "b": nn.BatchNorm(2)})
+        self.twin = self.parts["a"]
+        self.register_buffer("kept", paddle.ones([2]))
+        self.register_buffer("passing", paddle.ones([2]), persistable=False)
+        self.plain = paddle.ones([2])
+
+    def forward(self, x):
+        return self.parts["b"](self.twin(x)) * self.kept + self.plain
+
+
+@scenario
+def buffers_and_shared_layers():
+    net, visited = Buffered(), []
+    net.apply(lambda layer: visited.append(layer.full_name()))
+    listings = net.named_parameters(), net.named_buffers(), net.named_children()
+    return list(net.state_dict()), [[name for name, _ in found] for found in listings], visited
+
+
+@scenario
+def saved_containers():
+    file = io.BytesIO()
+    paddle.save({"net": filled(nn.Linear(2, 1)).state_dict(), "at": [3, real(2), np.ones(1)]}, file)
+    file.seek(0)
+    found = paddle.load(file)
+    return found, found["net"]["weight"].name, isinstance(found["at"][2], np.ndarray)
+
+
+@scenario
+def training_through_to_static():
+    net = paddle.jit.to_static(filled(Buffered()), [paddle.static.InputSpec([None, 2])])
+    results = [net(real(size, 2)) for size in (3, 5)]
+    (results[1] * real(5, 2)).sum().backward()
+    net.eval()
+    return results, net.twin.weight.grad, dict(net.state_dict()), net(real(1, 2))
