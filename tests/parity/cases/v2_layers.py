@@ -166,6 +166,18 @@ add(
     make=lambda kind: kind(paddle.nn.GRUCell(6, 2), paddle.nn.SimpleRNNCell(6, 2), True),
 )
 
+for name, make, x in (
+    ("resnet18", lambda: paddle.vision.models.resnet18(num_classes=3), normal(2, 3, 64, 64)),
+    (
+        "BottleneckBlock",
+        lambda: paddle.vision.models.resnet.BottleneckBlock(4, 1, dilation=2),
+        IMAGE,
+    ),
+):
+    CASES[name] = LayerCase(make, lambda layer, x: layer(x), [x]).but(
+        grad=name != "resnet18", tolerance=3e-3
+    )
+
 
 def twice_with_cache(layer, x, *memory):
     cache = layer.gen_cache(*(memory or [x]))
