@@ -99,3 +99,12 @@ def test_paddle_2_loads_what_fits_and_names_the_rest(paddle2_mode):
     with pytest.warns(RefluidWarning, match=r"`bias` is \[3\] here"):
         net.set_state_dict({"weight": np.ones((2, 3)), "bias": np.zeros(4)})
     assert net.weight.sum().item() == 6
+
+
+@pytest.mark.filterwarnings("error")
+def test_buffers_with_automatic_names_load_in_order():
+    net = nn.Layer()
+    for tensor in (paddle.zeros([1]), paddle.zeros([1])):
+        net.register_buffer(tensor.name, tensor)
+    net.set_state_dict({"generated_tensor_99": [1.0], "generated_tensor_100": [2.0]})
+    assert [buffer.item() for buffer in net.buffers()] == [1, 2]

@@ -42,7 +42,8 @@ def test_a_size_that_depends_on_the_data_says_so(select, origin):
 
 def test_a_reduction_forgets_where_a_size_came_from():
     total = paddle.masked_select(paddle.ones([3]), paddle.ones([3], "bool")).sum()
-    assert "depends on the data" not in message(ShapeError, lambda: total.reshape([2]))
+    text = message(ShapeError, lambda: total.reshape([2]))
+    assert "depends on the data" not in text
 
 
 def test_a_computed_zero_is_explained_as_a_copied_dimension():

@@ -24,7 +24,8 @@ class Net(nn.Layer):
         self.offset = paddle.to_tensor([1.0, 2.0, 3.0])
 
     def forward(self, image):
-        x = self.body(image)
+        with paddle.static.amp.fp16_guard():
+            x = self.body(image)
         batch, channels, height, width = x.shape
         total = x.reshape([batch, channels, height * width]).sum(-1)
         return self.head((1 / height) * total / width) + self.offset * paddle.to_tensor(2.0)

@@ -1,5 +1,7 @@
 """Giving a layer the values of a state dict: all of it is checked before anything changes."""
 
+import collections
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,12 +33,32 @@ def _misfit(key: str, variable: Any, value: Any) -> str | None:
     return None
 
 
+def _renumbered(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A buffer kept under its tensor's automatic name has another number in each process."""
+
+    def by_owner(keys: Mapping[str, Any]) -> dict[str, list[str]]:
+        found = collections.defaultdict(list)
+        for key in keys:
+            if match := re.fullmatch(r"(.*\.|)(generated_tensor|eager_tmp)_\d+", str(key)):
+                found[match[1]].append(key)
+        return found
+
+    theirs = by_owner(given)
+    return {
+        key: given[other]
+        for owner, keys in by_owner(own).items()
+        if len(keys) == len(theirs[owner])
+        for key, other in zip(keys, theirs[owner], strict=True)
+    }
+
+
 def assign(own: Mapping[str, Any], given: Mapping[str, Any], structured: bool) -> None:
     if not isinstance(given, Mapping):
         raise ArgumentError(
             f"a state dict is a dict, but this is a {type(given).__name__}",
             fix="load_dygraph gives a pair: pass its first item" * isinstance(given, tuple),
         )
+    given = {**given, **_renumbered(own, given)}
     found, missing, misfits = [], [], []
     for path, variable in own.items():
         # Fluid 1.6 keyed its files by the parameters' own names.

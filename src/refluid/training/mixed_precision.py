@@ -1,5 +1,6 @@
 """`decorate`: an optimizer whose program computes in bfloat16, with Fluid's loss scaling."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -13,7 +14,12 @@ from refluid.training.optimizer import Optimizer, Parameters
 from refluid.training.support import Pair, training_only
 from refluid.training.wrappers import OptimizerWrapper
 
-__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "decorate"]
+__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "decorate", "fp16_guard"]
+
+
+def fp16_guard() -> contextlib.AbstractContextManager[None]:
+    """Marks what Paddle's pure float16 may lower. Here the operator lists alone decide that."""
+    return contextlib.nullcontext()
 
 
 class AutoMixedPrecisionLists:
