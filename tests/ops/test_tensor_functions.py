@@ -99,6 +99,24 @@ def test_a_gradient_passes_a_change_in_place():
         assert x.grad.tolist() == [6, 12]
 
 
+def test_create_parameter_gives_a_trainable_tensor(either_mode):
+    start = fluid.initializer.Constant(0.0)
+    weight = paddle.create_parameter([2], "float32", default_initializer=start)
+    assert weight.trainable and value(weight.sigmoid()).tolist() == [0.5, 0.5]
+
+
+def test_tensors_and_their_types_print_as_asked(monkeypatch):
+    monkeypatch.setattr("refluid.layers.v2.tensor.printing._options", {})
+    monkeypatch.setenv("REFLUID_API", "2")
+    with guard():
+        x = paddle.to_tensor([1 / 3, 2.5])
+        paddle.set_printoptions(precision=2)
+        assert "[0.33, 2.5 ]" in str(x)
+        paddle.set_printoptions(sci_mode=True)
+        assert "[3.33e-01, 2.50e+00]" in str(x)
+        assert str(x.dtype) == "paddle.float32"
+
+
 def test_where_takes_numbers(either_mode):
     x = paddle.assign(CUBE)
     np.testing.assert_array_equal(value(paddle.where(x > 5, x, -1)), np.where(CUBE > 5, CUBE, -1))

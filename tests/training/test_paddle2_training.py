@@ -87,7 +87,20 @@ def test_a_state_that_does_not_fit_changes_nothing(imperative):
     assert trainer.get_lr() == 0.1
 
 
-@pytest.mark.parametrize("name", sorted(set(optimizer.__all__) - {"Optimizer"}))
+MERGED = {
+    "SGD": "merged_sgd",
+    "Momentum": "merged_momentum",
+    "Adagrad": "merged_adagrad",
+    "Adam": "merged_adam",
+    "AdamW": "merged_adam",
+    "Adamax": "merged_adamax",
+    "Adadelta": "merged_adadelta",
+    "RMSProp": "merged_rmsprop",
+    "Lamb": "merged_lamb",
+}
+
+
+@pytest.mark.parametrize("name", MERGED)
 def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch):
     model = runs.network()
     decay = {"lamb_weight_decay" if name == "Lamb" else "weight_decay": 0.1}
@@ -101,7 +114,7 @@ def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch)
     )
     trainer.step()
     powers = ["scale"] * 2 * (name == "Adamax")  # Its operator leaves these to others.
-    assert seen == ["fill_constant", f"merged_{name.lower().removesuffix('w')}", *powers]
+    assert seen == ["fill_constant", MERGED[name], *powers]
 
 
 def test_a_plain_tensor_can_be_trained_and_the_rate_set(imperative):

@@ -17,6 +17,7 @@ from refluid.imperative import gradients, subscripts
 from refluid.imperative.explain import SizedBy
 from refluid.imperative.state import as_place, in_dygraph_mode, place_of
 from refluid.ir import METHODS, Block, Spec, Variable, VarType, default_main_program, emit
+from refluid.layers.v2.tensor.printing import shown
 from refluid.ops.support import fluid_dtype, spec_of
 from refluid.ops.tensor.creation import assign
 from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch
@@ -309,7 +310,7 @@ class Tensor(Variable):
         return twin
 
     def __repr__(self) -> str:
-        values = np.array2string(np.asarray(self), separator=", ", prefix=" " * 7)
+        values = shown(np.asarray(self), indent=7)
         return (
             f"Tensor(shape={self.shape}, dtype={self.dtype.label}, place={self.place}, "
             f"stop_gradient={self.stop_gradient},\n       {values})"

@@ -1,6 +1,7 @@
 """Element types and kinds of variable. Fluid has one enumeration for both."""
 
 import enum
+import os
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,6 +36,8 @@ class VarType(enum.IntEnum):
     COMPLEX128 = 24
 
     def __repr__(self) -> str:
+        if self in ELEMENT_TYPES and os.environ.get("REFLUID_API") == "2":
+            return f"paddle.{self.label}"
         return f"VarType.{self.name}"
 
     __str__ = __repr__

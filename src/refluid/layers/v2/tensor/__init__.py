@@ -5,6 +5,7 @@ from refluid.layers.v2.tensor.dtypes import *
 from refluid.layers.v2.tensor.elementwise import *
 from refluid.layers.v2.tensor.indexing import *
 from refluid.layers.v2.tensor.methods import *
+from refluid.layers.v2.tensor.printing import *
 from refluid.layers.v2.tensor.products import *
 from refluid.layers.v2.tensor.random import *
 from refluid.layers.v2.tensor.reductions import *

@@ -8,7 +8,7 @@ import numpy as np
 from refluid.ir import FLOATS, DTypeLike, Variable, VarType, emit, emit_all
 from refluid.layers.support import Sizes, stopped
 from refluid.layers.tensor import creation, patterns
-from refluid.layers.tensor.creation import cast, is_empty, rank, shape
+from refluid.layers.tensor.creation import cast, create_parameter, is_empty, rank, shape
 from refluid.layers.tensor.shaping import reshape
 from refluid.layers.v2.tensor.dtypes import chosen
 from refluid.layers.v2.tensor.support import Number, listed, tensor
@@ -20,6 +20,7 @@ __all__ = [
     "assign",
     "cast",
     "clone",
+    "create_parameter",
     "diag",
     "diagflat",
     "diagonal",

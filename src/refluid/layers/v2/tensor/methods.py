@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from refluid.ir import METHODS, Variable, emit
+from refluid.layers.math.activation import sigmoid
 from refluid.layers.math.operators import in_program_of
 from refluid.layers.v2.tensor import (
     assignment,
@@ -27,7 +28,8 @@ __all__ = ["reshape_", "scatter_", "squeeze_", "tanh_", "tolist", "unsqueeze_"]
 
 # These take no tensor first, or a tensor has an attribute of that name.
 _NOT_METHODS = (
-    "arange assign broadcast_shape einsum empty eye full inv linspace meshgrid ones shape zeros"
+    "arange assign broadcast_shape create_parameter einsum empty eye full inv "
+    "linspace meshgrid ones shape zeros"
 )
 _IN_PLACE = (
     "add ceil clip erfinv exp flatten floor lerp multiply put_along_axis reciprocal remainder "
@@ -115,6 +117,7 @@ _OTHERS: dict[str, Callable[..., Any]] = {
     "is_floating_point": dtypes.is_floating_point,
     "is_integer": dtypes.is_integer,
     "multinomial": random.multinomial,
+    "sigmoid": sigmoid,
 }
 
 METHODS.update({name: _method(f) for name, f in (_FUNCTIONS | IN_PLACE | _OTHERS).items()})
