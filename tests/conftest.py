@@ -14,9 +14,10 @@ torch.set_num_threads(1)  # Tests run side by side, on small tensors.
 
 
 @pytest.fixture(autouse=True)
-def fresh_fluid():
+def fresh_fluid(monkeypatch):
     """Each test has its own programs, names, scope and random numbers."""
     fluid = refluid.fluid
+    monkeypatch.setattr("refluid.layers.math.lining_up.dialect.called_enable_static", False)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
     with (

@@ -226,3 +226,14 @@ def test_samplers():
         [[1, 2], [4, 5]],
         [3, 6],
     ]
+
+
+def test_data_sets_made_of_others():
+    assert list(paddle.io.ChainDataset([range(2), range(1)])) == [0, 1, 0]
+    part = paddle.io.Subset("abcd", [3, 1])
+    assert [part[i] for i in paddle.io.SequenceSampler(part)] == ["d", "b"]
+
+
+def test_a_loader_that_is_not_iterable_reads_in_the_program(inputs):
+    fluid.io.DataLoader.from_generator(inputs, 2, iterable=False)
+    assert [op.type for op in fluid.default_main_program().global_block().ops] == ["read"]

@@ -1,5 +1,7 @@
 """Scripts of Paddle 2.0 to 2.5 that stay in static mode, and spellings of other versions."""
 
+import operator
+
 import numpy as np
 import paddle
 import pytest
@@ -103,3 +105,41 @@ def test_negatives_differ_from_each_other_and_from_the_positive(exe):
     exe.run(static.default_startup_program())
     (drawn,) = exe.run(feed={"x": np.zeros([99, 1], "int32")}, fetch_list=[nodes])
     assert set(map(tuple, drawn)) == {(2, a, b) for a in (1, 3, 4) for b in (1, 3, 4) if a != b}
+
+
+def test_after_enable_static_operators_line_up_as_numpys(exe):
+    paddle.enable_static()
+    grid = static.data("column", [None, 1]) * static.data("row", [None])
+    assert exe.run(feed={"column": X[:, :1], "row": X[0]}, fetch_list=[grid])[0].shape == (2, 2)
+
+
+def test_a_single_sample_lines_up_with_each_of_a_batch(exe):
+    scaled = static.data("scale", [2]) * static.data("rows", [None, 2])
+    (found,) = exe.run(feed={"scale": X[0], "rows": X}, fetch_list=[scaled])
+    assert found.tolist() == [[1, 4], [-3, 2]]
+
+
+@pytest.mark.parametrize("add", [operator.add, fluid.layers.elementwise_add])
+def test_a_pyramid_of_fluid_1_5_is_built_for_a_size_that_it_is_never_fed(exe, add):
+    def pyramid(image):
+        coarse = fluid.layers.pool2d(image, 1, pool_stride=2)
+        return add(image, fluid.layers.resize_nearest(coarse, scale=2.0))
+
+    merged = pyramid(fluid.layers.data("image", [1, 5, 4]))
+    assert (
+        exe.run(feed={"image": np.ones([1, 1, 2, 2], "float32")}, fetch_list=[merged])[0].sum() == 8
+    )
+    with pytest.raises(ShapeError, match="cannot line up"):
+        exe.run(feed={"image": np.ones([1, 1, 5, 4], "float32")}, fetch_list=[merged])
+    with pytest.raises(ShapeError, match="cannot line up"):
+        pyramid(fluid.data("checked", [None, 1, 5, 4]))
+
+
+def test_some_variables_and_a_normalized_program(network, tmp_path):
+    x, y, exe = network
+    program = static.normalize_program(static.default_main_program(), [x], [y])
+    weights = static.default_main_program().all_parameters()
+    static.save_vars(exe, tmp_path, vars=weights)
+    with static.scope_guard(static.Scope()):
+        static.load_vars(exe, tmp_path, vars=weights)
+        assert exe.run(program, {"x": X}, [y.name])[0].tolist() == [[6], [0]]

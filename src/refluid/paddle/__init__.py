@@ -16,13 +16,14 @@ __getattr__ = on_demand(
     {
         "refluid.data.decorators": "batch",
         "refluid.distributed.data_parallel": "DataParallel",
-        "refluid.imperative": "Tensor disable_static enable_static grad no_grad set_grad_enabled "
+        "refluid.imperative": "Tensor disable_static grad no_grad set_grad_enabled "
         "to_tensor in_dynamic_mode=in_dygraph_mode",
         "refluid.imperative.autograd": "is_grad_enabled",
         "refluid.imperative.files": "load save",
         "refluid.imperative.state": "get_device set_device",
         "refluid.layers.parameters": "ParamAttr",
         "refluid.layers.v2.tensor": "*",
+        "refluid.paddle._static_mode": "enable_static",
         "refluid.paddle.fluid": "get_flags set_flags",
         "refluid.paddle.fluid.core": "disable_signal_handler is_compiled_with_npu "
         "is_compiled_with_rocm is_compiled_with_xpu",

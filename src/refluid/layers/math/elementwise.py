@@ -5,6 +5,7 @@ from typing import Protocol
 
 from refluid.ir import AnyOp, Variable, emit
 from refluid.layers.math.activation import described
+from refluid.layers.math.lining_up import forget_rounded_sizes
 from refluid.layers.support import Activation, activate, layer_name, stopped
 from refluid.ops.math import elementwise as ops
 
@@ -48,6 +49,7 @@ def _binary(op: AnyOp, formula: str) -> _Binary:
         x: Variable, y: Variable, axis: int = -1, act: Activation = None, name: str | None = None
     ) -> Variable:
         name = layer_name(op.type, name)
+        forget_rounded_sizes(x, y)
         return activate(emit(op, x, y, axis=axis, name=name), act, name)
 
     return described(

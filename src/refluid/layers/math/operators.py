@@ -25,6 +25,7 @@ from refluid.ir import (
     unique_name,
 )
 from refluid.layers.initializers import exactly, listing_of
+from refluid.layers.math.lining_up import forget_rounded_sizes, operator_axis
 from refluid.layers.support import stopped
 from refluid.ops.math import activation, products
 from refluid.ops.math import elementwise as ops
@@ -73,13 +74,6 @@ def _operand(other: Any, like: Variable, spread: bool) -> Variable:
     return stopped(_emit(creation.fill_constant, shape=[1], dtype=like.dtype, **value))
 
 
-def _axis(x: Variable, y: Variable) -> int:
-    """Before 1.7 an operand with a batch axis lined up from the front: allow it where 1.8 fails."""
-    ends = zip(x.shape[::-1], y.shape[::-1], strict=False)
-    clash = any(a != b and min(a, b) > 1 for a, b in ends)
-    return 0 if clash and y.shape[0] == -1 else -1
-
-
 def _leaves_integers(op: AnyOp, other: Any) -> bool:
     """Whether integers must become floats to meet this operand.
 
@@ -113,7 +107,8 @@ def _method(
                     return _emit(activation.scale, x, scale=scale, bias=bias)
             y = _operand(other, x, reverse)
             x, y = (y, x) if reverse else (x, y)
-            return _emit(op, x, y, axis=_axis(x, y))
+            forget_rounded_sizes(x, y)
+            return _emit(op, x, y, axis=operator_axis(x, y))
 
     return method
 

@@ -34,7 +34,7 @@ def placed(shape: Sequence[Size], rank: int, axis: int) -> list[Size | int]:
     return padded
 
 
-def _fit(one: Sequence[Dim], other: Sequence[Dim]) -> bool:
+def fit(one: Sequence[Dim], other: Sequence[Dim]) -> bool:
     pairs = zip(one, other, strict=False)
     return len(one) == len(other) and all(agree(a, b) or 1 in (a, b) for a, b in pairs)
 
@@ -44,9 +44,9 @@ def broadcast_shape(x: Spec, y: Spec, *, axis: int = -1) -> Spec:
         return x.with_shape(())
     rank = max(x.ndim, y.ndim)
     one, other = placed(x.shape, rank, axis), placed(y.shape, rank, axis)
-    if not _fit(one, other):
+    if not fit(one, other):
         starts = reversed(range(x.ndim - y.ndim + 1))
-        better = next((at for at in starts if _fit(x.shape, placed(y.shape, rank, at))), None)
+        better = next((at for at in starts if fit(x.shape, placed(y.shape, rank, at))), None)
         raise ShapeError(
             f"cannot line up <y> {show_shape(y.shape)} with <x> {show_shape(x.shape)} "
             + ("at the last axis" if axis < 0 else f"from axis {axis}"),
