@@ -93,3 +93,22 @@ def test_one_worker_trains_with_the_strategys_wrappers_and_keeps_checkpoints(exe
     assert np.ravel(seen).tolist() == [0, -2, -2, -4]
     assert os.listdir(tmp_path) == ["__paddle_fleet_checkpoint__.3"]
     assert job.load_check_point(exe, tmp_path, 0) == TrainStatus(3)
+
+
+def test_collectives_in_a_program_are_paddles_operators(exe):
+    x, gathered = fluid.layers.assign(np.array([1, 2], "float32")), []
+    for op in dist.ReduceOp:
+        dist.all_reduce(x, op, dist.get_group())
+    dist.all_gather(gathered, dist.broadcast(x, 0))
+    types = [
+        op.type for op in fluid.default_main_program().global_block().ops if op.type[:2] == "c_"
+    ]
+    assert types == [
+        "c_allreduce_sum",
+        "c_allreduce_max",
+        "c_allreduce_min",
+        "c_allreduce_prod",
+        "c_broadcast",
+        "c_allgather",
+    ]
+    assert [part.tolist() for part in exe.run(fetch_list=gathered)] == [[1, 2]]

@@ -202,3 +202,16 @@ def test_the_scaler_skips_overflows_and_adapts():
     resumed = paddle.amp.GradScaler()
     resumed.load_state_dict(scaler.state_dict())
     assert resumed.state_dict() == scaler.state_dict() and resumed.get_incr_every_n_steps() == 2
+
+
+def test_decorating_a_model_keeps_its_float32_weights():
+    with fluid.dygraph.guard():
+        model = fluid.dygraph.Linear(2, 2)
+        optimizer = fluid.optimizer.SGD(0.1, parameter_list=model.parameters())
+        assert paddle.amp.decorate(model, optimizer, "O2", save_dtype="float32") == (
+            model,
+            optimizer,
+        )
+        assert model.weight.dtype == VarType.FP32
+        with pytest.raises(ArgumentError, match="saved in float32"):
+            paddle.amp.decorate(model, save_dtype="float16")

@@ -21,7 +21,7 @@ from refluid.data.feeder import feed_variables, sample_tensors
 from refluid.data.workers import Reader, merged, prefetched, process_method
 from refluid.errors import ArgumentError, FeedError
 from refluid.ir import Variable
-from refluid.values import LoDTensor
+from refluid.values import CUDAPlace, LoDTensor, pinned
 
 
 class Passes:
@@ -63,7 +63,13 @@ class Source:
         return [as_tensor(field) for field in ([given] if isinstance(given, np.ndarray) else given)]
 
     def __call__(self) -> Iterator[list[LoDTensor]]:
-        return (self.tensors(given) for given in self.reader())
+        """Called in the thread that reads ahead, which also pins what is bound for a GPU."""
+        for tensors in map(self.tensors, self.reader()):
+            yield (
+                [LoDTensor.holding(pinned(t.value)) for t in tensors]
+                if CUDAPlace.in_use
+                else tensors
+            )
 
 
 class GeneratorLoader(Passes):

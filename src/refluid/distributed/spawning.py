@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import torch.multiprocessing
+from torch.multiprocessing.spawn import ProcessExitedException, start_processes
 
 from refluid.distributed.launcher import LOST_CONTACT, Cluster, blamed, visible_gpus
 from refluid.distributed.worker import take_place
@@ -48,7 +49,7 @@ class MultiprocessContext:
             for _ in range(cluster.per_machine)
         ]
         given = cluster, func, args, self.return_queues
-        self._started = torch.multiprocessing.start_processes(
+        self._started = start_processes(  # type: ignore[no-untyped-call]
             _work, given, cluster.per_machine, False, daemon, method
         )
         self.processes = self._started.processes
@@ -57,7 +58,7 @@ class MultiprocessContext:
         """Whether all workers have ended. If one has failed, the others are stopped."""
         try:
             return bool(self._started.join(timeout))
-        except torch.multiprocessing.ProcessExitedException:
+        except ProcessExitedException:
             codes = {rank: p.exitcode for rank, p in enumerate(self.processes) if p.exitcode}
             raise blamed(codes, self._cluster) from None
 

@@ -71,7 +71,9 @@ class DistributedStrategy(BuildStrategy):
         if self.gradient_merge:
             optimizer = GradientMergeOptimizer(optimizer, **self.gradient_merge_configs)
         if self.use_amp or self.amp:
-            options = {"init_loss_scaling": self.amp_loss_scaling} | self.amp_configs
+            options: dict[str, Any] = {
+                "init_loss_scaling": self.amp_loss_scaling
+            } | self.amp_configs
             lists = mixed_precision.AutoMixedPrecisionLists(
                 *(options.pop(key, None) for key in _LISTS)
             )

@@ -8,7 +8,7 @@ from refluid.errors import FeedError
 from refluid.ir import Spec
 from refluid.ops.context import Run
 from refluid.ops.define import operator
-from refluid.values import Ragged
+from refluid.values import Ragged, sent
 
 
 def _declared_by_the_reader() -> list[Spec]:
@@ -28,9 +28,4 @@ def read(*, source: Any = None, run: Run) -> list[Tensor | Ragged]:
             "has no reader: a saved program does not keep one",
             fix="feed the variables that it read",
         )
-    return [
-        value.with_data(value.data.to(run.device))
-        if isinstance(value, Ragged)
-        else value.to(run.device)
-        for value in (tensor.value for tensor in source.take())
-    ]
+    return [sent(tensor.value, run.device) for tensor in source.take()]

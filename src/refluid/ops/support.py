@@ -9,7 +9,7 @@ from torch import Tensor
 from refluid.errors import RangeError
 from refluid.ir import Spec, VarType
 from refluid.ir.dtypes import ELEMENT_TYPES
-from refluid.values import Ragged, SelectedRows, TensorArray
+from refluid.values import Ragged, SelectedRows, TensorArray, host_copy
 
 _TO_TORCH: dict[int, torch.dtype] = {dtype: getattr(torch, dtype.label) for dtype in ELEMENT_TYPES}
 _FROM_TORCH = {theirs: VarType(ours) for ours, theirs in _TO_TORCH.items()}
@@ -51,12 +51,22 @@ def integers(
     return list(fixed) if whole is None else [int(item) for item in whole.reshape(-1).tolist()]
 
 
+def outer_bounds(indices: Tensor) -> tuple[int, int]:
+    """No index is outside these. For a feed they are known without waiting for the GPU."""
+    fed = None if indices.is_cpu else host_copy(indices)
+    least, greatest = torch.aminmax(indices if fed is None else fed)
+    return int(least), int(greatest)
+
+
 def check_range(indices: Tensor, size: int, parameter: str, what: str, low: int = 0) -> None:
     """Raise unless every index is in [low, size). `what` reads as "the table has 500 rows".
 
     Where torch refuses a bad index by itself, call this from the `except`, so success pays nothing.
     """
     if indices.is_meta or not indices.numel():
+        return
+    least, greatest = outer_bounds(indices)
+    if low <= least and greatest < size:
         return
     least, greatest = map(int, torch.aminmax(indices))
     if least < low or greatest >= size:

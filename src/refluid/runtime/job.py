@@ -22,7 +22,7 @@ from refluid.runtime.plan import Plan, PlanRun, Stage
 from refluid.runtime.replicas import advance_together
 from refluid.runtime.selection import select
 from refluid.runtime.workers import agree_on_state
-from refluid.values import Scope, moved
+from refluid.values import CUDAPlace, Scope, sent
 
 
 def _copied(program: Program) -> Program:
@@ -80,9 +80,11 @@ class Job:
         retry: Sequence[PlanRun] = (),
     ) -> list[list[Any]]:
         """Each replica's fetched values. `weights` combine the replicas' gradients."""
+        plan = self.profiled_plan if profiler.recording else self.plan
+        if CUDAPlace.in_use:
+            plan.bring_state(scope, devices[0])
         if self.is_shared:
             agree_on_state(self.selected, scope)
-        plan = self.profiled_plan if profiler.recording else self.plan
         state = _random_state(devices[0]) if plan.random else None
         with _Modes(plan):
             ready = [self._prepared(*pair) for pair in zip(feeds, devices, strict=False)]
@@ -117,7 +119,7 @@ class Job:
     def _prepared(self, feeds: Feeds, device: torch.device) -> Feeds:
         if self.conforming:
             feeds = feeds | {n: conformed(self.block.vars[n], feeds[n]) for n in self.conforming}
-        return feeds if device.type == "cpu" else {n: moved(v, device) for n, v in feeds.items()}
+        return {n: sent(v, device) for n, v in feeds.items()} if CUDAPlace.in_use else feeds
 
     def _unconformed(self, feeds: Feeds) -> Iterator[str]:
         for name, value in feeds.items():

@@ -71,6 +71,8 @@ class Plan:
             for name in writes(op)
             if is_persistable(op.block, name)
         }.union(self.fed_state)
+        # A branch that is not taken leaves these as the scope has them.
+        self.may_stay = {n for op in block.ops if op.sub_blocks for n in writes(op)} & self.stores
         self.arrays = _arrays(block)
         filters = {name for op in ops if op.type == "conv2d" for name in op.input("Filter")}
         self.filters = filters & self.updated & self.loads.keys()
@@ -103,10 +105,19 @@ class Plan:
             step = then(self._instrument(op, compile_step(op, treatments, ())), freeing(frees))
         return then(step, _stop_recording) if op.block.idx == 0 and self.tape.ends_in(op) else step
 
+    def bring_state(self, scope: Scope, device: torch.device) -> None:
+        """Move what the plan loads to `device` for good, so that updates in place reach the scope."""
+        for name in self.loads:
+            value = scope.read(name)
+            if (brought := moved(value, device)) is not value:
+                scope.write(name, brought)
+
     def start(self, feeds: Mapping[str, Any], scope: Scope, device: torch.device) -> "PlanRun":
         """A run with all of its inputs in place."""
         run = PlanRun(self, scope, device)
         values = run.values
+        for name in self.may_stay:
+            values[name] = moved(scope.read(name), device)
         for name in self.arrays:
             values[name] = TensorArray(scope.read(name) or () if name in self.stores else ())
         values.update(feeds)
@@ -128,8 +139,7 @@ class Plan:
 
     def finish(self, run: "PlanRun") -> None:
         """Write the run's persistable results to its scope."""
-        kept = self.stores if run.device.type == "cpu" else self.stores.union(self.loads)
-        for name in kept:
+        for name in self.stores:
             if run.values.get(name) is not None:
                 run.scope.write(name, treat(_detached, run, name, run.values[name]))
 

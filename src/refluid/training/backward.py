@@ -38,7 +38,8 @@ def _history(block: Block) -> list[Operator]:
 
 def _sparse_tables(ops: Sequence[Operator], upstream: set[str]) -> set[str]:
     """What reaches the targets only as the table of operators that have `is_sparse` set."""
-    sparse, dense = set(), set()
+    sparse: set[str] = set()
+    dense: set[str] = set()
     for op in walk(ops):
         on_the_way = op.block.idx or not upstream.isdisjoint(op.output_arg_names)
         if on_the_way and not (op.sub_blocks or op.definition.in_place):

@@ -43,7 +43,7 @@ class DGCMomentumOptimizer(MomentumOptimizer):
         super().__init__(
             learning_rate, momentum, parameter_list, use_nesterov, regularization, grad_clip, name
         )
-        self._ramp = {
+        self._ramp: dict[str, Any] = {
             "rampup_begin_step": rampup_begin_step,
             "rampup_step": rampup_step,
             "sparsity": sparsity,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from refluid import layers
+from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Program, Variable, program_guard, unique_name
 from refluid.layers.parameters import state
 from refluid.layers.support import layer_name
@@ -126,9 +127,11 @@ class DetectionMAP(Evaluator):
         ap_version: str = "integral",
     ) -> None:
         super().__init__("map_eval")
+        if class_num is None:
+            raise ArgumentError("DetectionMAP needs `class_num`, the number of classes")
         marks = [layers.cast(x, gt_box.dtype) for x in (gt_label, gt_difficult) if x is not None]
         label = layers.concat([*marks, gt_box], axis=1)
-        given: Any = (
+        given = (
             input,
             label,
             class_num,

@@ -117,7 +117,7 @@ class OptimizerWithMixedPrecision(OptimizerWrapper):
         pairs = [(param, grad) for param, grad in params_grads if grad is not None]
         if self._dynamics and pairs:
             grads, kept = [grad for _, grad in pairs], [self._loss_scaling, *self._counts]
-            into = dict(
+            into: dict[str, Any] = dict(
                 zip(
                     ("Out", "LossScaling", "OutGoodSteps", "OutBadSteps"),
                     (grads, *kept),

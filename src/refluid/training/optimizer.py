@@ -283,7 +283,7 @@ class Optimizer:
         self._imperative_parameters("current_step_lr")
         rate: Any = self._learning_rate_map.get(default_main_program(), self._learning_rate)
         rate = rate.current() if callable(rate) else rate
-        return float(rate.numpy().item() if isinstance(rate, Variable) else rate)
+        return float(rate.numpy().item() if hasattr(rate, "numpy") else rate)
 
     def state_dict(self) -> dict[str, Any]:
         """Imperative mode: the accumulators by name, and the state of a schedule."""

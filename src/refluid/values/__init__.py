@@ -1,7 +1,18 @@
 """Run-time values, and the places where they live."""
 
 from refluid.values.arrays import OneElementArray, to_numpy, to_torch
-from refluid.values.kinds import Ragged, RankTable, SelectedRows, TensorArray, Value, dense, moved
+from refluid.values.kinds import (
+    Ragged,
+    RankTable,
+    SelectedRows,
+    TensorArray,
+    Value,
+    dense,
+    host_copy,
+    moved,
+    pinned,
+    sent,
+)
 from refluid.values.lod import LoD
 from refluid.values.lod_tensor import LoDTensor, create_lod_tensor
 from refluid.values.places import (
@@ -39,9 +50,12 @@ __all__ = [
     "cuda_places",
     "dense",
     "global_scope",
+    "host_copy",
     "is_compiled_with_cuda",
     "moved",
+    "pinned",
     "scope_guard",
+    "sent",
     "to_numpy",
     "to_torch",
 ]

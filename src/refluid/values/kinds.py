@@ -76,3 +76,27 @@ def moved(value: Any, device: torch.device) -> Any:
         if isinstance(value, TensorArray)
         else value
     )
+
+
+def pinned(value: Any) -> Any:
+    """A value on the host, in memory that a GPU can copy from while the host goes on."""
+    if isinstance(value, Ragged):
+        return value.with_data(pinned(value.data))
+    is_pageable = isinstance(value, Tensor) and value.is_cpu and not value.is_pinned()
+    return value.pin_memory() if is_pageable else value
+
+
+def sent(value: Any, device: torch.device) -> Any:
+    """A feed on `device`, without waiting for what that is still computing."""
+    if device.type != "cuda" or not isinstance(value, Tensor | Ragged):
+        return moved(value, device)
+    value = pinned(value)
+    result = moved(value, device)
+    if dense(value).is_cpu and not dense(value).is_floating_point():
+        vars(dense(result).untyped_storage())["fed"] = dense(value)
+    return result
+
+
+def host_copy(indices: Tensor) -> Tensor | None:
+    """All the integers of the feed that `indices` is a view of, if `sent` brought that to a GPU."""
+    return getattr(indices.untyped_storage(), "fed", None)

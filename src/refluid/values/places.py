@@ -62,6 +62,8 @@ class CUDAPinnedPlace(Place):
 class CUDAPlace(Place):
     """One GPU."""
 
+    in_use = False  # Until a script makes one, every value is on the host.
+
     def __init__(self, device_id: int = 0) -> None:
         if not 0 <= device_id < cuda_device_count():
             raise DeviceError(
@@ -70,6 +72,10 @@ class CUDAPlace(Place):
             )
         if not _cpu_stands_in():
             self.device = torch.device("cuda", device_id)
+            if not CUDAPlace.in_use:
+                # PyTorch rounds convolutions to TF32 by default, but precision is the user's choice.
+                torch.backends.cudnn.allow_tf32 = False
+            CUDAPlace.in_use = True
 
     get_device_id = Place.gpu_device_id
 

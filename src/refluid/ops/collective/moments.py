@@ -21,7 +21,7 @@ class _Total(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return _Total.apply(gradients[0])
+        return _Total.apply(gradients[0])  # type: ignore[no-untyped-call]
 
 
 def joint_moments(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,6 +30,6 @@ def joint_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     variance, mean = torch.var_mean(x, [0, *range(2, x.ndim)], correction=0)
     mean, variance = mean.double(), variance.double()  # The difference below cancels digits.
     share = torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
-    count, first, second = _Total.apply(share * (x.numel() // x.shape[1]))
+    count, first, second = _Total.apply(share * (x.numel() // x.shape[1]))  # type: ignore[no-untyped-call]
     mean = first / count
     return mean.to(x.dtype), (second / count - mean.square()).clamp(min=0).to(x.dtype)

@@ -1,12 +1,11 @@
 """Checking labels against the scores that they are compared with."""
 
-import torch
 from torch import Tensor
 
 from refluid.errors import DTypeError, ShapeError
 from refluid.ir import FLOATS, Spec, show_shape
 from refluid.ops.shapes import agree
-from refluid.ops.support import check_range
+from refluid.ops.support import check_range, outer_bounds
 
 
 def class_ids(
@@ -19,7 +18,7 @@ def class_ids(
             fix="declare and feed the labels as int64, or pass soft_label=True for probabilities",
         )
     label = label.long()
-    least, greatest = map(int, torch.aminmax(label)) if label.numel() else (0, 0)
+    least, greatest = outer_bounds(label) if label.numel() else (0, 0)
     ignored = None
     if ignore_index is not None and least <= ignore_index <= greatest:
         ignored = label == ignore_index
