@@ -2,6 +2,7 @@
 
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Spec, Variable, VarType, as_dtype, emit, emit_all
+from refluid.layers.control import immediate
 from refluid.layers.control.blocks import new_variable
 from refluid.layers.support import layer_name, stopped
 from refluid.ops.control import arrays, ranks
@@ -39,6 +40,7 @@ def _index(i: Variable | int) -> Variable:
     return emit(fill_constant, shape=[1], dtype=VarType.INT64, value=i) if isinstance(i, int) else i
 
 
+@immediate.or_at_once(immediate.create_array)
 def create_array(dtype: DTypeLike, initialized_list: list[Variable] | None = None) -> Variable:
     """A list of tensors that the program can change as it runs."""
     array = new_array(f"{layer_name('array')}.out", dtype)
@@ -47,6 +49,7 @@ def create_array(dtype: DTypeLike, initialized_list: list[Variable] | None = Non
     return array
 
 
+@immediate.or_at_once(immediate.array_write)
 def array_write(x: Variable, i: Variable | int, array: Variable | None = None) -> Variable:
     """Put `x` at index `i` of `array`, or of a new array, and give the array."""
     name = layer_name("array_write")
@@ -56,18 +59,21 @@ def array_write(x: Variable, i: Variable | int, array: Variable | None = None) -
     return emit(arrays.write_to_array, x, _index(i), into=array)
 
 
+@immediate.or_at_once(immediate.array_read)
 def array_read(array: Variable, i: Variable | int) -> Variable:
     """The item at index `i`."""
     name = layer_name("array_read")
     return emit(arrays.read_from_array, _array(array, "array_read"), _index(i), name=name)
 
 
+@immediate.or_at_once(immediate.array_length)
 def array_length(array: Variable) -> Variable:
     """How many items the array has, as int64 of shape [1]."""
     name = layer_name("array_length")
     return stopped(emit(arrays.lod_array_length, _array(array, "array_length"), name=name))
 
 
+@immediate.or_at_once(immediate.tensor_array_to_tensor)
 def tensor_array_to_tensor(
     input: Variable, axis: int = 1, name: str | None = None, use_stack: bool = False
 ) -> tuple[Variable, Variable]:

@@ -11,7 +11,7 @@ from refluid.layers.control.units import BasicGRUUnit, BasicLSTMUnit, Squash, su
 from refluid.layers.parameters import AttrLike, as_attr
 from refluid.layers.structures import flatten
 
-__all__ = ["BasicGRUUnit", "BasicLSTMUnit", "basic_gru", "basic_lstm"]
+__all__ = ["basic_gru", "basic_lstm"]
 
 
 @dataclass

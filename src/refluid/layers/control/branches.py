@@ -7,7 +7,7 @@ from typing import Any, Self, TypeAlias
 
 from refluid.errors import ArgumentError, DTypeError, ProgramError
 from refluid.ir import INTEGERS, Block, Variable, VarType, emit, emit_all, lookup
-from refluid.layers.control import blocks
+from refluid.layers.control import blocks, immediate
 from refluid.layers.structures import map_structure, require_alike
 from refluid.layers.support import stopped
 from refluid.ops.control import blocks as ops
@@ -120,6 +120,7 @@ def _results_when(condition: Variable, branch: Branch) -> Any:
         return map_structure(lambda x: None if x is None else export(body, x), branch())
 
 
+@immediate.or_at_once(immediate.cond)
 def cond(
     pred: Variable,
     true_fn: Branch | None = None,

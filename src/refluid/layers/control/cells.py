@@ -1,10 +1,11 @@
 """Recurrent cells, and running one over padded sequences. Inputs and states may be nests."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 from refluid import layers
 from refluid.ir import DTypeLike, Variable, VarType
+from refluid.layers.control.immediate import or_at_once
 from refluid.layers.control.steps import StaticRNN
 from refluid.layers.control.units import BasicGRUUnit, BasicLSTMUnit, Squash
 from refluid.layers.parameters import AttrLike
@@ -19,6 +20,8 @@ from refluid.layers.structures import (
 )
 
 __all__ = ["GRUCell", "LSTMCell", "RNNCell", "birnn", "rnn"]
+
+Advance: TypeAlias = Callable[[Any, Variable | None, Any], tuple[Any, Any]]
 
 
 class RNNCell:
@@ -156,6 +159,31 @@ def blend(mask: Variable, chosen: Any, otherwise: Any) -> Any:
     return map_structure(rows, chosen, otherwise)
 
 
+def _scan_at_once(advance: Advance, inputs: Any, mask: Variable | None, states: Any) -> Any:
+    outputs = []
+    for time, step in enumerate(zip(*map(layers.unstack, flatten(inputs)), strict=True)):
+        real = None if mask is None else mask[time]
+        output, states = advance(pack_sequence_as(inputs, step), real, states)
+        outputs.append(output)
+    return map_structure(lambda *steps: layers.stack(steps), *outputs), states
+
+
+@or_at_once(_scan_at_once)
+def _scan(advance: Advance, inputs: Any, mask: Variable | None, first_states: Any) -> Any:
+    """The outputs of `advance` along the first axis of the inputs, and its last states."""
+    loop = StaticRNN()
+    with loop.step():
+        step = map_structure(loop.step_input, inputs)
+        states = map_structure(loop.memory, first_states)
+        outputs, next_states = advance(
+            step, None if mask is None else loop.step_input(mask), states
+        )
+        map_structure(loop.update_memory, states, next_states)
+        loop.output(*flatten([outputs, next_states]))
+    outputs, histories = pack_sequence_as([outputs, next_states], loop.outputs)
+    return outputs, map_structure(lambda history: history[-1], histories)
+
+
 def rnn(
     cell: RNNCell,
     inputs: Any,
@@ -179,19 +207,12 @@ def rnn(
     if is_reverse:
         inputs, mask = _reverse_time(inputs), None if mask is None else _reverse_time(mask)
 
-    loop = StaticRNN()
-    with loop.step():
-        step = map_structure(loop.step_input, inputs)
-        states = map_structure(loop.memory, initial_states)
+    def advance(step: Any, real: Variable | None, states: Any) -> tuple[Any, Any]:
         outputs, next_states = cell(step, copy_nest(states), **kwargs)
         require_alike(states, next_states, "the states that a cell takes and gives")
-        if mask is not None:
-            next_states = blend(loop.step_input(mask), next_states, states)
-        map_structure(loop.update_memory, states, next_states)
-        loop.output(*flatten([outputs, next_states]))
+        return outputs, next_states if real is None else blend(real, next_states, states)
 
-    outputs, histories = pack_sequence_as([outputs, next_states], loop.outputs)
-    last_states = map_structure(lambda history: history[-1], histories)
+    outputs, last_states = _scan(advance, inputs, mask, initial_states)
     outputs = _reverse_time(outputs) if is_reverse else outputs
     return outputs if time_major else swap_batch_and_time(outputs), last_states
 

@@ -3,12 +3,13 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from refluid import layers
 from refluid.ir import Variable
 from refluid.layers.control import arrays, blocks
 from refluid.layers.control.cells import RNNCell, blend, swap_batch_and_time
+from refluid.layers.control.immediate import or_at_once
 from refluid.layers.control.loops import While, assign_together
 from refluid.layers.structures import copy_nest, flatten, map_structure, require_alike
 from refluid.layers.support import stopped
@@ -47,6 +48,55 @@ class Decoder:
         return outputs, final_states
 
 
+class _Progress(NamedTuple):
+    inputs: Any
+    states: Any
+    finished: Variable
+    lengths: Variable
+
+
+_Advance: TypeAlias = Callable[[Variable, _Progress], tuple[Any, _Progress]]
+
+
+def _decode_at_once(
+    advance: _Advance, now: _Progress, last: int | None, is_test: bool
+) -> tuple[Any, _Progress]:
+    steps: list[Any] = []
+    while not steps or not (
+        layers.reduce_all(now.finished) or (last is not None and len(steps) > last)
+    ):
+        outputs, now = advance(layers.fill_constant([1], "int64", len(steps)), now)
+        steps.append(outputs)
+    return map_structure(lambda *outputs: layers.stack(outputs), *steps), now
+
+
+@or_at_once(_decode_at_once)
+def _decode(
+    advance: _Advance, start: _Progress, last: int | None, is_test: bool
+) -> tuple[Any, _Progress]:
+    """The outputs of all steps, time first, and where the last step left off."""
+    now: _Progress = map_structure(layers.assign, start)
+    if (
+        is_test
+    ):  # On Fluid, a state that starts as the flags then goes on being the loop's own flags.
+        now = map_structure(lambda x, own: now.finished if x is start.finished else own, start, now)
+    time = layers.fill_constant([1], "int64", 0)
+    limit = None if last is None else layers.fill_constant([1], "int64", last)
+    running = layers.logical_not(layers.reduce_all(now.finished))
+    with While(running, is_test).block():
+        outputs, after = advance(time, now)
+        with blocks.outside(blocks.current_block()):
+            steps = map_structure(lambda output: arrays.create_array(output.dtype), outputs)
+        map_structure(lambda output, array: arrays.array_write(output, time, array), outputs, steps)
+        assign_together(flatten(after), flatten(now))
+        layers.increment(time)
+        layers.logical_not(layers.reduce_all(now.finished), running)
+        if limit is not None:
+            layers.logical_and(running, layers.less_equal(time, limit), running)
+    stack = functools.partial(arrays.tensor_array_to_tensor, axis=0, use_stack=True)
+    return map_structure(lambda array: stack(array)[0], steps), now
+
+
 def dynamic_decode(
     decoder: Decoder,
     inits: Any = None,
@@ -62,44 +112,25 @@ def dynamic_decode(
     Gives the outputs of all steps and the last states; with `return_length`, also each row's length.
     With `impute_finished`, the states of a finished row no longer change.
     """
-    first_inputs, first_states, first_finished = decoder.initialize(inits)
-    finished, inputs = layers.assign(first_finished), map_structure(layers.assign, first_inputs)
-    # In Fluid's test mode, a state that starts as the flags goes on being the loop's own flags.
-    states = map_structure(
-        lambda x: finished if is_test and x is first_finished else layers.assign(x), first_states
-    )
-    lengths = layers.zeros_like(layers.cast(finished, "int64"))
-    time = layers.fill_constant([1], "int64", 0)
-    limit = None if max_step_num is None else layers.fill_constant([1], "int64", max_step_num)
-    running = layers.logical_not(layers.reduce_all(finished))
 
-    with While(running, is_test).block():
-        outputs, next_states, next_inputs, next_finished = decoder.step(
-            time, copy_nest(inputs), copy_nest(states), **kwargs
+    def advance(time: Variable, now: _Progress) -> tuple[Any, _Progress]:
+        outputs, states, inputs, finished = decoder.step(
+            time, copy_nest(now.inputs), copy_nest(now.states), **kwargs
         )
-        require_alike(states, next_states, "the states that a decoder takes and gives")
-        require_alike(inputs, next_inputs, "the inputs that a decoder takes and gives")
+        require_alike(now.states, states, "the states that a decoder takes and gives")
+        require_alike(now.inputs, inputs, "the inputs that a decoder takes and gives")
         if getattr(decoder, "tracks_own_finished", False):
-            next_lengths = getattr(next_states, "lengths", lengths)
+            lengths = getattr(states, "lengths", now.lengths)
         else:
-            next_finished = layers.logical_or(next_finished, finished)
-            next_lengths = lengths + layers.cast(layers.logical_not(finished), "int64")
+            finished = layers.logical_or(finished, now.finished)
+            lengths = now.lengths + layers.cast(layers.logical_not(now.finished), "int64")
             if impute_finished:
-                next_states = blend(finished, states, next_states)
-        with blocks.outside(blocks.current_block()):
-            steps = map_structure(lambda output: arrays.create_array(output.dtype), outputs)
-        map_structure(lambda output, array: arrays.array_write(output, time, array), outputs, steps)
-        assign_together(
-            flatten([next_inputs, next_states, next_finished, next_lengths]),
-            flatten([inputs, states, finished, lengths]),
-        )
-        layers.increment(time)
-        layers.logical_not(layers.reduce_all(finished), running)
-        if limit is not None:
-            layers.logical_and(running, layers.less_equal(time, limit), running)
+                states = blend(now.finished, now.states, states)
+        return outputs, _Progress(inputs, states, finished, lengths)
 
-    stack = functools.partial(arrays.tensor_array_to_tensor, axis=0, use_stack=True)
-    outputs = map_structure(lambda array: stack(array)[0], steps)
+    inputs, states, finished = decoder.initialize(inits)
+    start = _Progress(inputs, states, finished, layers.zeros_like(layers.cast(finished, "int64")))
+    outputs, (_, states, _, lengths) = _decode(advance, start, max_step_num, is_test)
     with contextlib.suppress(NotImplementedError):
         outputs, states = decoder.finalize(outputs, states, lengths)
     outputs = outputs if output_time_major else swap_batch_and_time(outputs)

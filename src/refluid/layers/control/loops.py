@@ -6,7 +6,7 @@ from typing import Any
 
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit, emit_all
-from refluid.layers.control import blocks
+from refluid.layers.control import blocks, immediate
 from refluid.layers.structures import copy_nest, flatten, require_alike
 from refluid.ops.control import blocks as ops
 from refluid.ops.tensor.creation import assign, fill_constant
@@ -28,7 +28,10 @@ class While:
     def block(self) -> Iterator[None]:
         with blocks.sub_block() as body:
             yield
-        into = {"Out": blocks.outer_outputs(body), "StepScopes": blocks.step_scopes()}
+        into: dict[str, Any] = {
+            "Out": blocks.outer_outputs(body),
+            "StepScopes": blocks.step_scopes(),
+        }
         inputs = blocks.outer_inputs(body)
         emit_all(ops.while_, self.cond_var, inputs, sub_block=body, is_test=self.is_test, into=into)
 
@@ -46,6 +49,7 @@ def assign_together(values: Sequence[Any], targets: Sequence[Variable]) -> None:
             emit(assign, source, into=target)
 
 
+@immediate.or_at_once(immediate.while_loop)
 def while_loop(
     cond: Callable[..., Variable],
     body: Callable[..., Any],

@@ -33,16 +33,22 @@ class _Unit:
         activation: Squash = None,
         dtype: DTypeLike = "float32",
     ) -> None:
-        unique_name.generate(name_scope)  # Fluid's units take this number too.
-        self._name = unique_name.generate(f"{name_scope}/{type(self).__name__}")
+        self._start(name_scope)
+        self._full_name = unique_name.generate(f"{name_scope}/{type(self).__name__}")
         self._hidden_size, self._dtype = hidden_size, dtype
         self._param_attr, self._bias_attr = param_attr, bias_attr
         self._gate = gate_activation or layers.sigmoid
         self._activation = activation or layers.tanh
         self._projections: dict[str, tuple[Variable, Variable | None]] = {}
 
+    def _start(self, name_scope: str) -> None:
+        unique_name.generate(name_scope)  # Fluid's units are Layers, and take this number too.
+
+    def _keep(self, name: str, parameter: Variable | None) -> None:
+        setattr(self, name, parameter)
+
     def full_name(self) -> str:
-        return self._name
+        return self._full_name
 
     def parameters(self, include_sublayers: bool = True) -> list[Variable]:
         """The weights, and then the biases."""
@@ -55,9 +61,11 @@ class _Unit:
             known, columns = x.spec.shape[-1], parts * self._hidden_size
             shape = [None if known is None else known + self._hidden_size, columns]
             self._projections[suffix] = (
-                weight(self._name, suffixed(self._param_attr, suffix), shape, self._dtype),
-                bias(self._name, suffixed(self._bias_attr, suffix), [columns], self._dtype),
+                weight(self._full_name, suffixed(self._param_attr, suffix), shape, self._dtype),
+                bias(self._full_name, suffixed(self._bias_attr, suffix), [columns], self._dtype),
             )
+            for kind, made in zip(("weight", "bias"), self._projections[suffix], strict=True):
+                self._keep(f"{suffix}_{kind}", made)
         matrix, offsets = self._projections[suffix]
         product = layers.matmul(layers.concat([x, hidden], 1), matrix)
         return product if offsets is None else layers.elementwise_add(product, offsets)

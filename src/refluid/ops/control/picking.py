@@ -35,7 +35,7 @@ def offsets(lengths: Sequence[int] | Indices) -> list[int]:
 
 def spans(starts: Indices, lengths: Indices) -> Indices:
     """Starts [4, 0] and lengths [2, 3] give [4, 5, 0, 1, 2]."""
-    shifts = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+    shifts: Indices = np.repeat(starts - (lengths.cumsum() - lengths), lengths)
     return shifts + np.arange(len(shifts))
 
 

@@ -30,11 +30,10 @@ def _shown_to_user(value: Tensor | Ragged | None) -> LoDTensor | None:
 
 
 def _taken_from_user(result: Any, device: torch.device) -> Tensor | Ragged | None:
-    value = result.value if isinstance(result, LoDTensor) else result
-    if value is None:
+    if result is None:
         return None
-    value = value if isinstance(result, LoDTensor) else to_torch(value)
-    return _with_data(value, dense(value).to(device, copy=True))
+    value = result.value if isinstance(result, LoDTensor) else to_torch(result)
+    return None if value is None else _with_data(value, dense(value).to(device, copy=True))
 
 
 def _takes_nothing(function: Callable[..., Any]) -> bool:
@@ -127,7 +126,7 @@ def py_func(
         found = _call(backward_callable_id, [*seen, *given], len(x), device)
         return _as_gradients(found, inputs, names[: len(x)])
 
-    tied = _UserGradient.apply(derive, list(map(dense, results)), *inputs)
+    tied = _UserGradient.apply(derive, list(map(dense, results)), *inputs)  # type: ignore[no-untyped-call]
     return list(map(_with_data, results, tied))
 
 

@@ -14,11 +14,11 @@ from torch.nn.functional import embedding_bag
 class Taps(NamedTuple):
     """Along one axis: for each bin, the last dimension lists pixels and how much each counts."""
 
-    index: Tensor
+    pixels: Tensor
     weight: Tensor
 
     def unsqueeze(self, dim: int) -> "Taps":
-        return Taps(self.index.unsqueeze(dim), self.weight.unsqueeze(dim))
+        return Taps(self.pixels.unsqueeze(dim), self.weight.unsqueeze(dim))
 
 
 def window(first: Tensor, end: Tensor, size: int) -> Taps:
@@ -40,10 +40,10 @@ def interpolating(points: Tensor, weight: Tensor, size: int) -> Taps:
 
 def merged(taps: Taps, size: int) -> Taps:
     """The same sum with each pixel once, which is shorter where the points are close together."""
-    first = taps.index.amin(-1)
-    index = window(first, taps.index.amax(-1) + 1, size).index
+    first = taps.pixels.amin(-1)
+    index = window(first, taps.pixels.amax(-1) + 1, size).pixels
     empty = taps.weight.new_zeros(index.shape)
-    return Taps(index, empty.scatter_add(-1, taps.index - first[..., None], taps.weight))
+    return Taps(index, empty.scatter_add(-1, taps.pixels - first[..., None], taps.weight))
 
 
 def pooled(maps: Tensor, which: Tensor, ys: Taps, xs: Taps, maximum: bool = False) -> Tensor:
@@ -53,8 +53,8 @@ def pooled(maps: Tensor, which: Tensor, ys: Taps, xs: Taps, maximum: bool = Fals
     pixel gives 0.
     """
     _, channels, height, width = maps.shape
-    rows = (which[..., None] * height + ys.index) * width
-    index = rows[..., None] + xs.index[..., None, :]
+    rows = (which[..., None] * height + ys.pixels) * width
+    index = rows[..., None] + xs.pixels[..., None, :]
     weight = (ys.weight[..., None] * xs.weight[..., None, :]).expand_as(index)
     used = weight != 0
     counts = used.sum((-2, -1)).flatten()

@@ -28,7 +28,7 @@ def _require_head(x: Spec, anchors: Sequence[int], used: int, per_anchor: int) -
 
 def _head(x: Tensor, anchors: int, class_num: int) -> Tensor:
     """[batch, anchors, height, width, 5 + classes]."""
-    return x.unflatten(1, (anchors, 5 + class_num)).movedim(2, -1)
+    return torch.unflatten(x, 1, (anchors, 5 + class_num)).movedim(2, -1)
 
 
 def _boxes(head: Tensor, anchors: Tensor, grid: Tensor, stride: int, scale_x_y: float) -> Tensor:
@@ -123,7 +123,8 @@ def yolov3_loss(
     real = (truth[..., 2:] >= 1e-6).all(-1)
 
     predicted = _boxes(fixed(head), shapes[mask], x.new_tensor(side), downsample_ratio, scale_x_y)
-    used = geometry.corners(*(truth * real[..., None])[:, real.any(0)].chunk(2, -1))
+    centers, sizes = (truth * real[..., None])[:, real.any(0)].chunk(2, -1)
+    used = geometry.corners(centers, sizes)
     overlaps = geometry.iou(predicted[..., None, :], used[:, None, None, None])
     ignored = (overlaps > ignore_thresh).any(-1)
 

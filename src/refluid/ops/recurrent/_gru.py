@@ -162,5 +162,5 @@ def gru(
     plan, inputs = schedule(x.lod, reverse, weight.numel()), (x.data, weight, bias, h0)
     if not needs_gradient(*inputs):
         return _run(plan, form, *inputs, 0)[0]
-    hidden: Tensor = _Differentiable.apply(plan, form, *inputs)
+    hidden: Tensor = _Differentiable.apply(plan, form, *inputs)  # type: ignore[no-untyped-call]
     return hidden

@@ -159,7 +159,7 @@ def lstm(
     """Each row's hidden and cell state. `bias` is [7, units]; the caller has checked all shapes."""
     plan, inputs = schedule(x.lod, reverse, weight.numel()), (x.data, weight, bias, h0, c0)
     if needs_gradient(*inputs):
-        hidden, cell = _Differentiable.apply(plan, *inputs)
+        hidden, cell = _Differentiable.apply(plan, *inputs)  # type: ignore[no-untyped-call]
     else:
         hidden, cell, *_ = _run(plan, *inputs, saved_rows=0)
     return hidden, cell

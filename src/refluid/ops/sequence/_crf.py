@@ -93,7 +93,7 @@ class _Normalizer(torch.autograd.Function):
 
 def normalizer(scores: Tensor, moves: Tensor, lod: LoD) -> Tensor:
     """For each sequence, log of the sum over all paths of exp(the path's score)."""
-    result: Tensor = _Normalizer.apply(scores, moves, lod)
+    result: Tensor = _Normalizer.apply(scores, moves, lod)  # type: ignore[no-untyped-call]
     return result
 
 

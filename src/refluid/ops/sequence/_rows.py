@@ -103,7 +103,7 @@ class _Pool(torch.autograd.Function):
 
 def pool(x: Tensor, lod: LoD, power: float | None) -> Tensor:
     """Each sequence's sum over its length to this power, or without one, its maximum."""
-    out: Tensor = _Pool.apply(x, lod, power) if needs_gradient(x) else _pool(x, lod, power)[0]
+    out: Tensor = _Pool.apply(x, lod, power) if needs_gradient(x) else _pool(x, lod, power)[0]  # type: ignore[no-untyped-call]
     return out
 
 

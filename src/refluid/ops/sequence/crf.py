@@ -101,7 +101,8 @@ def _linear_chain_crf_shape(emission: Spec, transition: Spec) -> Spec:
 def _plain_path(x: Ragged, transition: Tensor) -> Tensor:
     """Viterbi's algorithm. Of paths that tie, the one with the lower tag wins at each step."""
     steps = by_step(x.lod, x.data.device)
-    best, moves = [], transition[2:]
+    best: list[Tensor] = []
+    moves = transition[2:]
     for rows in x.data[steps.rows].split(steps.sizes or [0]):
         before = (best[-1][: len(rows), :, None] + moves).amax(1) if best else transition[0]
         best.append(before + rows)

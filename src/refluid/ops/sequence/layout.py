@@ -53,7 +53,7 @@ def padded(x: Ragged, length: int | None = None, fill: Tensor | float = 0) -> Te
     blank = torch.as_tensor(fill, dtype=x.data.dtype, device=x.data.device)
     rows = padded_rows(x.lod, length, x.data.device)
     batch = blank.expand(count * length, *row).index_copy(0, rows, x.data[: len(rows)])
-    return batch.unflatten(0, (count, length))
+    return torch.unflatten(batch, 0, (count, length))
 
 
 def unpadded(batch: Tensor, lengths: Tensor, parameter: str = "length") -> Ragged:

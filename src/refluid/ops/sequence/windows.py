@@ -38,7 +38,7 @@ def sequence_windows(x: Ragged, start: int, length: int, fill: Tensor | float = 
         outside = max(-start, 0) + max(start + length - 1, 0)
         fill = x.data.new_full((outside, *x.data.shape[1:]), fill)
     rows = _window_rows(x.lod, start, length, x.data.device)
-    return torch.cat([x.data, fill]).index_select(0, rows.flatten()).unflatten(0, rows.shape)
+    return torch.unflatten(torch.cat([x.data, fill]).index_select(0, rows.flatten()), 0, rows.shape)
 
 
 @operator(dtypes=FLOATS)

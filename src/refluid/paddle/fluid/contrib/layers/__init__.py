@@ -8,7 +8,7 @@ __getattr__ = on_demand(
         "refluid.layers.detection.nms": "multiclass_nms2",
         "refluid.layers.tensor.shaping": "partial_concat partial_sum",
         "refluid.layers.control.basic_rnn": "basic_gru basic_lstm",
-        "refluid.layers.control.units": "BasicGRUUnit BasicLSTMUnit",
+        "refluid.imperative.fluid_layers.units": "BasicGRUUnit BasicLSTMUnit",
         "refluid.layers.tensor.indexing": "index_sample",
         "refluid.layers.tensor.random": "shuffle_batch",
         "refluid.layers.tensor.trees": "tdm_child tdm_sampler",
