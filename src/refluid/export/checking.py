@@ -1,5 +1,6 @@
 """Holding an ONNX model against the Executor."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,6 +18,10 @@ from refluid.values import CPUPlace, LoDTensor, Scope
 
 TOLERANCE = 1e-3  # Of an output's largest magnitude.
 QUANTIZED_TOLERANCE = 0.1  # Of its mean magnitude: rounding to levels amplifies noise.
+TIES = 0.02  # The share of an output that may differ where rounding decides between near equals.
+_DECIDING = re.compile(
+    "arg_?(max|min|sort)|top_k|nms|proposals|decod|beam|detection|(less|greater)_"
+)
 _FLOOR = 1e-5
 _FATAL_ONLY = 4
 _DRAWING = {"gaussian_random", "uniform_random"}
@@ -38,6 +43,7 @@ class Reference:
             self.program.global_block().var(name).need_check_feed = False
         types = {op.type for op in walk(self.program.global_block().ops)}
         self.is_quantized = any("quantize" in name for name in types)
+        self.decides = any(map(_DECIDING.search, types))
         self.is_random = any(name.removesuffix("_batch_size_like") in _DRAWING for name in types)
 
     def __call__(self, batch: Batch) -> Batch:
@@ -68,13 +74,12 @@ class Reference:
                 errors = np.where(same, 0, np.abs(actual.astype(float) - expected))
             sizes = np.nan_to_num(np.abs(expected.astype(float)), posinf=0)
             if self.is_quantized:
-                word, error, limit = "on average", errors.mean(), QUANTIZED_TOLERANCE * sizes.mean()
-            else:
-                word, error, limit = "at most", errors.max(), TOLERANCE * sizes.max()
-            if not error <= (
-                limit + _FLOOR if expected.dtype.kind == "f" or self.is_quantized else 0
-            ):
-                return f"`{name}` differs by {error:.3g} {word}"
+                if not errors.mean() <= QUANTIZED_TOLERANCE * sizes.mean() + _FLOOR:
+                    return f"`{name}` differs by {errors.mean():.3g} on average"
+                continue
+            limit = TOLERANCE * sizes.max() + _FLOOR if expected.dtype.kind == "f" else 0
+            if (wrong := np.sum(~(errors <= limit))) > TIES * self.decides * errors.size:
+                return f"{wrong} of the {errors.size} values of `{name}` differ, by up to {errors.max():.3g}"
         return None
 
 

@@ -89,7 +89,7 @@ def _lower(
     with new_graph() as graph:
         feeds = {name: _input(name, spec) for name, spec in specs.items()}
         scope = Scope({name: _weight(stored) for name, stored in weights.items()} | feeds)
-        scope.lower(ops)
+        scope.lower(ops, fetches)
         outputs = {name: _fetched(scope, block, name) for name in fetches}
     if reused := [name for name, y in outputs.items() if feeds.get(name, y).wire != y.wire]:
         raise UnsupportedError(

@@ -13,7 +13,7 @@ from refluid.export.table import LOWERINGS
 from refluid.ir import AnyOp, Block, Operator, Spec
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
-from refluid.ir.dataflow import is_persistable, slice_for
+from refluid.ir.dataflow import is_persistable, reads, slice_for
 from refluid.ops.context import Run
 from refluid.ops.invoke import bind, diagnose
 from refluid.values import LoD, Ragged, TensorArray
@@ -111,6 +111,7 @@ class Absent:
 class Scope:
     def __init__(self, values: Mapping[str, Any]) -> None:
         self.values = dict(values)
+        self.live: set[str] = set()  # What is read after the loop or branch that is being lowered.
 
     def get(self, name: str) -> Any:
         value = self.values.get(name)
@@ -128,11 +129,13 @@ class Scope:
             if name not in block.vars or is_persistable(block, name)
         }
         inner = Scope(outer | dict(given))
-        inner.lower(slice_for(block.ops, results))
+        inner.lower(slice_for(block.ops, results), results)
         return list(map(inner.get, results))
 
-    def lower(self, ops: Sequence[Operator]) -> None:
-        for operator in ops:
+    def lower(self, ops: Sequence[Operator], results: Iterable[str]) -> None:
+        for at, operator in enumerate(ops):
+            if operator.sub_blocks:
+                self.live = {*results, *(name for later in ops[at + 1 :] for name in reads(later))}
             try:
                 self._lower(operator)
             except RefluidError as error:

@@ -28,7 +28,7 @@ def _unknown(*, output_slots: Sequence[str]) -> list[Spec]:
     return [Spec() for _ in output_slots]
 
 
-def _grouped(keys: Sequence[str], values: Sequence[Any]) -> dict[str, list[Any]]:
+def grouped(keys: Sequence[str], values: Sequence[Any]) -> dict[str, list[Any]]:
     groups: dict[str, list[Any]] = {}
     for key, value in zip(keys, values, strict=True):
         groups.setdefault(key, []).append(value)
@@ -52,8 +52,8 @@ def with_attributes(
 
     The three lists say where each input, result and value belongs; `fixed` is JSON of the others.
     """
-    definition, attrs, inputs = lookup(inner), json.loads(fixed), _grouped(input_slots, x)
-    for name, parts in _grouped(value_names, values).items():
+    definition, attrs, inputs = lookup(inner), json.loads(fixed), grouped(input_slots, x)
+    for name, parts in grouped(value_names, values).items():
         items = [item for part in parts for item in part.reshape(-1).tolist()]
         attrs[name] = items[0] if len(items) == 1 else items
     refuse_unknown(definition, attrs, inputs)

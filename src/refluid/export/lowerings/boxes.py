@@ -67,6 +67,11 @@ def clip(boxes: Sym, height_width: Sym, pixel: int = 1) -> Sym:
     return op.Max(op.Min(boxes, as_far_corners(height_width).to(boxes.dtype) - pixel), 0)
 
 
+def original_size(im_info: Sym) -> Sym:
+    """Height and width before resizing, from rows of (height, width, scale)."""
+    return round_half_away(im_info[..., :2] / im_info[..., 2:3])
+
+
 def by_image(boxes: Sym, counts: Sym | None = None) -> Sym:
     """The offsets of each image's rows: by `counts`, or by the LoD, or all to a sole image."""
     if counts is None:
@@ -106,7 +111,7 @@ def box_coder(
 
 @lowers()
 def box_clip(boxes: Sym, im_info: Sym) -> Sym:
-    limits = round_half_away(im_info[..., :2] / im_info[..., 2:3])
+    limits = original_size(im_info)
     limits = limits[owners(boxes.lod[-1])] if boxes.lod else limits
     rows = reshape(boxes, boxes.size(0), product(boxes.sizes()[1:]) // 4, 4)
     return reshape(clip(rows, limits[:, None]), *boxes.sizes())
@@ -284,3 +289,16 @@ def roi_pool(
     return op.MaxRoiPool(
         x, regions, pooled_shape=[pooled_height, pooled_width], spatial_scale=spatial_scale
     )
+
+
+@lowers()
+def box_decoder_and_assign(
+    priors: Sym, spread: Sym | None, targets: Sym, scores: Sym, *, box_clip: float
+) -> tuple[Sym, Sym]:
+    deltas = reshape(targets, -1, targets.size(1) // 4, 4)
+    decoded = decode(
+        deltas * reshape(spread, -1)[:4] if spread else deltas, priors[:, None], 1, box_clip
+    )
+    classes = op.ArgMax(pad(scores[:, 1:], {1: (1, 0)}, -1), axis=1)
+    choices = concat([priors[:, None], decoded[:, 1:]], 1)
+    return reshape(decoded, *targets.sizes()), op.GatherND(choices, classes, batch_dims=1)

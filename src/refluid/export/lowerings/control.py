@@ -1,6 +1,7 @@
 """Loops, branches and tensor arrays."""
 
 import functools
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,15 +21,27 @@ from refluid.export.support import (
     places_of,
     product,
     reshape,
+    value_of,
 )
 from refluid.export.table import lowers
 from refluid.ir import Block, Operator
-from refluid.ir.dataflow import writes
+from refluid.ir.dataflow import overwrites, reads, writes
+from refluid.ops.loaded import grouped
+
+
+def _needs(block: Block) -> set[str]:
+    """The names whose earlier values a turn may see."""
+    needed: set[str] = set()
+    for inner in reversed(block.ops):
+        needed = needed.difference(overwrites(inner)).union(reads(inner))
+    return needed
 
 
 @lowers(ignores="is_test")
 def while_(condition: list[Sym], *, sub_block: Block, scope: Scope, operator: Operator) -> None:
-    names, flag = writes(operator), operator.inputs["Condition"][0]
+    flag = operator.inputs["Condition"][0]
+    live = scope.live | _needs(sub_block) | {flag}
+    names = [name for name in writes(operator) if name in live]
     if flag not in names:
         decline("when nothing in its block changes the condition")
 
@@ -49,7 +62,7 @@ def conditional_block(
     scope: Scope,
     operator: Operator,
 ) -> None:
-    names = writes(operator)
+    names = [name for name in writes(operator) if name in scope.live]
     if is_scalar_condition:
         runs = cond[0]
     else:
@@ -164,3 +177,33 @@ def gather_tree(ids: Sym, parents: Sym) -> Sym:
 def print_(x: Sym) -> Sym:
     """An exported graph prints nothing."""
     return x
+
+
+lowers("assert", ignores="cond data summarize")(lambda: None)
+
+
+@lowers()
+def with_attributes(
+    values: list[Sym],
+    x: list[Sym],
+    *,
+    inner: str,
+    input_slots: list[str],
+    output_slots: list[str],
+    value_names: list[str],
+    fixed: str,
+    scope: Scope,
+    operator: Operator,
+) -> list[Any]:
+    """ONNX's attributes are constants, so the tensors that stand for them must be too."""
+    attrs = json.loads(fixed)
+    for name, parts in grouped(value_names, values).items():
+        items = [item for part in parts for item in value_of(part, f"`{name}`").ravel().tolist()]
+        attrs[name] = items[0] if len(items) == 1 else items
+    inputs, outputs = (
+        grouped(input_slots, operator.input("X")),
+        grouped(output_slots, operator.output("Out")),
+    )
+    bound = Operator(operator.block, inner, inputs, outputs, attrs)
+    scope.lower([bound], ())
+    return [scope.values.get(name) for name in operator.output("Out")]

@@ -1,10 +1,12 @@
 """Small operators that rearrange images, or combine and compare features."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from refluid.export.graph import Count, Sym, op
+from refluid.export.lowerings.indexing import add_rows
 from refluid.export.lowerings.sequence import patches
 from refluid.export.lowerings.windows import channels_first, in_layout, per_channel
 from refluid.export.sequences import positions
@@ -14,8 +16,10 @@ from refluid.export.support import (
     as_matrix,
     concat,
     fixed,
+    full,
     greatest,
     integers,
+    numpy_type,
     pad,
     product,
     real,
@@ -147,3 +151,74 @@ def cos_sim(x: Sym, y: Sym) -> Sym:
 def cvm(x: Sym, *, use_cvm: bool) -> Sym:
     shows, clicks = op.Log(x[:, :1] + 1), op.Log(x[:, 1:2] + 1)
     return concat([shows, clicks - shows, x[:, 2:]], 1) if use_cvm else x[:, 2:]
+
+
+@lowers()
+def channel_shuffle(x: Sym, *, groups: int, data_format: str) -> Sym:
+    return in_layout(shuffle_channel(channels_first(x, data_format), group=groups), data_format)
+
+
+@lowers()
+def pixel_unshuffle(image: Sym, *, downscale_factor: int, data_format: str) -> Sym:
+    y = op.SpaceToDepth(channels_first(image, data_format), blocksize=downscale_factor)
+    return in_layout(shuffle_channel(y, group=downscale_factor**2), data_format)
+
+
+@lowers()
+def fold(
+    x: Sym,
+    *,
+    output_sizes: list[int],
+    kernel_sizes: list[int],
+    strides: list[int],
+    paddings: list[int],
+    dilations: list[int],
+) -> Sym:
+    """Unfolding the pixels' places says where each value is added."""
+    (top, left, bottom, right), (height, width) = paddings, output_sizes
+    area, channels = height * width, x.size(1) // product(kernel_sizes)
+    pixels = pad(
+        reshape(arange(area), 1, 1, height, width), {2: (top, bottom), 3: (left, right)}, area
+    )
+    places = transpose(patches(pixels, kernel_sizes, strides, dilations), 0, 1, 3, 5, 2, 4)
+    blank = full([x.size(0), channels, area + 1], 0, x.dtype)
+    sums = add_rows(blank, reshape(places, -1), reshape(x, x.size(0), channels, -1), axis=2)
+    return reshape(sums[..., :area], x.size(0), channels, height, width)
+
+
+@lowers()
+def unpool(
+    x: Sym,
+    places: Sym,
+    *,
+    ksize: list[int],
+    strides: list[int],
+    paddings: list[int],
+    output_size: list[int],
+) -> Sym:
+    *leading, height, width = x.sizes()
+    sides = zip((height, width), strides, paddings, ksize, strict=True)
+    sizes = output_size or [(n - 1) * stride - 2 * margin + k for n, stride, margin, k in sides]
+    flat = (reshape(each, *leading, -1) for each in (places, x))
+    y = op.ScatterElements(full([*leading, product(sizes)], 0, x.dtype), *flat, axis=2)
+    return reshape(y, *leading, *sizes)
+
+
+def _columns(x: Sequence[Sym], start: int, length: int) -> list[Sym]:
+    return [part[:, start:] if length < 0 else part[:, start:][:, :length] for part in x]
+
+
+lowers("partial_concat")(
+    lambda x, *, start_index, length: concat(_columns(x, start_index, length), 1)
+)
+lowers("partial_sum")(
+    lambda x, *, start_index, length: functools.reduce(op.Add, _columns(x, start_index, length))
+)
+
+
+@lowers()
+def tdm_child(x: Sym, tree: Sym, *, child_nums: int, dtype: int) -> tuple[Sym, Sym]:
+    children = tree[:, 3 : 3 + child_nums][x]
+    is_inner = x.to(bool)[..., None] & children[..., :1].to(bool)
+    is_leaf = tree[:, 0][children].to(bool) & is_inner
+    return op.Where(is_inner, children, 0).to(numpy_type(dtype)), is_leaf.to(numpy_type(dtype))

@@ -15,7 +15,7 @@ def affine(x: Sym, scale: Sym | None, bias: Sym | None, layout: str = "NCHW") ->
     return x + per_channel(bias, x, layout) if bias else x
 
 
-@lowers("batch_norm", "sync_batch_norm", ignores="momentum momentum_tensor")
+@lowers("batch_norm", "sync_batch_norm", "inplace_abn", ignores="momentum momentum_tensor")
 def batch_norm(
     image: Sym,
     scale: Sym | None,
@@ -27,13 +27,17 @@ def batch_norm(
     epsilon: float,
     data_layout: str,
     use_global_stats: bool,
-    trainable_statistics: bool,
+    trainable_statistics: bool = False,
+    activation: str = "",
+    alpha: float = 0.0,
 ) -> tuple[Sym, Sym, Sym]:
     if not (use_global_stats or (is_test and not trainable_statistics)):
         decline("while it learns its statistics, as in training")
     scale, bias = _or_full(scale, average, 1), _or_full(bias, average, 0)
     x = channels_first(image, data_layout)
     y = op.BatchNormalization(x, scale, bias, average, variance, epsilon=epsilon)
+    if kind := {"leaky_relu": op.LeakyRelu, "elu": op.Elu}.get(activation):
+        y = kind(y, alpha=alpha)
     return in_layout(y, data_layout), average, variance
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from refluid.export.arrays import TensorArray
 from refluid.export.graph import Sym
-from refluid.export.lowerings.reduce import best
+from refluid.export.lowerings.reduce import order_of
 from refluid.export.sequences import (
     from_lengths,
     lengths,
@@ -39,8 +39,7 @@ class RankTable:
 @lowers()
 def lod_rank_table(x: Sym, *, level: int) -> RankTable:
     offsets_of(x)
-    counts = lengths(x.lod[level])
-    return RankTable(best(counts, counts.size(0))[1], x.lod[level], x.lod[:level])
+    return RankTable(order_of(lengths(x.lod[level]), descending=True), x.lod[level], x.lod[:level])
 
 
 lowers("max_sequence_len")(lambda table: longest(table.offsets))
@@ -60,7 +59,7 @@ def lod_tensor_to_array(x: Sym, table: RankTable) -> TensorArray:
 def array_to_lod_tensor(x: TensorArray, table: RankTable) -> Sym:
     if len(x.lists) > 1:
         decline("when each step is itself a sequence")
-    ranks = best(table.order, table.order.size(0), largest=False)[1]
+    ranks = order_of(table.order)
     rows = from_lengths(table.sizes)[positions(table.offsets)] + ranks[owners(table.offsets)]
     return x.joined()[rows].with_lod(*table.outer, table.offsets)
 

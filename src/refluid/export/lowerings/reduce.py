@@ -6,12 +6,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from refluid.export.bodies import scan
 from refluid.export.graph import Count, Sym, op, several
 from refluid.export.lowerings.activation import UNARY
 from refluid.export.support import (
     along,
     as_count,
     at_least_1d,
+    full,
+    move_axis,
     numpy_type,
     product,
     reshape,
@@ -19,6 +22,7 @@ from refluid.export.support import (
     total,
 )
 from refluid.export.table import lowers
+from refluid.ir import Operator
 
 Reducer: TypeAlias = Callable[[Sym, list[int], bool], Sym]
 
@@ -142,3 +146,24 @@ def searchsorted(ordered: Sym, values: Sym, *, out_int32: bool, right: bool) -> 
 
 
 lowers("is_empty")(lambda x: op.Equal([product(x.sizes())], [0]))
+
+
+def order_of(keys: Sym, descending: bool = False) -> Sym:
+    """The places that sort a vector. Ties keep their order."""
+    return best(keys, keys.size(0), 0, descending)[1]
+
+
+@lowers("allclose", "isclose")
+def _close(x: Sym, y: Sym, *, rtol: float | str, atol: float | str, operator: Operator) -> Sym:
+    close = op.Equal(x, y) | (op.Abs(x - y) <= op.Abs(y) * float(rtol) + float(atol))
+    return _whole("Min", close) if operator.type == "allclose" else close
+
+
+@lowers()
+def cumprod(x: Sym, *, dim: int) -> Sym:
+    steps = move_axis(x, dim, 0)
+    first = full(steps.sizes()[1:], 1, x.dtype)
+    (products,) = scan(
+        lambda item, so_far: ([item * so_far], [so_far * item]), [steps], [first]
+    ).history
+    return move_axis(products, 0, dim)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from refluid.export.graph import Count, Sym, op
-from refluid.export.lowerings.reduce import best
+from refluid.export.lowerings.reduce import order_of
 from refluid.export.sequences import (
     from_lengths,
     kept,
@@ -77,8 +77,7 @@ lowers("sequence_expand_as")(lambda x, y: like(x[owners(offsets_of(y, "y"))], y)
 @lowers()
 def sequence_concat(x: list[Sym]) -> Sym:
     levels = list(map(offsets_of, x))
-    owner = concat(list(map(owners, levels)))
-    order = best(owner, owner.size(0), largest=False)[1]
+    order = order_of(concat(list(map(owners, levels))))
     return concat(x)[order].with_lod(*x[0].lod[:-1], sum(levels[1:], levels[0]))
 
 

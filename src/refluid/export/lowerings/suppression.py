@@ -7,11 +7,12 @@ import numpy as np
 
 from refluid.export.bodies import choose
 from refluid.export.graph import Count, Sym, constant, op, vector
-from refluid.export.lowerings.boxes import area, by_image, clip, decode, iou, sizes
-from refluid.export.lowerings.reduce import best
+from refluid.export.lowerings.boxes import area, by_image, clip, decode, iou, original_size, sizes
+from refluid.export.lowerings.reduce import best, order_of
 from refluid.export.sequences import from_lengths, kept, lengths, longest, owners, padded, tally
 from refluid.export.support import (
     arange,
+    as_matrix,
     concat,
     decline,
     expand,
@@ -27,10 +28,7 @@ from refluid.export.table import lowers
 
 _MAX_GROWTH = math.log(1000 / 16)
 _ALL = 2**31 - 1
-
-
-def _order(keys: Sym, descending: bool = False) -> Sym:
-    return best(keys, keys.size(0), 0, descending)[1]
+_LOWEST = float(np.finfo(np.float32).min)
 
 
 def _limited(size: Count, limit: int) -> Count:
@@ -52,8 +50,8 @@ class Found(NamedTuple):
 
     def best_of_images(self, images: Count, limit: int) -> Sym:
         """Indices, by image and then by score. Ties keep their order."""
-        order = _order(self.score, descending=True)
-        order = order[_order(self.image[order])]
+        order = order_of(self.score, descending=True)
+        order = order[order_of(self.image[order])]
         ranks = arange(order.size(0)) - from_lengths(tally(self.image, images))[self.image[order]]
         return order[places_of(ranks < limit)] if limit >= 0 else order
 
@@ -137,10 +135,10 @@ def _multiclass(name: str) -> None:
             )
             source = (offsets[group // classes] + box) * classes + group % classes
             found = Found(group // classes, group % classes, reshape(scores, -1)[source], source)
-            found = found.at(_order(group * steps + box))
+            found = found.at(order_of(group * steps + box))
         if keep_top_k >= 0:
             chosen = found.best_of_images(images, keep_top_k)
-            found = found.at(chosen[_order(chosen)])
+            found = found.at(chosen[order_of(chosen)])
         results = found.results(boxes, images)
         if name != "multiclass_nms":
             return results[: int(name[-1])]
@@ -224,9 +222,9 @@ def _proposer(name: str, first_version: bool) -> None:
             boxes, score = op.Where(empty[..., None], 0, boxes), op.Where(empty, 0, score)
             large = large | (empty & op.Equal(arange(score.size(1)), 0))
         limit = post_nms_topN if nms_thresh > 0 and post_nms_topN > 0 else _ALL
-        lowest, threshold = float(np.finfo(np.float32).min), nms_thresh if nms_thresh > 0 else 1
+        threshold = nms_thresh if nms_thresh > 0 else 1
         ranked = op.Where(large, score, -math.inf)[:, None]
-        image, _, box = _suppress(boxes, ranked, lowest, threshold, eta, pixel, limit)
+        image, _, box = _suppress(boxes, ranked, _LOWEST, threshold, eta, pixel, limit)
         source, counts = image * score.size(1) + box, tally(image, images)
         offsets = from_lengths(counts)
         rois, chances = (
@@ -257,7 +255,7 @@ def distribute_fpn_proposals(
     level = op.Clip(level, min_level, max_level)
     members = [op.Equal(level, each) for each in range(min_level, max_level + 1)]
     levels = [kept(rois.with_lod(offsets), mine) for mine in members]
-    restore = _order(_order(level)).to(np.int32)[:, None]
+    restore = order_of(order_of(level)).to(np.int32)[:, None]
     return levels, restore, [lengths(each.lod[0]).to(np.int32) for each in levels]
 
 
@@ -267,7 +265,41 @@ def collect_fpn_proposals(
 ) -> tuple[Sym, Sym]:
     levels = [by_image(level, counts[at] if counts else None) for at, level in enumerate(rois)]
     image, score = concat(list(map(owners, levels))), concat([reshape(s, -1) for s in scores])
-    chosen = _order(score, descending=True)[:post_nms_topN]
-    chosen = chosen[_order(image[chosen])]
+    chosen = order_of(score, descending=True)[:post_nms_topN]
+    chosen = chosen[order_of(image[chosen])]
     found = tally(image[chosen], levels[0].size(0) - 1)
     return concat(rois)[chosen].with_lod(from_lengths(found)), found.to(np.int32)
+
+
+@lowers()
+def retinanet_detection_output(
+    deltas: list[Sym],
+    scores: list[Sym],
+    anchors: list[Sym],
+    info: Sym,
+    *,
+    score_threshold: float,
+    nms_top_k: int,
+    nms_threshold: float,
+    nms_eta: float,
+    keep_top_k: int,
+) -> Sym:
+    images, _, classes = scores[0].sizes()
+    levels = []
+    for at, (shifts, level, priors) in enumerate(zip(deltas, scores, anchors, strict=True)):
+        flat = as_matrix(level, 1)
+        score, places = best(flat, _limited(flat.size(1), nms_top_k), 1)
+        score = op.Where(score > (score_threshold if at < len(scores) - 1 else 0), score, -math.inf)
+        chosen = op.GatherND(shifts, (places // classes)[..., None], batch_dims=1)
+        levels.append(
+            (places % classes, score, decode(chosen, reshape(priors, -1, 4)[places // classes], 1))
+        )
+    label, score, boxes = (concat(column, 1) for column in zip(*levels, strict=True))
+    boxes = clip(boxes / info[:, None, 2:], original_size(info)[:, None])
+    by_class = op.Where(
+        op.Equal(label[:, None], arange(classes)[:, None]), score[:, None], -math.inf
+    )
+    image, label, box = _suppress(boxes, by_class, _LOWEST, nms_threshold, nms_eta, 1)
+    source = image * score.size(1) + box
+    found = Found(image, label + 1, reshape(score, -1)[source], source)
+    return found.at(found.best_of_images(images, keep_top_k)).results(boxes, images)[0]
