@@ -1,6 +1,7 @@
 """Attribute values: checked and made plain when built, and checked again for a loaded operator."""
 
 import operator
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,11 +15,14 @@ INERT = frozenset(
     """
     op_role op_role_var op_namescope op_callstack op_device with_quant_attr out_threshold
     @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ fuse_brelu_threshold
+    quantization_type skip_quant activation_bits weight_bits bit_length
     name is_test force_cpu use_cudnn use_mkldnn use_gpudnn use_quantizer mkldnn_data_type
     workspace_size_MB exhaustive_search force_fp32_output use_addto place_type
     Scale_in Scale_out Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x scale_y scale_out
     """.split()  # noqa: SIM905
 )
+# The range of a slot's values, as PaddleSlim notes it: `Output0_threshold`, `X0_threshold`.
+_NOTED_RANGE = re.compile(r"[A-Z]\w*\d_threshold")
 
 _WORDS = {int: "an integer", float: "a number", bool: "True or False", str: "a string"}
 
@@ -79,7 +83,11 @@ def refuse_unknown(definition: AnyOp, attrs: Mapping[str, Any], slots: Iterable[
     known = (
         INERT | definition.inert | {*definition.attributes, *(s.name for s in definition.inputs)}
     )
-    unknown = [name for name, value in attrs.items() if name not in known and value]
+    unknown = [
+        name
+        for name, value in attrs.items()
+        if name not in known and value and not _NOTED_RANGE.fullmatch(name)
+    ]
     unknown += [name for name in slots if name not in known]
     if unknown:
         raise UnsupportedError(f"is given {listing(unknown)}, which refluid does not support")

@@ -179,6 +179,21 @@ for name, make, x in (
     )
 
 
+def beam_search(parts, start):
+    cell, embed, logits = parts
+    decoder = paddle.nn.BeamSearchDecoder(cell, 0, 1, 3, embed, logits)
+    tokens, last, lengths = paddle.nn.dynamic_decode(decoder, start, 5, return_length=True)
+    return tokens, last.log_probs, lengths
+
+
+def decoder_parts(_):
+    nn = paddle.nn
+    return nn.LayerList([nn.GRUCell(4, 5), nn.Embedding(6, 4), nn.Linear(5, 6)])
+
+
+add("BeamSearchDecoder", STATE, make=decoder_parts, call=beam_search).but(grad=False)
+
+
 def twice_with_cache(layer, x, *memory):
     cache = layer.gen_cache(*(memory or [x]))
     _, cache = layer(x[:, :1], *memory, cache=cache)

@@ -43,6 +43,9 @@ CASES = {
         {"paddings": [1, 0, 2, 1, 0, 1], "mode": "reflect", "data_format": "NDHWC"},
         X=VOLUME,
     ),
+    "noted_ranges": case(
+        "relu", {"Out0_threshold": 2.0, "quantization_type": "qat_without_weight"}, X=IMAGE
+    ),
     "pixel_shuffle-nhwc": case(
         "pixel_shuffle", {"upscale_factor": 2, "data_format": "NHWC"}, X=normal(1, 2, 2, 8)
     ),
