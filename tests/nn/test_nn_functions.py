@@ -135,3 +135,8 @@ def test_a_mask_warns_that_it_drops_ceil_mode():
 def test_a_mistake_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call(paddle.ones([1, 2, 4, 4]))
+
+
+def test_resize_linear_interpolates_between_the_ends():
+    y = paddle.fluid.layers.resize_linear(tensor([[[0, 4, 2]]]), [5])
+    assert y.numpy().tolist() == [[[0, 2, 4, 3, 2]]]
