@@ -124,3 +124,13 @@ for verb in ("quantize", "quantize_dequantize"):
     }.items():
         CASES[kind] = quantized(kind, **more)
 CASES["fake_quantize_dequantize_abs_max"].but(grad=True)
+
+# An untrained detector turns many of its boxes inside out.
+CASES["multiclass_nms3-inverted"] = case(
+    "multiclass_nms3",
+    {"score_threshold": 0.0, "nms_top_k": -1, "keep_top_k": -1, "background_label": -1},
+    {"Out": F, "Index": None, "NmsRoisNum": "int32"},
+    False,
+    BBoxes=normal(1, 80, 4),
+    Scores=uniform(1, 1, 80),
+).but(lods=False)

@@ -8,16 +8,22 @@ from refluid.ops._compiled import Array, exact
 
 
 @exact
+def _area(boxes: Array, i: int, edge: Any) -> Any:
+    width, height = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
+    return np.float32(0) if width < 0 or height < 0 else (width + edge) * (height + edge)
+
+
+@exact
 def box_iou(boxes: Array, i: int, j: int, pixel: int) -> Any:
+    """As on Fluid, a box that is inside out has no area, but it can still lie within another."""
+    for low in range(2):
+        if boxes[j, low] > boxes[i, low + 2] or boxes[j, low + 2] < boxes[i, low]:
+            return np.float32(0)
     width = min(boxes[i, 2], boxes[j, 2]) - max(boxes[i, 0], boxes[j, 0])
     height = min(boxes[i, 3], boxes[j, 3]) - max(boxes[i, 1], boxes[j, 1])
-    if width < 0 or height < 0:
-        return np.float32(0)
     edge = np.float32(pixel)
     shared = (width + edge) * (height + edge)
-    one = (boxes[i, 2] - boxes[i, 0] + edge) * (boxes[i, 3] - boxes[i, 1] + edge)
-    other = (boxes[j, 2] - boxes[j, 0] + edge) * (boxes[j, 3] - boxes[j, 1] + edge)
-    return np.float32(shared / (one + other - shared))
+    return np.float32(shared / (_area(boxes, i, edge) + _area(boxes, j, edge) - shared))
 
 
 @exact
