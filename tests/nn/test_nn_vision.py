@@ -119,3 +119,9 @@ def test_random_resized_crop_takes_the_asked_share_and_proportions():
 def test_a_mistake_is_named(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+def test_a_resnet_without_its_head_gives_the_last_features():
+    with paddle.fluid.dygraph.guard():
+        net = models.ResNet(models.BasicBlock, 18, num_classes=0, with_pool=False)
+        assert list(net(paddle.ones([2, 3, 64, 32])).shape) == [2, 512, 2, 1]

@@ -1,14 +1,16 @@
 """Functions of Fluid that few scripts call, against the mathematics."""
 
 import json
+import signal
 
 import numpy as np
+import paddle
 import pytest
 from numpy.testing import assert_allclose
 from parity import store
 
 from refluid import fluid
-from refluid.errors import DeviceError
+from refluid.errors import DeviceError, MissingValueError, ProgramError, ShapeError
 
 L = fluid.layers
 
@@ -139,3 +141,23 @@ def test_operators_save_and_load_several_tensors_in_one_file(exe, tmp_path):
     block.append_op(type="save_combine", inputs={"X": saved}, outputs={}, attrs=attrs)
     block.append_op(type="load_combine", inputs={}, outputs={"Out": loaded}, attrs=attrs)
     assert [found.tolist() for found in exe.run(fetch_list=loaded)] == [[1], [2, 2]]
+
+
+def test_refluid_takes_no_signals_so_there_are_none_to_give_back():
+    before = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
+    paddle.disable_signal_handler()
+    assert [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)] == before
+
+
+def test_a_static_variable_can_be_set_and_detached(exe):
+    w = L.create_parameter([1], "float32")
+    (gradient,) = fluid.gradients(w * w.detach(), w)
+    with pytest.raises(MissingValueError, match="startup program"):
+        w.set_value([3])
+    started(exe)
+    w.set_value([3])
+    assert exe.run(fetch_list=[gradient]) == [3]
+    with pytest.raises(ShapeError, match=r"\[1\], not \[2\]"):
+        w.set_value([3, 4])
+    with pytest.raises(ProgramError, match="only in imperative mode"):
+        w.clear_gradient()

@@ -169,3 +169,18 @@ def test_planning_does_not_move_the_users_names(exe, monkeypatch, capsys):
     exe.run(feed={"x": np.float32([[1, 2]])}, fetch_list=[result])
     assert layers.fc(result, 1).name == "fc_1.tmp_1"
     assert capsys.readouterr().err == "fc_fuse_pass: 1 changed\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "fused"),
+    [
+        ("q, k and v", "fused_dot_attention"),
+        ("a shift before a 1x1 convolution", "fused_shift_conv2d"),
+    ],
+)
+def test_the_rows_above_run_the_fused_operators(name, fused):
+    result, main = CASES[name][0](), fluid.default_main_program()
+    feed = dict.fromkeys(v.name for v in main.list_vars() if v.is_data)
+    selected = selection.select(main, feed, [result.name])
+    optimize_for_run(selected, feed, [result.name])
+    assert fused in [op.type for op in selected.global_block().ops]

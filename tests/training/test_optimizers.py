@@ -132,6 +132,7 @@ def test_compression_holds_back_all_but_the_largest_changes(exe):
     slopes = np.linspace(1, 2, 16384, dtype="float32")
     loss = layers.reduce_sum(weights(size=16384, start=0.0) * fluid.data("x", [16384]))
     optimizers.DGCMomentumOptimizer(1.0, 0.5, 1, sparsity=[0.75]).minimize(loss)
+    assert "compressed_momentum" in [op.type for op in loss.block.ops]
     steps = -np.diff(history(exe, 3, feeds=[{"x": slopes}] * 3), axis=0, prepend=0)
     quarter = np.arange(16384) // 4096
     assert_allclose(steps[0], slopes)
@@ -151,6 +152,7 @@ def test_averages_apply_and_restore_any_number_of_times(exe, kind):
     make, expected = AVERAGES[kind]
     optimizers.SGD(1.0).minimize(weights() * 2.0)
     average = make()
+    assert "average_or_keep" in [op.type for op in average.apply_program.global_block().ops]
     if kind == "moving":
         average.update()
     exe.run(fluid.default_startup_program())

@@ -109,14 +109,13 @@ class DataLoader:
     """
 
     _collate: Collate = staticmethod(default_collate_fn)
-    _returns_list = False
 
     def __init__(
         self,
         dataset: Any,
         feed_list: Iterable[Variable | str] | None = None,
         places: Places = None,
-        return_list: bool | None = None,
+        return_list: bool = False,
         batch_sampler: Any = None,
         batch_size: int | None = 1,
         shuffle: bool = False,
@@ -152,7 +151,7 @@ class DataLoader:
         self.dataset = dataset
         self.feed_list = feed_variables(feed_list or ())
         self.places = places
-        self.return_list = self._returns_list if return_list is None else return_list
+        self.return_list = return_list
         self.batch_sampler = batch_sampler
         self.batch_size = batch_size
         self.drop_last = drop_last
@@ -249,7 +248,17 @@ class DataLoaderV2(DataLoader):
     """`paddle.io.DataLoader`. A batch is nested as a sample is, in static mode too."""
 
     _collate: Collate = staticmethod(nested_collate_fn)
-    _returns_list = True
+
+    def __init__(
+        self,
+        dataset: Any,
+        feed_list: Iterable[Variable | str] | None = None,
+        places: Places = None,
+        return_list: bool = True,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(dataset, feed_list, places, return_list, *args, **kwargs)
 
     def _feeds(self) -> Iterator[Any]:
         if not self.return_list:

@@ -102,9 +102,14 @@ class DataParallel(Layer):
             gradient = _incoming(mean, weight)
             weight.grad = gradient if factor == 1 else gradient * factor
 
-    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    def state_dict(
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+    ) -> dict[str, Any]:
         """The inner layer's, so a checkpoint loads with or without this wrapper."""
-        return self._layers.state_dict(*args, **kwargs)
+        return self._layers.state_dict(destination, include_sublayers, structured_name_prefix)
 
 
 def _after_backward() -> None:

@@ -324,10 +324,16 @@ class Layer:
                 layer._unloaded = {key.removeprefix(start): v for key, v in state_dict.items()}
 
     def set_dict(
-        self, stat_dict: Any = None, *args: Any, state_dict: Any = None, **kwargs: Any
+        self,
+        stat_dict: Any = None,
+        include_sublayers: bool = True,
+        use_structured_name: bool = True,
+        *,
+        state_dict: Any = None,
     ) -> None:
         """Fluid's name for `set_state_dict`."""
-        Layer.set_state_dict(self, state_dict if stat_dict is None else stat_dict, *args, **kwargs)
+        given = state_dict if stat_dict is None else stat_dict
+        Layer.set_state_dict(self, given, include_sublayers, use_structured_name)
 
     load_dict = set_dict
 

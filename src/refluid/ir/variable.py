@@ -28,14 +28,14 @@ def imperative_only(what: str) -> ProgramError:
     )
 
 
-def _needs_value(name: str) -> Callable[..., Any]:
-    def method(self: "Variable", *args: Any, **kwargs: Any) -> Any:
+def needs_value(name: str) -> Callable[..., Any]:
+    def method(self: "Variable", backward_strategy: Any = None, *args: Any, **kwargs: Any) -> Any:
         raise imperative_only(f"`{name}()` of `{self.name}`")
 
     return method
 
 
-METHODS.update({name: _needs_value(name) for name in ("numpy", "item", "backward", "gradient")})
+METHODS["item"] = needs_value("item")
 
 
 def _supplied(name: str) -> Callable[..., "Variable"]:

@@ -16,13 +16,13 @@ class _Owner(Layer):
             parameter.set_value(self._unloaded.pop(name))
 
 
-class BasicGRUUnit(_Owner, units.BasicGRUUnit):  # type: ignore[misc]
+class BasicGRUUnit(_Owner, units.BasicGRUUnit):
     """One step of a GRU. Its parameters are made in the first call."""
 
     __init__, forward = units.BasicGRUUnit.__init__, units.BasicGRUUnit.forward
 
 
-class BasicLSTMUnit(_Owner, units.BasicLSTMUnit):  # type: ignore[misc]
+class BasicLSTMUnit(_Owner, units.BasicLSTMUnit):
     """One step of an LSTM. Its parameters are made in the first call."""
 
     __init__, forward = units.BasicLSTMUnit.__init__, units.BasicLSTMUnit.forward

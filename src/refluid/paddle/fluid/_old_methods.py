@@ -5,10 +5,16 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from refluid.errors import ProgramError
+import numpy as np
+
+from refluid import layers
+from refluid.errors import MissingValueError, ProgramError, ShapeError
 from refluid.formats.graph import parse_program, serialize_program
 from refluid.ir import Block, Dim, DTypeLike, Operator, OpRole, Program, Variable, VarType
 from refluid.ir.dataflow import walk
+from refluid.ir.variable import needs_value
+from refluid.layers.support import stopped
+from refluid.values import Scope, global_scope
 
 
 class VarDesc:
@@ -173,6 +179,20 @@ def _optimized_guard(program: Program, param_and_grads: Any) -> Iterator[None]:
         yield
 
 
+def _set_value(variable: Variable, value: Any, scope: Scope | None = None) -> None:
+    found, values = (scope or global_scope()).find_var(variable.name), np.asarray(value)
+    if found is None:
+        raise MissingValueError(
+            f"`{variable.name}` has no value to replace", fix="run the startup program first"
+        )
+    old = np.array(found.get_tensor())
+    if values.shape != old.shape:
+        raise ShapeError(
+            f"`{variable.name}` has the shape {list(old.shape)}, not {list(values.shape)}"
+        )
+    found.get_tensor().set(values.astype(old.dtype))
+
+
 _METHODS: dict[type, dict[str, Any]] = {
     Program: {
         "desc": property(ProgramDesc),
@@ -208,6 +228,9 @@ _METHODS: dict[type, dict[str, Any]] = {
         "_block_attr_id": lambda op, name: op.attr(name).idx,
     },
     Variable: {
+        **{name: needs_value(name) for name in ("backward", "clear_gradient", "gradient", "numpy")},
+        "detach": lambda variable: stopped(layers.assign(variable)),
+        "set_value": _set_value,
         "desc": property(VarDesc),
         "_set_error_clip": lambda variable, error_clip: setattr(variable, "error_clip", error_clip),
     },
