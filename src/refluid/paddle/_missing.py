@@ -21,7 +21,7 @@ _NOT_NOW = {
         "pipeline training",
         "call `minimize` on the inner optimizer; RecomputeOptimizer saves memory",
     ),
-    "*.HDFSClient *.hdfs* *.multi_download *.multi_upload": (
+    "*.HDFSClient *.fleet.utils *.hdfs* *.multi_download *.multi_upload": (
         "HDFS",
         "copy the files to a local folder with `hadoop fs -get`",
     ),
