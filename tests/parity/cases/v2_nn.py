@@ -134,3 +134,22 @@ CASES["multiclass_nms3-inverted"] = case(
     BBoxes=normal(1, 80, 4),
     Scores=uniform(1, 1, 80),
 ).but(lods=False)
+BOXES = given(
+    [[0, 0, 4, 4], [1, 0, 5, 4], [3, 3, 9, 9], [0, 1, 4, 5], [4, 3, 9, 8], [9, 9, 10, 10]]
+)
+CASES["nms"] = case("nms", {"iou_threshold": 0.65}, {"KeepBoxesIdxs": "int64"}, False, Boxes=BOXES)
+CASES["fill_any"] = case("fill_any", {"value": 2.5}, grad=False, X=IMAGE)
+for name, attrs, x in (
+    ("tall", {"offset": 1}, normal(7, 3)),
+    ("wrapped", {"wrap": True, "offset": -1}, normal(8, 3)),
+    ("cube", {"wrap": True}, normal(3, 3, 3)),
+):
+    CASES[f"fill_diagonal-{name}"] = case("fill_diagonal", dict(attrs, value=2.0), X=x)
+for name, accumulate, indices, value in (
+    ("mask", False, [given([1, 0, 1], "bool")], normal(1)),
+    ("added", True, [given([0, 2, 0], "int64"), given([1, -1, 1], "int64")], normal(3)),
+):
+    slots = {"x": normal(3, 4), "indices": indices, "value": value}
+    CASES[f"index_put-{name}"] = case(
+        "index_put", {"accumulate": accumulate}, {"out": F}, False, **slots
+    )

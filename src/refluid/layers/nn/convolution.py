@@ -41,7 +41,7 @@ class _Convolution:
                 f"into {groups} groups",
                 fix=f"pass a `groups` that divides {self.channels}",
             )
-        self.attrs = padding_attrs(padding, self.axes, layout) | {
+        self.attrs: dict[str, Any] = padding_attrs(padding, self.axes, layout) | {
             "strides": repeated(stride, self.axes, "stride"),
             "dilations": repeated(dilation, self.axes, "dilation"),
             "groups": self.groups,

@@ -134,6 +134,6 @@ class Dirac(Initializer):
             raise ShapeError(f"Dirac cannot split {filters} filters into {self.groups} groups")
         values = np.zeros(var.shape)
         identity = np.tile(np.eye(filters // self.groups, channels), (self.groups, 1))
-        centres = tuple(side // 2 for side in sides)
-        values[(..., *centres)] = identity
+        centres: Any = (..., *(side // 2 for side in sides))
+        values[centres] = identity
         fluid.NumpyArrayInitializer(values).fill(var)
