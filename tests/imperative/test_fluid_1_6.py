@@ -96,3 +96,12 @@ def test_a_schedule_of_the_users_own():
 
 def test_dropout_honours_is_test():
     assert fluid.layers.dropout(real(2) * 0 + 1, 0.25, is_test=True).tolist() == [0.75, 0.75]
+
+
+def test_a_zero_gradient_survives_clipping_by_norm():
+    layer = dygraph.Linear(1, 1)
+    loss = layer(real(1, 1)) * 0
+    loss.backward()
+    clip = fluid.clip.GradientClipByNorm(1.0)
+    fluid.optimizer.SGD(1.0, layer.parameters(), grad_clip=clip).minimize(loss)
+    assert layer.bias.item() == 0

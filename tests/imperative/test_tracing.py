@@ -199,3 +199,17 @@ def test_a_declarative_function_adds_to_the_program_in_static_mode(exe):
     assert exe.run(feed={"x": np.ones(2, "float32")}, fetch_list=[y])[0].tolist() == [2, 2]
     with pytest.raises(ProgramError, match="control flow"):
         fluid.dygraph.declarative(branching)(x)
+
+
+def test_a_traced_layer_refuses_control_flow_and_keeps_a_batch_size_that_python_needs():
+    class Applied(nn.Layer):
+        def __init__(self, function):
+            super().__init__()
+            self.forward = function
+
+    x = paddle.ones([4, 2])
+    with pytest.raises(ProgramError, match="control flow"):
+        fluid.dygraph.TracedLayer.trace(Applied(branching), [x])
+    _, traced = fluid.dygraph.TracedLayer.trace(Applied(lambda x: x / len(x)), [x])
+    assert traced.program.global_block().var("feed_0").shape == [4, 2]
+    assert_close(traced([x])[0], np.full((4, 2), 0.25))

@@ -31,7 +31,8 @@ class _Listed(Layer):
         return len(vars(self)[self._store])
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(vars(self)[self._store].values())
+        items: dict[str, Any] = vars(self)[self._store]
+        return iter(items.values())
 
     def _like(self, items: list[Any]) -> Any:
         return type(self)(items)  # type: ignore[arg-type]

@@ -5,16 +5,16 @@ import importlib
 import itertools
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import torch
 
-from refluid.errors import ArgumentError, ProgramError
+from refluid.errors import ProgramError
 from refluid.imperative import loading
-from refluid.imperative.state import as_place, in_dygraph_mode
-from refluid.imperative.tensor import Tensor
-from refluid.ir import FLOATS, DTypeLike, Parameter, Variable, as_dtype, unique_name
+from refluid.imperative.parts import Parts, joined
+from refluid.imperative.state import as_place
+from refluid.ir import FLOATS, DTypeLike, as_dtype, unique_name
 from refluid.layers import parameters
 from refluid.layers.initializers import Initializer
 from refluid.layers.nn.noise import mode
@@ -22,7 +22,6 @@ from refluid.layers.v2.tensor.dtypes import get_default_dtype
 from refluid.ops.support import torch_dtype
 from refluid.values import Place
 
-_STORES = ("_parameters", "_sub_layers", "_buffers")
 # `Layer._helper` is an old spelling, so it lives with those, and loads when a script asks for it.
 _HELPER = "refluid.paddle.fluid._object_helper"
 _hook_ids = itertools.count()
@@ -39,10 +38,6 @@ def _snake_case(name: str) -> str:
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-def _joined(prefix: str, name: str) -> str:
-    return f"{prefix}.{name}" if prefix else name
-
-
 class HookRemoveHelper:
     def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
         self._hooks, self._hook_id = hooks, next(_hook_ids)
@@ -52,18 +47,15 @@ class HookRemoveHelper:
         self._hooks.pop(self._hook_id, None)
 
 
-class Layer:
+class Layer(Parts):
     """A subclass makes its parts in `__init__` and uses them in `forward`, in either mode."""
 
     def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = None) -> None:
+        super().__init__()
         self.training = True
         self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
         self._dtype: DTypeLike = get_default_dtype() if dtype is None else dtype
         self._built = False
-        self._parameters: dict[str, Any] = collections.OrderedDict()
-        self._sub_layers: dict[str, Any] = collections.OrderedDict()
-        self._buffers: dict[str, Any] = collections.OrderedDict()
-        self._non_persistable_buffer_names_set: set[str] = set()
         self._forward_pre_hooks: dict[int, Callable[..., Any]] = {}
         self._forward_post_hooks: dict[int, Callable[..., Any]] = {}
 
@@ -145,123 +137,14 @@ class Layer:
 
     create_tensor = create_variable
 
-    def _put(self, store: str, name: str, value: Any, kind: type) -> Any:
-        if store not in vars(self):
-            raise ProgramError(
-                f"{type(self).__name__} is given `{name}` before Layer.__init__ has run",
-                fix="call super().__init__() first",
-            )
-        if not isinstance(name, str) or not name:
-            raise ArgumentError(f"a part of a layer needs a name, but it is given {name!r}")
-        if value is not None and not isinstance(value, kind):
-            raise ArgumentError(
-                f"`{name}` must be a {kind.__name__} or None, but it is a {type(value).__name__}",
-                fix="to change a parameter's values, call its set_value" * (kind is Parameter),
-            )
-        for other in (vars(self), *(vars(self)[key] for key in _STORES if key != store)):
-            other.pop(name, None)
-        vars(self)[store][name] = value
-        return value
+    @property
+    def _helper(self) -> Any:
+        chosen = vars(self).get("_helper")
+        return chosen or importlib.import_module(_HELPER).LayerObjectHelper(self._full_name)
 
-    def add_parameter(self, name: str, parameter: Any) -> Any:
-        return self._put("_parameters", name, parameter, Parameter)
-
-    def add_sublayer(self, name: str, sublayer: Any) -> Any:
-        return self._put("_sub_layers", name, sublayer, Layer)
-
-    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
-        """Keep a tensor that is not trained. `state_dict` has it if it is `persistable`."""
-        self._put("_buffers", name, tensor, Variable)
-        hidden = self._non_persistable_buffer_names_set
-        (hidden.discard if persistable else hidden.add)(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        own = vars(self)
-        if isinstance(getattr(type(self), name, None), property):
-            object.__setattr__(self, name, value)
-        elif isinstance(value, Parameter) or name in own.get("_parameters", ()):
-            self.add_parameter(name, value)
-        elif isinstance(value, Layer) or name in own.get("_sub_layers", ()):
-            self.add_sublayer(name, value)
-        elif name in own.get("_buffers", ()) and isinstance(value, Variable | None):
-            self._buffers[name] = value
-        elif isinstance(value, Tensor) and "_buffers" in own and in_dygraph_mode():
-            self.register_buffer(name, value, persistable=False)
-        else:
-            own.get("_buffers", {}).pop(name, None)
-            own[name] = value
-
-    def __getattr__(self, name: str) -> Any:
-        own = vars(self)
-        for store in _STORES:
-            if name in own.get(store, ()):
-                return own[store][name]
-        if name == "_helper" and "_full_name" in own:
-            return importlib.import_module(_HELPER).LayerObjectHelper(self._full_name)
-        advice = "" if "_full_name" in own else ": its __init__ must call super().__init__() first"
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{advice}")
-
-    def __delattr__(self, name: str) -> None:
-        for store in _STORES:
-            if name in vars(self)[store]:
-                del vars(self)[store][name]
-                return
-        object.__delattr__(self, name)
-
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *(name for store in _STORES for name in vars(self)[store])]
-
-    def named_children(self) -> Iterator[tuple[str, "Layer"]]:
-        return _once(self._sub_layers.items())
-
-    def children(self) -> Iterator["Layer"]:
-        return (layer for _, layer in self.named_children())
-
-    def _walk(self, prefix: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, "Layer"]]:
-        """Every layer under each of its names."""
-        yield prefix, self
-        above = (*above, id(self))
-        for name, layer in self._sub_layers.items():
-            if layer is not None and id(layer) not in above:
-                yield from layer._walk(_joined(prefix, name), above)
-
-    def named_sublayers(
-        self,
-        prefix: str = "",
-        include_sublayers: bool = True,
-        include_self: bool = False,
-        layers_set: Any = None,
-    ) -> Iterator[tuple[str, "Layer"]]:
-        layers = _once(self._walk(prefix))
-        return itertools.islice(layers, not include_self, None if include_sublayers else 1)
-
-    def sublayers(self, include_sublayers: bool = True, include_self: bool = False) -> list[Any]:
-        below = [layer for _, layer in self.named_sublayers()]
-        return [self] * include_self + (below if include_sublayers else list(self.children()))
-
-    def _members(self, store: str, prefix: str, deep: bool) -> Iterator[tuple[str, Any]]:
-        layers = self._walk(prefix) if deep else [(prefix, self)]
-        return _once(
-            (_joined(path, name), member)
-            for path, layer in layers
-            for name, member in vars(layer)[store].items()
-        )
-
-    def named_parameters(
-        self, prefix: str = "", include_sublayers: bool = True
-    ) -> Iterator[tuple[str, Any]]:
-        return self._members("_parameters", prefix, include_sublayers)
-
-    def parameters(self, include_sublayers: bool = True) -> list[Any]:
-        return [parameter for _, parameter in self._members("_parameters", "", include_sublayers)]
-
-    def named_buffers(
-        self, prefix: str = "", include_sublayers: bool = True
-    ) -> Iterator[tuple[str, Any]]:
-        return self._members("_buffers", prefix, include_sublayers)
-
-    def buffers(self, include_sublayers: bool = True) -> list[Any]:
-        return [buffer for _, buffer in self._members("_buffers", "", include_sublayers)]
+    @_helper.setter
+    def _helper(self, helper: Any) -> None:
+        vars(self)["_helper"] = helper
 
     def apply(self, fn: Callable[["Layer"], object]) -> Self:
         """Call `fn` on each layer inside this one, and then on this one."""
@@ -320,7 +203,7 @@ class Layer:
         loading.assign(own, state_dict, use_structured_name)
         for path, layer in self._walk(""):
             if "_unloaded" in vars(layer) and not layer._built:  # Its parameters are yet to come.
-                start = _joined(path, "")
+                start = joined(path, "")
                 layer._unloaded = {key.removeprefix(start): v for key, v in state_dict.items()}
 
     def set_dict(
@@ -344,11 +227,3 @@ class Layer:
         parts = "".join(f"({name}): {layer!r}\n" for name, layer in self._sub_layers.items())
         inside = f"\n{textwrap.indent(parts, '  ')}" if parts else ""
         return f"{type(self).__name__}({self.extra_repr()}{inside})"
-
-
-def _once(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    seen = set()
-    for name, member in named:
-        if member is not None and id(member) not in seen:
-            seen.add(id(member))
-            yield name, member

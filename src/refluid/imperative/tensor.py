@@ -209,7 +209,10 @@ class Tensor(Variable):
         result._sized_by = subscripts.sized_by(item, value)
         return result
 
-    def __setitem__(self, item: Any, value: Any) -> None:
+    def __setitem__(self, item: Any, value: Any) -> None:  # type: ignore[override]
+        if not in_dygraph_mode():  # It is being traced.
+            super().__setitem__(item, value)
+            return
         self._store(subscripts.written(dense(self._data), item, value), fresh=True)
 
     def set_value(self, value: Any) -> None:

@@ -17,6 +17,7 @@ _JIT = {
     f"{_CORE}.jit.functions": "declarative",
     f"{_CORE}.jit": "TracedLayer TranslatedLayer load not_to_static save to_static",
 }
+_DECAYS = {f"{_CORE}.decays": "*", f"{_CORE}.epoch_decays": "*"}
 _DEVICES = {
     f"{_CORE}.state": "get_device set_device",
     "refluid.values": "CPUPlace CUDAPinnedPlace CUDAPlace is_compiled_with_cuda",
@@ -29,7 +30,7 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
         **_JIT,
         **_PARALLEL,
         f"{_CORE}.containers": "LayerList ParameterList Sequential",
-        f"{_CORE}.decays": "*",
+        **_DECAYS,
         f"{_CORE}.fluid_layers": "*",
         f"{_CORE}.layer": "Layer",
     },
@@ -40,7 +41,7 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
     f"{_DYGRAPH}.jit": _JIT,
     f"{_DYGRAPH}.layer_object_helper": {"refluid.paddle.fluid._object_helper": "LayerObjectHelper"},
     f"{_DYGRAPH}.layers": {_CORE: "Layer"},
-    f"{_DYGRAPH}.learning_rate_scheduler": {f"{_CORE}.decays": "*"},
+    f"{_DYGRAPH}.learning_rate_scheduler": _DECAYS,
     f"{_DYGRAPH}.nn": {f"{_CORE}.fluid_layers": "*", _CORE: "Layer"},
     f"{_DYGRAPH}.parallel": _PARALLEL,
     "paddle.device": _DEVICES,

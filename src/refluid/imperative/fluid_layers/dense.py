@@ -251,4 +251,5 @@ class NCE(FluidLayer):
     ) -> Variable:
         weights = self._sample_weight if sample_weight is None else sample_weight
         given = input, self.weight, label, self.bias, weights, *self._tables
-        return emit(lookup("nce"), *given, **self._attrs) / (self._attrs["num_neg_samples"] + 1)
+        drawn: int = self._attrs["num_neg_samples"]
+        return emit(lookup("nce"), *given, **self._attrs) / (drawn + 1)
