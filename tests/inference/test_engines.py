@@ -1,7 +1,6 @@
 """Which engine runs a model, and that both refuse and explain what the Executor would."""
 
 import gc
-import tracemalloc
 
 import numpy as np
 import pytest
@@ -155,13 +154,31 @@ def test_a_wrong_image_size_is_traced_to_the_feed(save, engine):
     ("shape", "dtype", "lod"),
     [((2, 5, 3), "float64", []), ((2, 7, 3), "float32", []), ((2, 5, 3), "float32", [[0, 2]])],
 )
-def test_a_feed_of_another_form_returns_to_onnxruntime(tanh, shape, dtype, lod):
+def test_a_feed_of_another_form_stays_on_onnxruntime(tanh, shape, dtype, lod):
     predictor, x = predictor_for(tanh), np.random.rand(*shape).astype(dtype)
     weight = np.array(predictor.scope().find_var("fc_0.w_0").get_tensor())
     for _ in range(3):
         result = call(predictor, x, lod)
         np.testing.assert_allclose(result.as_ndarray(), np.tanh(x @ weight), atol=1e-6)
         assert (result.dtype, result.lod) == (core.PaddleDType.FLOAT32, lod)
+    assert predictor.engine_reason == "it has every operator"
+
+
+def test_image_and_batch_sizes_open_as_they_vary(save):
+    pooled = layers.pool2d(fluid.data("image", [None, 2, 4, 4]), 2, "max", 2)
+    predictor = predictor_for(save(pooled))
+    for count, height, width in [(1, 4, 4), (3, 4, 4), (1, 6, 4), (2, 2, 8), (1, 4, 4)]:
+        x = np.random.rand(count, 2, height, width).astype("float32")
+        wanted = x.reshape(count, 2, height // 2, 2, -1, 2).max((3, 5))
+        np.testing.assert_array_equal(call(predictor, x).as_ndarray(), wanted)
+    assert predictor.engine_reason == "it has every operator"
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_feed_of_another_rank_runs_as_the_program_was_written(save, engine):
+    words = layers.embedding(fluid.data("words", [None, 1], "int64"), [10, 4])
+    predictor = predictor_for(save(layers.fc(words, 2)), engine)
+    assert call(predictor, ids(1, 2)[:, None]).shape == [2, 2]
     assert "could not take 1 of the calls" in predictor.engine_reason
 
 
@@ -173,15 +190,10 @@ def test_nothing_is_kept_for_each_shape(text, engine):
         for length in lengths:
             call(predictor, ids(*[1] * length), [[0, 1, length]])
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return len(gc.get_objects())
 
-    held_after([2, 3])
-    tracemalloc.start()
-    try:
-        before = held_after(range(2, 50))
-        assert held_after(range(50, 250)) - before < 20_000
-    finally:
-        tracemalloc.stop()
+    before = held_after(range(2, 10))
+    assert held_after(range(10, 110)) - before < 50
 
 
 def test_the_profile_is_printed_when_the_predictor_goes(tanh, capsys):

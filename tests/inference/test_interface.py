@@ -207,6 +207,12 @@ def test_the_serialized_program_loads_again(folder):
     np.testing.assert_array_equal(zero_copy(core.create_paddle_predictor(config)), wanted())
 
 
+def test_a_model_saved_by_the_predictor_loads_again(folder, tmp_path):
+    core.create_paddle_predictor(core.AnalysisConfig(folder)).SaveOptimModel(tmp_path / "again")
+    config = core.AnalysisConfig(tmp_path / "again/model", tmp_path / "again/params")
+    np.testing.assert_array_equal(zero_copy(core.create_paddle_predictor(config)), wanted())
+
+
 def test_the_spelling_of_paddle_2(folder):
     config = paddle.inference.Config(folder)
     predictor = paddle.inference.create_predictor(config)
@@ -238,5 +244,7 @@ def test_with_inference_optimize_takes_a_feed_dict_or_tensors(folder, exe):
     np.testing.assert_array_equal(result, wanted(), strict=True)
     assert [each.engine for each in fast.runner.deployments.values()] == ["onnxruntime"]
     np.testing.assert_array_equal(exe.run(fast, tensors())[0].as_ndarray(), wanted())
+    fluid.global_scope().find_var("fc_0.b_0").get_tensor().set(np.zeros(1, "float32"))
+    np.testing.assert_array_equal(exe.run(fast, {"x": X, "y": X[:, :1]}, targets)[0], wanted())
     with pytest.raises(FeedError, match="rename the key `yy` to `y`"):
         exe.run(fast, {"x": X, "yy": X[:, :1]}, targets)

@@ -65,6 +65,17 @@ def conformed_batch(batch: Batch, declared: Iterable[Variable]) -> Batch:
     return batch | {v.name: conformed(v, to_torch(batch[v.name])).numpy() for v in declared}
 
 
+def cast_batch(batch: Batch, declared: Iterable[Variable]) -> Batch:
+    """Floats as the declared floats, and integers as the declared integers."""
+    narrowed = [
+        variable
+        for variable in declared
+        if batch[variable.name].ndim == variable.ndim
+        and batch[variable.name].dtype.kind == np.dtype(variable.dtype.label).kind
+    ]
+    return conformed_batch(batch, narrowed)
+
+
 def alike(one: Batch, other: Batch) -> bool:
     """Whether two engines gave the same results, but for rounding."""
 

@@ -217,7 +217,7 @@ class AnalysisConfig:
         self,
         memory_pool_init_size_mb: int = 100,
         device_id: int = 0,
-        precision_mode: Precision = Precision.Float32,
+        precision_mode: int = Precision.Float32,
     ) -> None:
         if precision_mode != Precision.Float32:
             _lacks("reduced precision for predictors on a GPU", "the model runs as saved")(self)

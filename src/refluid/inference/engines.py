@@ -1,5 +1,6 @@
 """The two engines. Each is a function from a batch of inputs to a batch of results."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,13 @@ class ExecutorEngine:
         feed = {name: as_lod_tensor(batch, name) for name in self.feeds if name in batch}
         request = Request(feed, self.fetches, self.scope, self.place, return_numpy=False)
         return as_batch(zip(self.fetches, run_program(self.program, request), strict=True))
+
+
+def gist(error: Exception) -> str:
+    """ONNX Runtime's reason, without its codes and its C++ places."""
+    text = str(error).partition("\n")[0].rpartition("Status Message: ")[2]
+    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+    return re.sub(r"\S*\.(cc|h):\d+ .*\) ", "", text)[:200]
 
 
 def session_options(threads: int | None) -> Any:

@@ -19,7 +19,7 @@ from refluid.errors import (
 )
 from refluid.export import lod_name
 from refluid.inference.batches import Batch, as_lod_tensor, conformed_batch, spec_in
-from refluid.inference.engines import OnnxEngine, session_options
+from refluid.inference.engines import OnnxEngine, gist, session_options
 from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.ir import Program, Spec, show_shape
 from refluid.runtime.feeds import fits, read_feed, reshaping_advice
@@ -35,13 +35,6 @@ def _spec(given: Any, levels: list[re.Match[str]]) -> Spec:
     depth = max((int(level[2]) + 1 for level in levels if level[1] == given.name), default=0)
     shape = [size if isinstance(size, int) else None for size in given.shape]
     return Spec.of(shape, _NUMPY_NAMES.get(element, element), depth)
-
-
-def _gist(error: Exception) -> str:
-    """ONNX Runtime's reason, without its codes and its C++ places."""
-    text = str(error).partition("\n")[0].rpartition("Status Message: ")[2]
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
-    return re.sub(r"\S*\.(cc|h):\d+ .*\) ", "", text)[:200]
 
 
 class OnnxFile:
@@ -60,7 +53,7 @@ class OnnxFile:
         except Exception as error:
             raise FileError(
                 f"{self.name} is not an ONNX model that can run",
-                details=[f"because: {_gist(error)}"],
+                details=[f"because: {gist(error)}"],
                 fix="make it again with `refluid export` or `refluid quantize`",
             ) from None
         given = session.get_inputs()
@@ -135,7 +128,7 @@ class OnnxFile:
             details=[
                 *details,
                 *(f"`{name}` was calibrated as {shape}" for name, shape in known[:4]),
-                f"because: {_gist(error)}",
+                f"because: {gist(error)}",
             ],
             fix="run the Paddle model that it came from on the same inputs, for a full explanation",
         )

@@ -3,14 +3,25 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from refluid.errors import ArgumentError, FeedError, ProgramError, listing, nearest
+from refluid.errors import (
+    ArgumentError,
+    FeedError,
+    ProgramError,
+    UnsupportedError,
+    listing,
+    nearest,
+)
 from refluid.formats.graph import serialize_program
+from refluid.formats.saving import save_files
+from refluid.formats.weights import weight_files
 from refluid.inference.batches import Batch
 from refluid.inference.calls import as_tensors, read_tensors
 from refluid.inference.config import AnalysisConfig, NativeConfig
 from refluid.inference.loading import deploy
 from refluid.inference.tensors import PaddleTensor, ZeroCopyTensor, owned
 from refluid.io.inference import append_fetch_ops, prepend_feed_ops
+from refluid.io.models import saved_variables
+from refluid.io.state import PathLike, as_path, collect
 from refluid.ir import Program
 from refluid.values import Scope
 
@@ -108,6 +119,21 @@ class PaddlePredictor:
 
     def get_serialized_program(self) -> bytes:
         return serialize_program(self.program())
+
+    def SaveOptimModel(self, dir: PathLike) -> None:
+        """Write the files `model` and `params`, as they were loaded: the passes run at each load."""
+        program = self.program()
+        weights = weight_files(collect(saved_variables(program), self.scope()), "params")
+        save_files(as_path(dir, "dir"), {"model": serialize_program(program), **weights})
+
+    def mkldnn_quantize(self) -> None:
+        AnalysisConfig().quantizer_config()
+
+    def analysis_argument(self) -> None:
+        raise UnsupportedError(
+            "refluid's passes keep no record of their arguments",
+            fix="call config.switch_ir_debug() to see what each changed",
+        )
 
     def scope(self) -> Scope:
         """The weights as they were loaded."""

@@ -1,21 +1,24 @@
 """From a float32 model and samples of its inputs to an int8 ONNX model, by ONNX Runtime's quantizer."""
 
+import contextlib
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from tqdm import tqdm
 
 from refluid.errors import ArgumentError, FeedError, RefluidError, UnsupportedError
-from refluid.inference.batches import Batch
-from refluid.inference.deployment import Deployment
+from refluid.export import input_spec
+from refluid.inference.batches import Batch, conformed_batch
+from refluid.inference.engines import Declined
 from refluid.inference.loading import Deployed, deploy
 from refluid.inference.onnx_file import CALIBRATED, OnnxFile
 from refluid.inference.options import Options
 from refluid.inference.samples import each_sample, for_inputs, run_on_files
+from refluid.inference.sessions import lowered, widened
 from refluid.passes.inference import PASSES, shifts
 
 _DATA = "the calibration data"
@@ -59,7 +62,7 @@ def _chosen_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     return chosen
 
 
-def _run_all(model: Deployed, samples: Sequence[Batch], progress: "tqdm[None]") -> Iterator[Batch]:
+def _run_all(model: Deployed, samples: Sequence[Batch], progress: "tqdm[Any]") -> Iterator[Batch]:
     for index, sample in enumerate(samples):
         try:
             yield run_on_files(model, sample)
@@ -120,6 +123,16 @@ def _quantized(
         return onnx.load(target)
 
 
+def _in_float32(original: Deployed, sample: Batch) -> onnx.ModelProto:
+    if isinstance(original, OnnxFile):
+        return onnx.load(original.name, format="protobuf")
+    declared = [original.program.global_block().var(name) for name in original.feeds]
+    specs = {variable.name: input_spec(variable) for variable in declared}
+    with contextlib.suppress(Declined):
+        specs = widened(specs, conformed_batch(sample, declared))
+    return lowered(original.model, specs).embedded()
+
+
 def quantize(path: Path, arrays: Batch, reduce_range: bool = False) -> Quantized:
     """`arrays` has the samples of each input along its first axis. Progress shows on a terminal."""
     original = deploy(str(path), None, _OPTIONS)
@@ -133,10 +146,7 @@ def quantize(path: Path, arrays: Batch, reduce_range: bool = False) -> Quantized
         total=3 * len(samples), desc="running in float32", leave=False, disable=None
     ) as progress:
         wanted = list(_run_all(original, samples, progress))
-        if isinstance(original, Deployment):
-            model = original.lowered(original.specs_for(samples[0])).embedded()
-        else:
-            model = onnx.load(path)
+        model = _in_float32(original, samples[0])
         products = sum(node.op_type in _PRODUCTS for node in _chosen_nodes(model.graph))
         if not products:
             raise ArgumentError(

@@ -24,21 +24,21 @@ class PaddleDType(enum.IntEnum):
     FLOAT64 = 7
 
 
-def _numpy_dtype(dtype: PaddleDType) -> np.dtype[Any]:
-    return np.dtype(PaddleDType(dtype).name.lower())
+_TO_NUMPY = {dtype: np.dtype(dtype.name.lower()) for dtype in PaddleDType}
+_FROM_NUMPY = {theirs: ours for ours, theirs in _TO_NUMPY.items()}
 
 
 def _paddle_dtype(array: Array) -> PaddleDType:
-    if array.dtype.name.upper() not in PaddleDType.__members__:
+    if array.dtype not in _FROM_NUMPY:
         raise DTypeError(
             f"a predictor's tensor cannot hold values of type {array.dtype}",
             fix="convert them first, as in array.astype('float32')",
         )
-    return PaddleDType[array.dtype.name.upper()]
+    return _FROM_NUMPY[array.dtype]
 
 
 def get_num_bytes_of_data_type(dtype: PaddleDType) -> int:
-    return _numpy_dtype(dtype).itemsize
+    return _TO_NUMPY[dtype].itemsize
 
 
 def _array(data: ArrayLike, copy: bool = True) -> Array:
@@ -50,7 +50,8 @@ def _array(data: ArrayLike, copy: bool = True) -> Array:
             "the rows of this input differ in length",
             fix="join the sequences end to end and give their offsets as the LoD, or pad them",
         ) from None
-    array = array.astype(array.dtype.newbyteorder("="), copy=False)
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
     untyped = isinstance(data, list | tuple) and array.dtype == np.float64
     return array.astype(np.float32) if untyped else array
 
@@ -64,10 +65,9 @@ class PaddleBuf:
     """Memory with no shape. It is made from an array, a list of floats, or a count of bytes."""
 
     def __init__(self, data: ArrayLike = 0) -> None:
-        self.values: Array = np.zeros(0, np.uint8)
-        self.is_list = False
         if isinstance(data, int):
-            self.resize(data)
+            self.values: Array = np.zeros(data, np.uint8)
+            self.is_list = False
         else:
             self.reset(data)
 
@@ -126,7 +126,7 @@ class PaddleTensor:
 
     def array(self) -> Array:
         """The data in its shape, not copied."""
-        held, dtype = self.data.values, _numpy_dtype(self.dtype)
+        held, dtype = self.data.values, _TO_NUMPY[self.dtype]
         # Bytes of one type are never meant as another, whatever `dtype` was left as.
         values = self.data.read(dtype) if self.data.is_list or held.dtype == np.uint8 else held
         if not self.shape or min(self.shape) < 0 or math.prod(self.shape) != values.size:

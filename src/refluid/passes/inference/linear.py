@@ -110,7 +110,7 @@ def shorten_chain(graph: FrozenGraph, op: Operator, **_operands: object) -> Vari
 def looked_up(graph: FrozenGraph, x: Variable) -> tuple[Operator, Variable, Tensor] | None:
     """The lookup that makes `x`, its ids, and its table with the padding row as zeros."""
     lookup = graph.maker(x, lookup_table.type, lookup_table_v2.type)
-    table = lookup and graph.value(lookup.inputs["W"][0])
+    table = graph.value(lookup.inputs["W"][0]) if lookup else None
     if lookup is None or table is None or table.ndim != 2:
         return None
     padding = attributes_of(lookup)["padding_idx"]

@@ -130,7 +130,11 @@ def _positions_needed(mask: Variable, kept: int) -> Variable:
 
 
 def _cut(x: Variable, axes: list[int], end: Variable) -> Variable:
-    window = {"starts": [0] * len(axes), "ends": [-1] * len(axes), "infer_flags": [-1] * len(axes)}
+    window: dict[str, Any] = {
+        "starts": [0] * len(axes),
+        "ends": [-1] * len(axes),
+        "infer_flags": [-1] * len(axes),
+    }
     return emit(OPERATORS["slice"], x, axes=axes, ends_tensor_list=[end] * len(axes), **window)
 
 
