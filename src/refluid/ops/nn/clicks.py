@@ -67,7 +67,7 @@ def data_norm(
     if batch_sum.requires_grad:
         summary = _summary(x.detach(), mean, shown, epsilon)
         for source, counts in zip((batch_size, batch_sum, batch_square_sum), summary, strict=True):
-            y = _Report.apply(y, source, counts)
+            y = _Report.apply(y, source, counts)  # type: ignore[no-untyped-call]
     return y
 
 
@@ -88,7 +88,7 @@ def cvm(x: Tensor | Ragged, counts: Tensor, *, use_cvm: bool = True) -> Tensor:
         y = torch.cat([shows, clicks - shows, y], 1)
     if rows.requires_grad:
         counts = counts[x.lod.segment_ids(rows.device)] if isinstance(x, Ragged) else counts
-        y = _Report.apply(y, rows[:, :2], counts.detach())
+        y = _Report.apply(y, rows[:, :2], counts.detach())  # type: ignore[no-untyped-call]
     return y
 
 

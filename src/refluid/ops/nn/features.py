@@ -53,7 +53,7 @@ def _prelu_shape(x: Spec, alpha: Spec, *, mode: str, data_format: str) -> Spec:
 def maxout(x: Tensor, *, groups: int, axis: Literal[1, 3, -1] = 1) -> Tensor:
     first = axis % x.ndim
     # Not amax: that shares a tie's gradient, and Fluid gives all of it to the first winner.
-    return x.unflatten(first, (-1, groups)).max(first + 1).values
+    return torch.unflatten(x, first, (-1, groups)).max(first + 1).values
 
 
 @maxout.shape_rule

@@ -63,7 +63,7 @@ def group_norm(
 @group_norm.shape_rule
 def _group_norm_shape(x: Spec, scale: Spec | None, *, groups: int, data_layout: str) -> Spec:
     channels = x.shape[-1 if is_last(data_layout) else axis_of(x, 1)]
-    require_channels(channels, scale and scale.size, "x", "scale")
+    require_channels(channels, scale.size if scale else None, "x", "scale")
     require_groups(channels, groups, "channels")
     return x
 

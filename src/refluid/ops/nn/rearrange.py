@@ -127,7 +127,7 @@ def _pixel_unshuffle_shape(x: Spec, *, downscale_factor: int, data_format: str) 
 def space_to_depth(x: Tensor, *, blocksize: int = 2) -> Tensor:
     """Darknet's "reorg": it moves depth to space, and then reads the memory in the new shape."""
     batch, channels, height, width = x.shape
-    spread = x.unflatten(1, (blocksize, blocksize, -1)).permute(0, 3, 4, 1, 5, 2)
+    spread: Tensor = x.unflatten(1, (blocksize, blocksize, -1)).permute(0, 3, 4, 1, 5, 2)
     return spread.reshape(batch, channels * blocksize**2, height // blocksize, width // blocksize)
 
 
@@ -180,7 +180,7 @@ def unfold(
 ) -> Tensor:
     found = _patches(kernel_sizes, strides, paddings, dilations)
     margins = [(w.before, w.overhang(size)) for w, size in zip(found, x.shape[2:], strict=True)]
-    return F.unfold(padded(x, margins), list(kernel_sizes), list(dilations), 0, list(strides))
+    return F.unfold(padded(x, margins), tuple(kernel_sizes), tuple(dilations), 0, tuple(strides))
 
 
 @unfold.shape_rule
@@ -209,7 +209,7 @@ def fold(
 ) -> Tensor:
     found = _patches(kernel_sizes, strides, paddings, dilations)
     whole = [w.before + size + w.after for w, size in zip(found, output_sizes, strict=True)]
-    y = F.fold(x, whole, list(kernel_sizes), list(dilations), 0, list(strides))
+    y = F.fold(x, tuple(whole), tuple(kernel_sizes), tuple(dilations), 0, tuple(strides))
     return padded(y, [(-w.before, -w.after) for w in found])
 
 

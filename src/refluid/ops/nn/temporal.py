@@ -35,7 +35,7 @@ class _Shift(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        return _Shift.apply(gradients[0], *ctx.opposite), None, None, None
+        return _Shift.apply(gradients[0], *ctx.opposite), None, None, None  # type: ignore[no-untyped-call]
 
 
 def shifted_channels(channels: int, ratio: float) -> tuple[slice, slice]:
@@ -49,7 +49,7 @@ def temporal_shift(
     x: Tensor, *, seg_num: int, shift_ratio: float = 0.25, data_format: Layout = "NCHW"
 ) -> Tensor:
     x = channels_first(x, data_format)
-    y = _Shift.apply(x, seg_num, *shifted_channels(x.shape[1], shift_ratio))
+    y = _Shift.apply(x, seg_num, *shifted_channels(x.shape[1], shift_ratio))  # type: ignore[no-untyped-call]
     return in_layout(y, data_format)
 
 

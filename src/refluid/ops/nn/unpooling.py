@@ -36,7 +36,7 @@ def unpool(
     check_range(indices, height * width, "indices", f"each result has {height} x {width} places")
     places = indices.reshape(x.shape).flatten(2).long()
     y = x.new_zeros(*x.shape[:2], height * width).scatter(2, places, x.flatten(2))
-    return y.unflatten(2, (height, width))
+    return y.view(*x.shape[:2], height, width)
 
 
 @unpool.shape_rule

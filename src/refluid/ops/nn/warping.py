@@ -79,7 +79,7 @@ def _deformed_patches(x: Tensor, offset: Tensor, found: Sequence[Window], groups
     grid = torch.stack([(2 * across + 1) / x.shape[3], (2 * down + 1) / x.shape[2]], -1) - 1
     images = x.reshape(len(x) * groups, -1, *x.shape[2:])
     samples = F.grid_sample(images, grid.flatten(1, 3), align_corners=False)
-    return samples.unflatten(2, (-1, height))
+    return torch.unflatten(samples, 2, (-1, height))
 
 
 def _deformable(name: str) -> AnyOp:
