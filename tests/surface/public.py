@@ -17,8 +17,7 @@ FLUID = (
 )
 PADDLE_2 = (
     "linalg nn nn.functional nn.initializer nn.utils optimizer optimizer.lr regularizer metric io "
-    "amp autograd jit static static.nn distributed inference vision.models vision.transforms "
-    "vision.datasets"
+    "amp autograd jit static static.nn distributed inference vision.models vision.transforms"
 )
 APIS = {
     "Fluid": [f"paddle.{name}" for name in FLUID.split()],
@@ -48,7 +47,7 @@ def _is_ours(value):
 def offered(path):
     """Maps each public name of a module to its function or class."""
     module = resolve(path)
-    members = vars(module) if module else {}
+    members = vars(module)
     lazy = getattr(members.get("__getattr__"), "names", list)()
     # Not `dir`: that holds the module's own imports, and whatever has been looked up so far.
     own = [n for n, v in members.items() if getattr(v, "__module__", None) == module.__name__]
