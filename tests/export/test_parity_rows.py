@@ -6,31 +6,61 @@ from parity.compare import assert_same_arrays
 
 from export.running import on_onnx
 from refluid.errors import UnsupportedError
-from refluid.export import input_spec
+from refluid.export import unlowered
+from refluid.export.program import with_open_sizes
 from refluid.formats.graph import parse_program
+from refluid.ir import Spec
 
 NOT_ON_ONNX_RUNTIME = {
     "convolution/conv2d-float64": "it has no kernel for that type",
     "convolution/conv2d-overhanging": "it refuses an image that is smaller than the window",
+    "control/beam_search-ties": "of equal candidates of one prefix, the earlier stays",
+    "tensor/gather_nd-lod": "the result has a LoD only since it happens to have as many rows",
 }
 CASES = {
     name: case
     for name, case in store.all_cases().items()
     if case.steps == 1 and name not in NOT_ON_ONNX_RUNTIME
 }
+# All else that has a lowering must run: a new reason to decline fails here.
+DECLINED = (
+    "as in training",
+    "is fed, changed and fetched",
+    "each step is itself a sequence",
+    "a threshold that adapts",
+    "for polygons",
+    "for integers",
+    "for these types",
+    "a size for each image",
+    "the scale is computed",
+    "the axis is not fixed",
+    "the result Mask of",
+    "the result OutScale of",
+)
 
 
-@pytest.mark.parametrize("sizes", ["declared", "open"])
 @pytest.mark.parametrize("name", CASES)
-def test_lowered_graph_gives_paddles_outputs(name, sizes):
+def test_lowered_graph_gives_paddles_outputs(name):
     case, expected = CASES[name], store.recording(name)
-    program = parse_program(expected["program"].tobytes())
+    program, fetches = parse_program(expected["program"].tobytes()), expected["names"]
     with case.built() as (_, feed, _):
-        variables = [program.global_block().var(name) for name in feed]
-        specs = {v.name: v.spec if sizes == "declared" else input_spec(v) for v in variables}
+        if missing := unlowered(program, list(feed), fetches):
+            pytest.skip(f"no lowering for {missing}")
+        fed = {key: (tensor.shape(), len(tensor.lod())) for key, tensor in feed.items()}
+        block = program.global_block()
+        specs = {
+            key: Spec.of(shape, block.var(key).dtype, depth) for key, (shape, depth) in fed.items()
+        }
         try:
-            results = on_onnx(program, feed, expected["names"], specs)
+            try:
+                results = on_onnx(
+                    program, feed, fetches, {k: with_open_sizes(s) for k, s in specs.items()}
+                )
+            except UnsupportedError:  # Such as a filter that is fed, whose size must be known.
+                results = on_onnx(program, feed, fetches, specs)
         except UnsupportedError as error:
+            if not any(reason in error.cause for reason in DECLINED):
+                raise
             pytest.skip(error.cause)
     outputs = {str(index): values for index, (values, _) in enumerate(results)}
     assert_same_arrays(outputs, expected["outputs"], case.tolerance, "outputs")

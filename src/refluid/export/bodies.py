@@ -55,7 +55,8 @@ def _form(x: Sym, other: Sym | None) -> Sym:
     if other is None:
         dims = [n if isinstance(n, int) else OPEN for n in x.shape]
     elif (x.dtype, x.ndim, x.listed) != (other.dtype, other.ndim, other.listed):
-        decline("when a variable's type or rank depends on the path that is taken")
+        kinds = (f"{each.dtype} of rank {each.ndim}" for each in (x, other))
+        decline(f"when a value may be {' or '.join(kinds)}")
     else:
         dims = [a if a == b else OPEN for a, b in zip(x.shape, other.shape, strict=True)]
     return Sym(x.dtype, tuple(dims), listed=x.listed)

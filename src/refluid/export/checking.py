@@ -114,7 +114,5 @@ class Candidate:
             given = {x.name: batch[x.name] for x in self.session.get_inputs()}
             return dict(zip(names, self.session.run(names, given), strict=True))
         except Exception as error:
-            raise KernelError(
-                "the export fails on inputs that the Executor takes",
-                details=[f"because: {error!s:.300}"],
-            ) from None
+            reason = str(error).partition("\n")[0].rpartition("Status Message: ")[2]
+            raise KernelError(reason[:200]) from None

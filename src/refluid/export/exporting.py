@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,6 +33,7 @@ from refluid.runtime.selection import select
 from refluid.values import to_torch
 
 _LARGEST_FILE = 2**31 - 2**24
+_FIX = "run the model with the predictor, and report this with the model"
 _SEEDS = 3  # A near tie in a ranking may fall either way; a wrong lowering fails every time.
 
 
@@ -65,14 +66,14 @@ def _fitted(given: Batch, reference: Reference, specs: Specs) -> Batch:
     wanted = [
         key for n, s in specs.items() for key in (n, *(lod_name(n, k) for k in range(s.lod_level)))
     ]
+    if unknown := given.keys() - set(wanted):
+        raise FeedError(
+            f"the model has no input {listing(sorted(unknown))}", fix=f"give {listing(wanted)}"
+        )
     if missing := [key for key in wanted if key not in given]:
         raise FeedError(
             f"the inputs lack {listing(missing)}",
             fix=f"add --input {missing[0]}=FILE.npy, or give none, to have all generated",
-        )
-    if unknown := given.keys() - set(wanted):
-        raise FeedError(
-            f"the model has no input {listing(sorted(unknown))}", fix=f"give {listing(wanted)}"
         )
     reference(given)
     block = reference.program.global_block()
@@ -94,23 +95,27 @@ def _widened(specs: Specs, batch: Batch) -> Specs:
     return wide
 
 
-def _check(candidate: Candidate, reference: Reference, example: Example) -> None:
-    difference = None
-    for seed in range(_SEEDS):
-        batch = example.inputs(seed)
-        with contextlib.suppress(RefluidError if seed else ()):
-            difference = reference.difference(
-                candidate(batch), reference(batch) if seed else example.results
-            )
-        if difference is None:
-            return
-    raise KernelError(
-        f"the export does not match the Executor, so nothing was written: {difference}",
-        details=[
-            f"input `{name}`: {array.dtype} {list(array.shape)}" for name, array in batch.items()
-        ][:6],
-        fix="run the model with the predictor, and report this with the model",
-    )
+def _described(batch: Batch) -> str:
+    return ", ".join(f"`{name}` {x.dtype} {list(x.shape)}" for name, x in list(batch.items())[:4])
+
+
+def _check(candidate: Candidate, reference: Reference, example: Example) -> str | None:
+    """Raises if the results differ. If the export does not run at all, says so."""
+    batch = example.inputs(0)
+    try:
+        difference = reference.difference(candidate(batch), example.results)
+    except KernelError as error:
+        return f"the export fails on {_described(batch)}, which the Executor takes: {error.cause}"
+    for other in map(example.inputs, range(1, _SEEDS * reference.decides) if difference else ()):
+        with contextlib.suppress(RefluidError):
+            difference = difference and reference.difference(candidate(other), reference(other))
+    if difference:
+        raise KernelError(
+            f"the export does not match the Executor: {difference}",
+            details=[f"on {_described(batch)}", "nothing was written"],
+            fix=_FIX,
+        )
+    return None
 
 
 def _serialized(lowered: Lowered) -> bytes:
@@ -122,7 +127,29 @@ def _serialized(lowered: Lowered) -> bytes:
     return lowered.embedded().SerializeToString()
 
 
-def export(model: Model, target: Path, given: Mapping[str, np.ndarray] | None = None) -> Exported:
+def _admitted(examples: list[Example], specs: Specs) -> list[Example]:
+    return [each for each in examples if _widened(specs, each.inputs(0)) == specs]
+
+
+def _checked(
+    lowering: Callable[[Specs], Lowered],
+    specs: Specs,
+    reference: Reference,
+    examples: list[Example],
+    first_is_given: bool,
+) -> tuple[bytes, Exported]:
+    """ONNX Runtime may refuse some generated inputs, such as images smaller than a window."""
+    lowered = lowering(specs)
+    content = _serialized(lowered)
+    candidate = Candidate(content)
+    outcomes = [_check(candidate, reference, each) for each in _admitted(examples, specs)]
+    failures = list(filter(None, outcomes))
+    if failures and (all(outcomes) or (first_is_given and outcomes[0])):
+        raise KernelError(failures[0], details=["nothing was written"], fix=_FIX)
+    return content, Exported(specs, list(lowered.outputs), outcomes.count(None), failures)
+
+
+def export(model: Model, target: Path, given: Batch | None = None) -> Exported:
     """Write the model to `target`, unless its results differ from the Executor's."""
     if target.is_file() and identify(target) in (*GRAPHS, *LAYOUTS):
         raise FileError(
@@ -140,25 +167,21 @@ def export(model: Model, target: Path, given: Mapping[str, np.ndarray] | None = 
         inputs = _fitted(inputs, reference, specs)
         examples.insert(0, Example(lambda seed: inputs, reference(inputs)))
         opened = _widened(opened, inputs)
-    notes = []
     try:
-        lowered = lowering(opened)
-    except UnsupportedError as error:
-        notes.append(f"the declared sizes stay fixed, since {error.cause}")
-        opened = _widened(specs, inputs)
-        lowered = lowering(opened)
-    examples = [each for each in examples if _widened(opened, each.inputs(0)) == opened]
-    content = _serialized(lowered)
-    candidate = Candidate(content)
-    for example in examples:
-        _check(candidate, reference, example)
-    if not examples:
-        notes.append(
+        content, done = _checked(lowering, opened, reference, examples, bool(inputs))
+    except (UnsupportedError, KernelError) as error:
+        narrow = _widened(specs, inputs)
+        if narrow == opened or not _admitted(examples, narrow):
+            raise
+        content, done = _checked(lowering, narrow, reference, examples, bool(inputs))
+        done.notes.append(f"the declared sizes stay fixed, since with others {error.cause}")
+    if not done.checks:
+        done.notes.append(
             f"the result is unchecked: no generated input runs ({probe.failure}); give one with --input"
         )
     elif reference.is_random:
-        notes.append(
-            "the model draws random numbers, so only the shapes of its results were checked"
+        done.notes.append(
+            "the model draws random numbers, so only its results' shapes were checked"
         )
     save_file(target, content)
-    return Exported(opened, list(lowered.outputs), len(examples), notes)
+    return done

@@ -74,8 +74,8 @@ def _with_lod(result: Any, source: Any, moves_rows: bool) -> Any:
         return [_with_lod(item, source, moves_rows) for item in result]
     if not (isinstance(result, Sym) and isinstance(source, Sym) and source.lod and result.dims):
         return result
-    rows = result.dims[0]
-    fits = rows == source.shape[0] or (isinstance(rows, str) and not moves_rows)
+    rows, given = result.dims[0], source.shape[0]
+    fits = rows == given or not (moves_rows or (isinstance(rows, int) and isinstance(given, int)))
     return result.with_lod(*source.lod) if fits else result
 
 

@@ -1,5 +1,6 @@
 """Arithmetic on a level of a LoD: an int64 vector of offsets, from 0 to the number of rows."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,14 @@ def pick(x: Sym, picks: Sym, level: int = 0) -> Sym:
         levels.append(from_lengths(lengths(offsets)[picks]))
         picks = spans(offsets[picks], levels[-1])
     return x[picks].with_lod(*levels)
+
+
+def join(parts: Sequence[Sym]) -> Sym:
+    """End to end, with their LoD."""
+    levels = zip(*(part.lod for part in parts), strict=True)
+    return concat(parts).with_lod(
+        *(from_lengths(concat(list(map(lengths, each)))) for each in levels)
+    )
 
 
 def with_filler(x: Sym, fill: Any) -> Sym:

@@ -59,7 +59,7 @@ def beam_search(
     chosen, lod = parents * width + columns, (starts, from_lengths(tally(parents, prefixes)))
     words = columns if ids is None else reshape(ids.to(np.int64), -1)[chosen]
     words = op.Where(finished[parents], end_id, words)[:, None]
-    return words.with_lod(*lod), reshape(totals, -1, 1)[chosen].with_lod(*lod), parents.to(np.int32)
+    return reshape(totals, -1, 1)[chosen].with_lod(*lod), words.with_lod(*lod), parents.to(np.int32)
 
 
 def _trace_back(ids: TensorArray, count: Sym) -> tuple[Sym, Sym]:

@@ -301,4 +301,5 @@ def box_decoder_and_assign(
     )
     classes = op.ArgMax(pad(scores[:, 1:], {1: (1, 0)}, -1), axis=1)
     choices = concat([priors[:, None], decoded[:, 1:]], 1)
-    return reshape(decoded, *targets.sizes()), op.GatherND(choices, classes, batch_dims=1)
+    assigned = op.GatherND(choices, classes, batch_dims=1).shaped(priors.shape)
+    return reshape(decoded, *targets.sizes()), assigned

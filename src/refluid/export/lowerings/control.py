@@ -2,7 +2,6 @@
 
 import functools
 import json
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +10,10 @@ from refluid.export.arrays import TensorArray
 from refluid.export.bodies import Values, choose, repeat, scan
 from refluid.export.graph import Sym, constant, op
 from refluid.export.scope import Scope
-from refluid.export.sequences import from_lengths, lengths, pick
+from refluid.export.sequences import from_lengths, join, pick
 from refluid.export.support import (
     arange,
     as_count,
-    concat,
     decline,
     expand,
     places_of,
@@ -140,14 +138,6 @@ def tensor_array_to_tensor(x: TensorArray, *, axis: int, use_stack: bool) -> tup
 def split_lod_tensor(x: Sym, mask: Sym, *, level: int) -> list[Sym]:
     flags = reshape(mask.to(bool), -1)
     return [pick(x, places_of(side), level) for side in (flags, ~flags)]
-
-
-def join(parts: Sequence[Sym]) -> Sym:
-    """End to end, with their LoD."""
-    levels = zip(*(part.lod for part in parts), strict=True)
-    return concat(parts).with_lod(
-        *(from_lengths(concat(list(map(lengths, each)))) for each in levels)
-    )
 
 
 @lowers("merge_lod_tensor", "merge_lod_tensor_infer")

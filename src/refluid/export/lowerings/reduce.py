@@ -29,9 +29,9 @@ Reducer: TypeAlias = Callable[[Sym, list[int], bool], Sym]
 
 def _by(kind: str) -> Reducer:
     def reduce(x: Sym, axes: list[int], keep: bool) -> Sym:
-        data = x.to(np.int32) if x.dtype == bool else x
         if kind == "Sum":
-            return total(data, *axes, keep=keep).to(x.dtype)
+            return total(x.to(np.int64) if x.dtype == bool else x, *axes, keep=keep)
+        data = x.to(np.int32) if x.dtype == bool else x
         return several(1, f"Reduce{kind}", data, axes=axes, keepdims=int(keep))[0].to(x.dtype)
 
     return reduce

@@ -6,6 +6,7 @@ import numpy as np
 
 from refluid.export.graph import Count, Sym, constant, op, several, vector
 from refluid.export.lowerings.activation import UNARY
+from refluid.export.sequences import join
 from refluid.export.support import (
     along,
     arange,
@@ -80,10 +81,16 @@ lowers("assign", "share_data")(lambda x: x)
 lowers("cast", ignores="in_dtype")(lambda x, *, out_dtype: x.to(numpy_type(out_dtype)))
 lowers("shape")(lambda x: vector(x.sizes()).to(np.int32))
 lowers("size")(lambda x: vector([product(x.sizes())]))
-lowers("range")(lambda start, end, step: op.Range(*map(reshape, (start, end, step))))
 lowers("tril_triu")(
     lambda x, *, diagonal, lower: op.Trilu(x, np.int64(diagonal), upper=int(not lower))
 )
+
+
+@lowers()
+def range_(start: Sym, end: Sym, step: Sym) -> Sym:
+    if not start.is_float:
+        return op.Range(*(reshape(x.to(start.dtype)) for x in (start, end, step)))
+    return start + step * arange(as_count(op.Ceil((end - start) / step)), start.dtype)
 
 
 @lowers()
@@ -172,7 +179,9 @@ def _concat(x: list[Sym], axis_tensor: Sym | None, *, axis: int) -> Sym:
     parts = [part for part in x if part.dims != (0,)] or x
     dtype = np.result_type(*([p.dtype for p in parts if p.is_float] or [p.dtype for p in parts]))
     axis = axis_from(axis_tensor, axis) % parts[0].ndim
-    joined = concat([part.to(dtype) for part in parts], axis)
+    typed = [part.to(dtype).with_lod(*part.lod) for part in parts]
+    by_sequence = axis == 0 and len({len(part.lod) for part in parts}) == 1
+    joined = join(typed) if by_sequence else concat(typed, axis)
     return joined.shaped(None if at == axis else size for at, size in enumerate(parts[0].shape))
 
 

@@ -33,6 +33,8 @@ def _cut(
     for axis, start, end, step in zip(axes, *bounds, strict=True):
         if axis in single and size_of(end) in (0, None):
             end = END if isinstance(end, int) else where(op.Equal(end, 0), END, end)
+        if isinstance(step, int) and step < 0 and size_of(end) in (-1, None):  # Past the first.
+            end = -END if isinstance(end, int) else where(op.Equal(end, -1), -END, end)
         if not (start == 0 and step == 1 and isinstance(end, int) and end >= _OPEN_END):
             x = along(x, axis, slice(start, end, step))
     return x
