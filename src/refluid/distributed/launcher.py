@@ -126,7 +126,7 @@ def run_job(
         [dataclasses.asdict(cluster), script, args, is_module, trace]
     )
     os.environ.setdefault("OMP_NUM_THREADS", str(cluster.threads()))
-    logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
+    logging.disable(logging.ERROR)  # The launcher logs tracebacks of its own; `blamed` says it all.
     try:
         elastic_launch(config, sys.executable)("-u", "-m", "refluid.distributed.worker")
     except ChildFailedError as error:

@@ -49,9 +49,7 @@ class MultiprocessContext:
             for _ in range(cluster.per_machine)
         ]
         given = cluster, func, args, self.return_queues
-        self._started = start_processes(  # type: ignore[no-untyped-call]
-            _work, given, cluster.per_machine, False, daemon, method
-        )
+        self._started = start_processes(_work, given, cluster.per_machine, False, daemon, method)
         self.processes = self._started.processes
 
     def join(self, timeout: float | None = None) -> bool:
