@@ -1,0 +1,1 @@
+"""Worked examples. Run one from the root of the repository: `refluid run -m examples.ocr`."""
