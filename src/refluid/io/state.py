@@ -103,7 +103,7 @@ def assign(tensors: Mapping[str, Stored], scope: Scope, device: torch.device | N
 
     values = {name: to_value(stored, device or home(name)) for name, stored in tensors.items()}
     for name, value in values.items():
-        scope.write(name, value)
+        scope.write(name, value, is_loaded=True)
 
 
 def device_of(executor: Any) -> torch.device | None:

@@ -13,6 +13,11 @@ from refluid.ir.variable import Variable
 Operand: TypeAlias = Variable | Sequence[Variable] | None
 Into: TypeAlias = Variable | Mapping[str, Operand] | None
 
+VARIABLE_ADVICE = (
+    "declare an input with fluid.data and feed the values, or make a constant "
+    "with fluid.layers.assign; in imperative mode use fluid.dygraph.to_variable"
+)
+
 
 def _variables(slot: str, given: Any) -> list[Variable]:
     variables = list(given) if isinstance(given, list | tuple) else [given]
@@ -20,8 +25,7 @@ def _variables(slot: str, given: Any) -> list[Variable]:
         if not isinstance(item, Variable):
             raise ArgumentError(
                 f"needs a Variable for `{slot}`, but it is given a {type(item).__name__}",
-                fix="declare an input with fluid.data and feed the values, or make a constant "
-                "with fluid.layers.assign; in imperative mode use fluid.dygraph.to_variable",
+                fix=VARIABLE_ADVICE,
             )
     return variables
 

@@ -2,10 +2,12 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterable
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
 
-from refluid.errors import ProgramError, Source, user_source
+from refluid.errors import ArgumentError, ProgramError, Source, user_source, warn
+from refluid.errors.source import is_library
 from refluid.ir import unique_name
 from refluid.ir.dtypes import DTypeLike, VarType, as_dtype
 from refluid.ir.spec import Dim, Spec, as_dims
@@ -139,6 +141,30 @@ class Variable:
         return f"{role} {self.name}: {self.spec}"
 
     __hash__ = object.__hash__
+
+    def __bool__(self) -> bool:
+        is_users = not is_library(sys._getframe(1).f_code.co_filename)
+        if self.dtype == VarType.BOOL and self.op is not None and is_users:
+            warn(
+                f"`{self.name}` has no value while the program is built, so Python takes it as True: "
+                "branch with fluid.layers.cond, or fetch it with Executor.run"
+            )
+        return True
+
+    def __float__(self) -> float:
+        raise ArgumentError(
+            f"`{self.name}` has no value while the program is built",
+            fix="fetch it: (value,) = exe.run(feed=..., fetch_list=[variable])",
+        )
+
+    def __iter__(self) -> Iterator["Variable"]:
+        rows = next(iter(self.spec.shape), None)
+        if rows is None:
+            raise ArgumentError(
+                f"cannot loop over `{self.name}`, {self.spec}: its rows are not known yet",
+                fix="fetch it with Executor.run and loop over the array, or use fluid.layers.while_loop",
+            )
+        return (self[row] for row in range(rows))
 
     if not TYPE_CHECKING:  # Or mypy would accept any misspelt attribute.
 

@@ -43,6 +43,11 @@ class ParamAttr:
 
     def create(self, name: str, spec: Spec, default: Initializer) -> Variable:
         """Declare the parameter with the current builder."""
+        if isinstance(self.initializer, type) or not callable(self.initializer or default):
+            raise ArgumentError(
+                f"the initializer of `{name}` is {self.initializer!r}",
+                fix="pass one that is made, such as fluid.initializer.Normal(0.0, 0.02)",
+            )
         options = {
             "trainable": self.trainable,
             "optimize_attr": {"learning_rate": self.learning_rate},
@@ -79,6 +84,12 @@ def as_attr(given: AttrLike) -> ParamAttr:
 def _parameter(
     key: str, attr: AttrLike, shape: Iterable[Dim], dtype: DTypeLike, default: Initializer | None
 ) -> Variable:
+    shape = list(shape)
+    if any(isinstance(size, float) and size % 1 for size in shape):
+        raise ArgumentError(
+            f"`{key}` would have the shape {shape}, which is not of whole numbers",
+            fix="divide sizes with //, since / gives a float on Python 3",
+        )
     options, spec = as_attr(attr), Spec.of(shape, dtype)
     name = options.name or unique_name.generate(key)
     if None in spec.shape:

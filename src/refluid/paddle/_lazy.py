@@ -3,7 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 EVERYTHING = "*"
@@ -67,6 +67,10 @@ class Exports:
         found = None if name.startswith("__") else self._find(name)
         if found is None:
             raise AttributeError(name)  # The module's class words the message.
+        if isinstance(found, FunctionType) and found.__module__.startswith("refluid.layers."):
+            from refluid.layers.operands import checking_operands
+
+            found = checking_operands(found)
         vars(sys.modules[self.package])[name] = found
         return found
 

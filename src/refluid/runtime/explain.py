@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from refluid.errors import LoDError, RangeError, RefluidError, ShapeError, listing
-from refluid.ir import Block, Dim, Operator, Spec, show_shape
+from refluid.ir import Block, Dim, Operator, Parameter, Spec, show_shape
 from refluid.ir.attributes import complete
 from refluid.ir.inference import infer
 from refluid.ir.table import SlotSpecs
@@ -99,6 +99,24 @@ def _data_dependence(suspects: Sequence[Fact], feeds: Collection[str]) -> Iterat
             )
 
 
+def _blame_stored_value(error: RefluidError, failed: Fact, block: Block) -> bool:
+    """Whether an input from the scope is not what the program declares; if so, `error` says it."""
+    for name, given in failed.inputs.items():
+        variable, spec = block.find(name), given.spec
+        if given.op is None and isinstance(variable, Parameter) and spec is not None:
+            if spec.dtype == variable.dtype and fits(variable.spec, spec.shape):
+                continue
+            error.details.append(
+                f"the scope holds {spec} for `{name}`, declared as {variable.spec}"
+            )
+            error.fix = (
+                f"set `{name}` to an array of {variable.spec}; "
+                "if another model has a parameter of that name, give each its own Scope"
+            )
+            return True
+    return False
+
+
 def trace_to_feeds(error: RefluidError, failed: Fact, block: Block, feeds: Collection[str]) -> None:
     """Add to `error` the feeds behind the inputs that it is about, and the shape that would fit."""
     suspects = [failed.inputs[name] for name in error.culprits if name in failed.inputs]
@@ -108,6 +126,8 @@ def trace_to_feeds(error: RefluidError, failed: Fact, block: Block, feeds: Colle
     odd = [o for o in origins if o.spec and not fits(declared[o], o.spec.shape)]
     origins.sort(key=lambda origin: origin not in odd)
     error.details += [_describe(origin, declared[origin]) for origin in origins[:4]]
+    if _blame_stored_value(error, failed, block):
+        return
     names = listing(origin.name for origin in origins)
     if isinstance(error, RangeError) and origins and not set(origins) & set(suspects):
         error.details.append(f"the value comes from {names}")

@@ -77,8 +77,12 @@ def reshaping_advice(declared: Spec, shape: tuple[int | None, ...]) -> str | Non
     if len(shape) == declared.ndim == 4 and fits(declared, (shape[0], shape[3], *shape[1:3])):
         return "put the channels before height and width: array.transpose(0, 3, 1, 2)"
     size, row = Spec(shape).size or 0, Spec(tuple(known)).size
-    if len(shape) != declared.ndim and len(known) >= declared.ndim - 1 and row and size % row == 0:
+    if len(shape) == declared.ndim or len(known) < declared.ndim - 1 or not row:
+        return None
+    if size == row or (len(known) < declared.ndim and size % row == 0):
         return f"reshape it first: array.reshape({show_shape(declared.shape)})"
+    if fits(declared, shape[1:]) and len(known) == declared.ndim:
+        return f"fluid.data adds no batch axis: declare the shape {[None, *known]}"
     return None
 
 

@@ -18,7 +18,7 @@ from refluid.runtime import profiler
 from refluid.runtime.explain import trace_to_feeds, where_flaw_began
 from refluid.runtime.feeds import Feeds, conformed, must_conform
 from refluid.runtime.history import History
-from refluid.runtime.plan import Plan, PlanRun, Stage
+from refluid.runtime.plan import Instrument, Plan, PlanRun, Stage
 from refluid.runtime.replicas import advance_together
 from refluid.runtime.selection import select
 from refluid.runtime.workers import agree_on_state
@@ -71,6 +71,9 @@ class Job:
     def profiled_plan(self) -> Plan:
         return Plan(_copied(self.optimized), self.feed_names, self.fetches, profiler.timed)
 
+    def _as_written(self, instrument: Instrument | None = None) -> Plan:
+        return Plan(_copied(self.selected), self.feed_names, self.fetches, instrument)
+
     def run(
         self,
         feeds: Sequence[Feeds],
@@ -88,7 +91,13 @@ class Job:
         state = _random_state(devices[0]) if plan.random else None
         with _Modes(plan):
             ready = [self._prepared(*pair) for pair in zip(feeds, devices, strict=False)]
-            runs = [plan.start(given, scope, at) for given, at in zip(ready, devices, strict=False)]
+            try:
+                runs = [
+                    plan.start(given, scope, at) for given, at in zip(ready, devices, strict=False)
+                ]
+            except RefluidError:
+                self._as_written().start(ready[0], scope, devices[0])  # Names the user's operators.
+                raise
             for run, earlier in zip(runs, retry, strict=False):
                 run.batches = earlier.batches
             try:
@@ -131,7 +140,7 @@ class Job:
         self, run: PlanRun, feeds: Feeds, state: torch.Tensor | None
     ) -> tuple[History, RefluidError | None]:
         history = History()
-        plan = Plan(_copied(self.selected), self.feed_names, self.fetches, history)
+        plan = self._as_written(history)
         now = _random_state(run.device)
         try:
             with _Modes(plan):

@@ -5,12 +5,12 @@ from typing import Any, TypeAlias
 
 import torch
 
-from refluid.ir import Block, Operator, Program, VarType
+from refluid.ir import Block, Operator, Parameter, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
 from refluid.ops.context import Run
 from refluid.ops.nn.layout import keep_packed
 from refluid.passes.schedule import updates_in_place
-from refluid.runtime.sources import missing_sources
+from refluid.runtime.sources import missing_sources, warn_of_lost_weights
 from refluid.runtime.steps import Step, compile_step, freeing, own, then, unshared_from
 from refluid.runtime.tape import Tape, Treatment, treat
 from refluid.values import Scope, TensorArray, moved
@@ -73,6 +73,13 @@ class Plan:
         }.union(self.fed_state)
         # A branch that is not taken leaves these as the scope has them.
         self.may_stay = {n for op in block.ops if op.sub_blocks for n in writes(op)} & self.stores
+        self.initialized = [
+            name
+            for op in block.ops
+            if not (reads(op) or op.definition.effect or op.type.startswith("load"))
+            for name in writes(op)
+            if isinstance(block.find(name), Parameter)
+        ]
         self.arrays = _arrays(block)
         filters = {name for op in ops if op.type == "conv2d" for name in op.input("Filter")}
         self.filters = filters & self.updated & self.loads.keys()
@@ -139,6 +146,8 @@ class Plan:
 
     def finish(self, run: "PlanRun") -> None:
         """Write the run's persistable results to its scope."""
+        if self.initialized:
+            warn_of_lost_weights(self.initialized, run.scope)
         for name in self.stores:
             if run.values.get(name) is not None:
                 run.scope.write(name, treat(_detached, run, name, run.values[name]))

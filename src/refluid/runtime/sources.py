@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from refluid.errors import FeedError, MissingValueError, RefluidError, listing, nearest
+from refluid.errors import FeedError, MissingValueError, RefluidError, listing, nearest, warn
 from refluid.ir import Operator, Program, Variable
 from refluid.values import Scope
 
@@ -32,6 +32,15 @@ def _unfed(unfed: list[Variable], reader: Operator | None, strays: Collection[st
             f"rename the key `{guess[0]}` to `{guess[1]}`" if guess else "key `feed` by these names"
         )
     return FeedError(f"the feed lacks {listing(v.name for v in unfed)}", details=details, fix=fix)
+
+
+def warn_of_lost_weights(names: Collection[str], scope: Scope) -> None:
+    """A startup program is about to give `names` their first values."""
+    if lost := [name for name in names if (cell := scope.find_var(name)) and cell.is_loaded]:
+        warn(
+            f"the startup program replaces {listing(lost)}, which were loaded from a file: "
+            "run the startup program first, and load afterwards"
+        )
 
 
 def missing_sources(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from refluid.errors import ArgumentError, ShapeError, UnsupportedError, user_source
+from refluid.errors import ArgumentError, ShapeError, UnsupportedError, user_source, warn
 from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, VarType, show_shape
 from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops.autodiff import backward
@@ -153,6 +153,11 @@ def append_backward(
     else:
         parameters = [parameter for parameter in block.all_parameters() if parameter.trainable]
     found = _append([loss], [], parameters, no_grad_set)
+    if not found:
+        warn(
+            f"no parameter gets a gradient from `{loss.name}`, so nothing will be trained: "
+            "minimize a loss, not a metric, and check stop_gradient and trainable"
+        )
     current = block.program.current_block()
     mark_checkpoints(current, checkpoints or ())
     _call_back(current, callbacks or (), found)

@@ -19,6 +19,7 @@ class Cell:
     def __init__(self) -> None:
         self._tensor = LoDTensor()
         self._other: Any = None
+        self.is_loaded = False  # Whether the value was last written from a file.
 
     @property
     def value(self) -> Any:
@@ -53,8 +54,9 @@ class Scope:
         cell = self.find_var(name)
         return None if cell is None else cell.value
 
-    def write(self, name: str, value: Any) -> None:
-        (self.find_var(name) or self.var(name)).value = value
+    def write(self, name: str, value: Any, is_loaded: bool = False) -> None:
+        cell = self.find_var(name) or self.var(name)
+        cell.value, cell.is_loaded = value, is_loaded
 
     def local_var_names(self) -> list[str]:
         return list(self.cells)
