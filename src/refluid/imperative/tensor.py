@@ -16,17 +16,13 @@ from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
 from refluid.imperative import gradients, subscripts
 from refluid.imperative.explain import SizedBy
 from refluid.imperative.state import as_place, in_dygraph_mode, place_of
-from refluid.ir import METHODS, Block, Spec, Variable, VarType, default_main_program, emit
+from refluid.ir import Block, Spec, Variable, VarType, default_main_program, emit
 from refluid.layers.v2.tensor.printing import shown
 from refluid.ops.support import fluid_dtype, spec_of
 from refluid.ops.tensor.creation import assign
 from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch
 
 _numbers = itertools.count()
-
-
-def _named(method: str) -> Callable[..., Any]:
-    return lambda *args: METHODS[method](*args)
 
 
 class Tensor(Variable):
@@ -118,10 +114,6 @@ class Tensor(Variable):
     @property
     def is_leaf(self) -> bool:
         return dense(self._data).is_leaf
-
-    @property
-    def T(self) -> Variable:
-        return self if self.ndim == 1 else METHODS["transpose"](self, [*range(self.ndim)][::-1])
 
     @property
     def stop_gradient(self) -> bool:
@@ -321,9 +313,6 @@ class Tensor(Variable):
 
     def __format__(self, spec: str) -> str:
         return format(self._only("a number's format"), spec) if spec else str(self)
-
-    __abs__, __invert__ = _named("abs"), _named("bitwise_not")
-    __and__, __or__, __xor__ = _named("bitwise_and"), _named("bitwise_or"), _named("bitwise_xor")
 
 
 class Parameter(Tensor, ir.Parameter):

@@ -21,6 +21,7 @@ __getattr__ = on_demand(
         "refluid.imperative.autograd": "is_grad_enabled",
         "refluid.imperative.files": "load save",
         "refluid.imperative.state": "get_device set_device",
+        "refluid.imperative.summary": "summary",
         "refluid.layers.parameters": "ParamAttr",
         "refluid.layers.v2.tensor": "*",
         "refluid.paddle._static_mode": "enable_static",

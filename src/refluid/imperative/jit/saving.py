@@ -32,7 +32,7 @@ from refluid.values import CPUPlace, Scope, dense, scope_guard
 
 
 @contextlib.contextmanager
-def _evaluating(layer: Layer | None) -> Iterator[None]:
+def evaluating(layer: Layer | None) -> Iterator[None]:
     layers = [] if layer is None else layer.sublayers(include_self=True)
     before = mode.training, [(inner, inner.training) for inner in layers]
     mode.training = False
@@ -78,7 +78,7 @@ def save(layer: Any, path: PathLike, input_spec: Any = None, **configs: Any) -> 
     owner = layer if isinstance(layer, Layer) else static.layer
     if isinstance(layer, TranslatedLayer) and input_spec is None:
         input_spec = layer._inputs
-    with _evaluating(owner):  # Through the layer, so that its hooks run too.
+    with evaluating(owner):  # Through the layer, so that its hooks run too.
         found = trace(layer, static.arguments(input_spec), owner)
     outputs = _chosen_outputs(found, configs.get("output_spec"))
     program = inference.normalize_program(found.main_program, found.inputs, outputs)
@@ -197,7 +197,7 @@ class TracedLayer:
                 spec = found.spec.with_dim(0, None) if batch_is_open else found.spec
                 return Input(spec, f"feed_{next(numbers)}")
 
-            with _evaluating(layer):
+            with evaluating(layer):
                 return trace(layer, bound(layer.forward, nested(inputs, feed), {}), layer)
 
         try:
