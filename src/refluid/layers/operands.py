@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
 from refluid.ir.emit import VARIABLE_ADVICE
@@ -21,7 +23,10 @@ def checking_operands(layer: Callable[..., Any]) -> Callable[..., Any]:
             given = [*args, *kwargs.values()]
             given += [item for value in given if isinstance(value, list | tuple) for item in value]
             is_variables = error.name == "spec" or hasattr(Variable, error.name or "")
-            if not is_variables or not any(error.obj is value for value in given):
+            is_given = isinstance(error.obj, np.ndarray | np.generic) or any(
+                error.obj is value for value in given
+            )
+            if not (is_variables and is_given):
                 raise
             raise ArgumentError(
                 f"{layer.__name__} needs a Variable, but it is given a {type(error.obj).__name__}",
