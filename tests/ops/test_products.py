@@ -92,3 +92,14 @@ def test_attention(queries, keys, width, masked, two_threads):
     ours = derivatives(lambda *given: attend(*given, bias, 0.3), torch.float32)
     for pair in zip(ours, derivatives(plain, torch.float64), strict=True):
         assert_near(*pair)
+
+
+def test_rows_without_a_gradient_are_skipped_unseen(monkeypatch):
+    monkeypatch.setattr("refluid.ops.gemm._product._WORTH_SIFTING", 0)
+    x, weight, bias = (drawn(*shape).requires_grad_() for shape in ((12, 20), (20, 30), (30,)))
+    dy = drawn(12, 30) * (torch.arange(12) % 3 > 0)[:, None]
+    dy[4, :-1] = 0
+    dx, d_weight, d_bias = torch.autograd.grad(product(x, weight, bias), (x, weight, bias), dy)
+    assert_near(dx, dy.double() @ weight.double().T)
+    assert_near(d_weight, x.double().T @ dy.double())
+    assert_near(d_bias, dy.double().sum(0))

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from refluid.ops._compiled import needs_gradient, place
+from refluid.ops._compiled import Array, array, compiled, needs_gradient, place
 from refluid.ops._lanes import LANES
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
@@ -14,6 +14,7 @@ from refluid.ops.gemm._blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
 # What it costs to bring a value of a or b to a thread, and to add up one of a partial result,
 # in multiplications.
 _FETCH, _JOIN = 10, 60
+_WORTH_SIFTING = 1 << 27
 
 
 @threaded
@@ -95,6 +96,27 @@ def multiply_like(model: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return multiply(b.T, a.T).T if model.stride(0) == 1 < model.stride(1) else multiply(a, b)
 
 
+@compiled
+def _find_live_rows(x: Array, found: Array) -> int:
+    count = 0
+    for row in range(x.shape[0]):
+        for column in range(x.shape[1]):
+            if x[row, column] != 0:
+                found[count] = row
+                count += 1
+                break
+    return count
+
+
+def _live_rows(gradient: Tensor) -> Tensor | None:
+    """The rows that are not all zero, if enough are. A padded position's gradient is exactly zero."""
+    if not gradient.is_contiguous():
+        return None
+    found = torch.empty(len(gradient), dtype=torch.int64, device="cpu")
+    count = _find_live_rows(array(gradient), found.numpy())
+    return found[:count] if 0 < count < 0.9 * len(found) else None
+
+
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
@@ -109,12 +131,15 @@ class _Product(torch.autograd.Function):
             dy = torch.ops.aten.threshold_backward(dy, y, 0)
         if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
             return dy @ weight.T, x.T @ dy, dy.sum(0) if wanted[2] else None, None
-        return (
-            multiply(dy, weight.T) if wanted[0] else None,
-            multiply_like(weight, x.T, dy) if wanted[1] else None,
-            dy.sum(0) if wanted[2] else None,
-            None,
-        )
+        rows = len(dy)
+        live = _live_rows(dy) if rows * weight.numel() >= _WORTH_SIFTING else None
+        if live is not None:
+            dy, x = dy.index_select(0, live), x.index_select(0, live) if wanted[1] else x
+        d_weight = multiply_like(weight, x.T, dy) if wanted[1] else None
+        dx = multiply(dy, weight.T) if wanted[0] else None
+        if live is not None and dx is not None:
+            dx = dx.new_zeros(rows, len(weight)).index_copy_(0, live, dx)
+        return dx, d_weight, dy.sum(0) if wanted[2] else None, None
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) -> Tensor:
