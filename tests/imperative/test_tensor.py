@@ -174,3 +174,18 @@ def test_old_code_sets_values_through_get_tensor():
     bias = nn.Linear(2, 1).bias
     bias.value().get_tensor().set(np.array([4], "float32"), fluid.CPUPlace())
     assert np.array(bias.value().get_tensor()) == bias.item() == 4
+
+
+def test_fluids_names_for_the_classes():
+    assert isinstance(leaf([1]), fluid.core.VarBase)
+    assert isinstance(nn.Linear(1, 1).bias, fluid.framework.ParamBase)
+    assert fluid.framework._current_expected_place() == leaf([1]).place
+
+
+def test_a_gradient_can_be_changed_in_place():
+    x = leaf([1, 1])
+    x.sum().backward()
+    doubled = x.grad * 2
+    x.grad.scale_(3.0)
+    x.grad[0] = 0.0
+    assert (x.grad.tolist(), doubled.tolist()) == ([0, 3], [2, 2])

@@ -213,3 +213,29 @@ def test_a_traced_layer_refuses_control_flow_and_keeps_a_batch_size_that_python_
     _, traced = fluid.dygraph.TracedLayer.trace(Applied(lambda x: x / len(x)), [x])
     assert traced.program.global_block().var("feed_0").shape == [4, 2]
     assert_close(traced([x])[0], np.full((4, 2), 0.25))
+
+
+def test_a_buffer_that_forward_replaces_moves_on_in_each_call(tmp_path):
+    class Counting(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", paddle.zeros([1]))
+
+        def forward(self, x):
+            self.calls = self.calls + 1
+            return x * self.calls
+
+    net, x = paddle.jit.to_static(Counting()), paddle.ones([1])
+    assert [net(x).item() for _ in range(3)] == [1, 2, 3]
+    paddle.jit.save(net, tmp_path / "m")
+    assert net.state_dict()["calls"].item() == 3
+
+
+def test_a_function_without_weights_uses_open_sizes(tmp_path):
+    def enlarged(x):
+        y = nn.functional.interpolate(nn.functional.max_pool2d(x, 2), size=x.shape[2:])
+        return (y + paddle.ones(x.shape))[:, :, : x.shape[2] // 2]
+
+    paddle.jit.save(enlarged, tmp_path / "m", [InputSpec([None, 2, None, None])])
+    x = paddle.randn([1, 2, 6, 8])
+    assert_close(paddle.jit.load(tmp_path / "m")(x), enlarged(x))

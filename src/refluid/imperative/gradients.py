@@ -36,8 +36,10 @@ def _held() -> list[Any]:
 def gathered(data: torch.Tensor) -> torch.Tensor | SelectedRows | None:
     """The gradient that backward passes have added up for a value."""
     gradient = data.grad if data.is_leaf or data.retains_grad else None
+    if gradient is None and hasattr(data, _ZERO):
+        gradient = data.grad = torch.zeros_like(data)
     if gradient is None:
-        return torch.zeros_like(data) if hasattr(data, _ZERO) else None
+        return None
     if gradient.is_sparse:
         return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
     return gradient

@@ -257,7 +257,8 @@ class Tensor(Variable):
         if found is None:
             return None
         gradient = Tensor.holding(found)
-        gradient.name = self.grad_name
+        # As a persistable tensor it is written in place, so `x.grad.scale_(2)` takes effect.
+        gradient.name, gradient.persistable = self.grad_name, True
         return gradient
 
     @grad.setter

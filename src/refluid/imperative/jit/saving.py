@@ -95,7 +95,8 @@ def save(layer: Any, path: PathLike, input_spec: Any = None, **configs: Any) -> 
         f"{prefix.name}.pdmodel": serialize_program(program, PADDLE_2_VERSION),
         prefix.name + INFO: functools.partial(write_pickle, info),
     }
-    save_files(prefix.parent, files | weight_files(tensors, f"{prefix.name}.pdiparams"))
+    weights = weight_files(tensors, f"{prefix.name}.pdiparams") if tensors else {}
+    save_files(prefix.parent, files | weights)
 
 
 class TranslatedLayer(Layer):

@@ -1,7 +1,8 @@
 """Running Python code once on variables, to get the Program that it stands for."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,9 +22,11 @@ from refluid.ir import (
     Variable,
     building,
     default_main_program,
+    emit,
     program_guard,
     unique_name,
 )
+from refluid.ops.tensor.creation import assign
 
 
 def nested(value: Any, convert: Callable[[Any], Any]) -> Any:
@@ -125,6 +128,21 @@ def bound(function: Callable[..., Any], args: Any, kwargs: Any) -> inspect.Bound
         ) from None
 
 
+@contextlib.contextmanager
+def _keeping_buffers(layer: Layer | None) -> Iterator[None]:
+    """Where `forward` gives a buffer a new tensor, the Program writes to the old one instead."""
+    layers = [] if layer is None else layer.sublayers(include_self=True)
+    before = [(inner._buffers, *item) for inner in layers for item in inner._buffers.items()]
+    try:
+        yield
+        for store, name, tensor in before:
+            if isinstance(tensor, Tensor) and isinstance(store.get(name), Traced):
+                emit(assign, store[name], into=tensor)
+    finally:
+        for store, name, tensor in before:
+            store[name] = tensor
+
+
 def trace(
     function: Callable[..., Any], arguments: inspect.BoundArguments, layer: Layer | None = None
 ) -> Trace:
@@ -154,7 +172,7 @@ def trace(
     with program_guard(program, Program()), unique_name.guard(names), building(builder):
         for tensor in (*layer.parameters(), *layer.buffers()) if layer is not None else ():
             builder.lift(tensor)
-        with torch.enable_grad():
+        with torch.enable_grad(), _keeping_buffers(layer):
             returned = function(*call.args, **call.kwargs)
         returned = nested(returned, lambda v: builder.lift(v) if isinstance(v, Tensor) else v)
     return Trace(program, inputs, returned, builder.captured)

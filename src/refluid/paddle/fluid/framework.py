@@ -49,7 +49,13 @@ __all__ = [
     "switch_main_program",
     "switch_startup_program",
 ]
-__getattr__ = on_demand(__name__, {"refluid.paddle.fluid": "core unique_name"})
+__getattr__ = on_demand(
+    __name__,
+    {
+        "refluid.imperative": "ParamBase=Parameter _current_expected_place=current_place",
+        "refluid.paddle.fluid": "core unique_name",
+    },
+)
 
 GRAD_VAR_SUFFIX = GRAD_SUFFIX
 EMPTY_VAR_NAME = "@EMPTY@"
