@@ -140,6 +140,25 @@ def test_the_blank_row_of_a_window_table_is_no_word(save, engine, word):
         call(predictor_for(save(layers.sequence_conv(words, 2, 3)), engine), ids(word), [[0, 1]])
 
 
+@pytest.mark.parametrize(
+    "indexed",
+    [
+        layers.gather,
+        layers.gather_nd,
+        layers.cross_entropy,
+        lambda x, index: layers.one_hot(index, 3) + x,
+        lambda x, index: layers.scatter(x, layers.reshape(index, [-1]), x),
+        lambda x, index: layers.multiplex([x, x], index),
+    ],
+)
+def test_an_index_never_wraps_around_on_onnxruntime(save, indexed):
+    folder = save(indexed(fluid.data("x", [None, 3]), fluid.data("index", [None, 1], "int64")))
+    predictor, x = predictor_for(folder, "onnxruntime"), np.ones((2, 3), "float32")
+    for index in (-1, 3):
+        with pytest.raises(RangeError, match=f"finds {index} in"):
+            predictor.run([core.PaddleTensor(x), core.PaddleTensor(ids(0, index))])
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_wrong_image_size_is_traced_to_the_feed(save, engine):
     x = layers.conv2d(fluid.data("image", [None, 3, 8, 8]), 2, 3)

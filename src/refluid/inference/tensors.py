@@ -67,7 +67,7 @@ class PaddleBuf:
     def __init__(self, data: ArrayLike = 0) -> None:
         if isinstance(data, int):
             self.values: Array = np.zeros(data, np.uint8)
-            self.is_list = False
+            self.is_list: bool = False
         else:
             self.reset(data)
 

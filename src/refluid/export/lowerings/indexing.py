@@ -24,8 +24,14 @@ from refluid.export.support import (
 from refluid.export.table import lowers
 
 
+def unwrapped(index: Sym) -> Sym:
+    """ONNX would count a negative index from the end. Past the end, it fails as Fluid does."""
+    index = index.to(np.int64)
+    return index if index.known is not None else op.Where(index < 0, 2**31 - 1, index)
+
+
 def flat_ids(index: Sym) -> Sym:
-    return reshape(index.to(np.int64), -1)
+    return reshape(unwrapped(index), -1)
 
 
 @lowers(moves_rows=True)
@@ -34,7 +40,7 @@ def gather(x: Sym, index: Sym, axis_: Sym | None, *, axis: int) -> Sym:
 
 
 lowers("index_select", moves_rows=True)(lambda x, index, *, dim: along(x, dim, flat_ids(index)))
-lowers("index_sample")(lambda x, index: op.GatherElements(x, index, axis=1))
+lowers("index_sample")(lambda x, index: op.GatherElements(x, unwrapped(index), axis=1))
 lowers("take_along_axis")(lambda x, index, *, Axis: op.GatherElements(x, index, axis=Axis))
 lowers("where_index")(lambda condition: transpose(op.NonZero(condition.to(bool)), 1, 0))
 lowers("masked_select")(
@@ -49,13 +55,16 @@ lowers("multiplex")(
 def gather_nd(x: Sym, index: Sym) -> Sym:
     if index.shape[-1] == 0:
         return expand(x, [*index.sizes()[:-1], *x.sizes()])
-    return at_least_1d(op.GatherND(x, index.to(np.int64)))
+    return at_least_1d(op.GatherND(x, unwrapped(index)))
 
 
 def _one_hot(name: str, drops_last: bool) -> None:
-    @lowers(name, ignores="allow_out_of_range")
-    def lowering(x: Sym, depth_tensor: Sym | None, *, depth: int, dtype: int) -> Sym:
+    @lowers(name)
+    def lowering(
+        x: Sym, depth_tensor: Sym | None, *, depth: int, dtype: int, allow_out_of_range: bool
+    ) -> Sym:
         classes = arange(depth if depth_tensor is None else as_count(depth_tensor), x.dtype)
+        x = x if allow_out_of_range else classes[unwrapped(x)]
         return op.Equal(x if drops_last else x[..., None], classes).to(numpy_type(dtype))
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from refluid.export.graph import Sym, op
+from refluid.export.lowerings.indexing import unwrapped
 from refluid.export.support import real, reshape, total
 from refluid.export.table import lowers
 
@@ -21,7 +22,9 @@ def _entropy(logs: Sym, label: Sym, soft: bool, ignore_index: int, axis: int = -
     sizes[axis] = 1
     ids = reshape(label.to(np.int64), *sizes)
     ignored = op.Equal(ids, ignore_index)
-    return op.Where(ignored, 0, -op.GatherElements(logs, op.Where(ignored, 0, ids), axis=axis))
+    return op.Where(
+        ignored, 0, -op.GatherElements(logs, unwrapped(op.Where(ignored, 0, ids)), axis=axis)
+    )
 
 
 @lowers("cross_entropy", "cross_entropy2")
