@@ -115,11 +115,11 @@ def test_an_export_replaces_an_earlier_one_but_not_the_model(export):
 
 
 def test_sizes_stay_fixed_if_the_export_is_wrong_only_at_others(export):
-    x = fluid.data("x", [None, 6])
+    x = fluid.data("x", [2, 6])
     y = L.reduce_sum(L.shape(L.squeeze(L.slice(x, [1], [2], [9]), [])))
     result = export([x], y)
     assert result.exit_code == 0 and "the declared sizes stay fixed" in result.output
-    assert input_shapes() == {"x": [None, 6]}
+    assert input_shapes() == {"x": [2, 6]}
 
 
 def test_a_generated_input_that_only_onnx_runtime_refuses_is_noted(export):

@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 
 from refluid.export.bodies import choose, common_form, empty_list, repeat
-from refluid.export.graph import Count, Sym, op, unknown
+from refluid.export.graph import Count, Sym, op
+from refluid.export.signatures import unknown
 from refluid.export.support import decline, scalar
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from onnx import helper
 
-from refluid.export.graph import Count, Node, Sym, add_node, constant, new_graph, op, unknown
+from refluid.export.graph import Count, Node, Sym, add_node, constant, new_graph, op
+from refluid.export.signatures import unknown
 from refluid.export.support import decline, full, reshape, scalar
 
 OPEN = "?"  # In a form, a size that differs between turns or branches.

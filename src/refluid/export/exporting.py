@@ -18,12 +18,14 @@ from refluid.errors import (
     listing,
 )
 from refluid.export.checking import Candidate, Reference, depth_in
+from refluid.export.folding import Array
 from refluid.export.model import Lowered, lod_name
 from refluid.export.probing import Example, Probe, Specs
 from refluid.export.program import lower
 from refluid.export.samples import Batch
 from refluid.formats.content import identify
 from refluid.formats.saving import save_file
+from refluid.formats.tensors import Stored
 from refluid.formats.weights import LAYOUTS
 from refluid.io.models import GRAPHS, Model
 from refluid.ir.dataflow import walk, writes
@@ -57,7 +59,10 @@ def _lowerer(model: Model, reference: Reference) -> Callable[[Specs], Lowered]:
             f"the model changes {listing(state)} from one call to the next, and ONNX keeps no state",
             fix="feed and fetch that state, or save a program cloned with for_test=True",
         )
-    weights = {**model.weights, **{name: value.numpy() for name, value in frozen.constants.items()}}
+    weights: dict[str, Stored | Array] = {
+        **model.weights,
+        **{name: value.numpy() for name, value in frozen.constants.items()},
+    }
     return functools.partial(lower, frozen.program, weights, feeds, fetches)
 
 

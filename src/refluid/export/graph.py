@@ -14,24 +14,16 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
 from numpy.typing import ArrayLike, DTypeLike
-from onnx import helper, numpy_helper
+from onnx import helper
 
-from refluid.errors import ShapeError, UnsupportedError
+from refluid.errors import UnsupportedError
 from refluid.export.folding import FOLDS, MOVES, Array
+from refluid.export.signatures import SMALL, Size, infer, unknown
 
-OPSET = 17  # The first with LayerNormalization; ONNX Runtime's fusions know it best.
 END = 2**63 - 1
-SMALL = 64  # Elements of a constant that may be a shape, and that is shared by its value.
-
-Size: TypeAlias = int | str  # A name stands for a size that only the run knows.
 
 _serial = itertools.count()
-
-
-def unknown() -> str:
-    return f"n{next(_serial)}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,47 +253,10 @@ def vector(items: Sequence[Count]) -> Sym:
     return parts[0] if parts else constant([], np.int64)
 
 
-def type_of(x: Sym, named: bool = True) -> onnx.TypeProto:
-    dims = x.dims and [size if named or isinstance(size, int) else None for size in x.dims]
-    tensor = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(x.dtype), dims)
-    return helper.make_sequence_type_proto(tensor) if x.listed else tensor
-
-
-def _typed(found: onnx.TypeProto) -> Sym:
-    listed = found.HasField("sequence_type")
-    tensor = (found.sequence_type.elem_type if listed else found).tensor_type
-    dims = tuple(
-        size.dim_value if size.HasField("dim_value") else size.dim_param or unknown()
-        for size in tensor.shape.dim
-    )
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type)
-    return Sym(dtype, dims if tensor.HasField("shape") else None, listed=listed)
-
-
 def _inferred(kind: str, inputs: list[Sym | None], count: int, attrs: dict[str, Any]) -> list[Sym]:
-    given = {f"x{at}": x for at, x in enumerate(inputs) if x is not None}
-    names = ["" if x is None else f"x{at}" for at, x in enumerate(inputs)]
-    node = helper.make_node(kind, names, [f"y{at}" for at in range(count)], **attrs)
-    data = {
-        name: numpy_helper.from_array(x.value)
-        for name, x in given.items()
-        if x.value is not None and x.value.size <= SMALL and x.value.ndim <= 1
-    }
-    types = {name: type_of(x) for name, x in given.items()}
-    try:
-        found = onnx.shape_inference.infer_node_outputs(
-            onnx.defs.get_schema(kind, OPSET),
-            node,
-            types,
-            data,
-            None,
-            [helper.make_opsetid("", OPSET)],
-        )
-    except onnx.shape_inference.InferenceError as error:
-        raise ShapeError("cannot take inputs of these shapes", details=[str(error)]) from None
-    except onnx.checker.ValidationError as error:
-        raise UnsupportedError("has no lowering for these types", details=[str(error)]) from None
-    return [_typed(found[name]) for name in node.output]
+    return [
+        Sym(dtype, dims, listed=listed) for dtype, dims, listed in infer(kind, inputs, count, attrs)
+    ]
 
 
 def _partly_known(kind: str, inputs: list[Sym], attrs: dict[str, Any]) -> Array | None:
@@ -311,7 +266,10 @@ def _partly_known(kind: str, inputs: list[Sym], attrs: dict[str, Any]) -> Array 
         return None
     if any(x.dtype.kind != "i" or x.dims not in [(), *((n,) for n in range(9))] for x in data):
         return None
-    parts = [np.full(x.dims, None) if x.known is None else x.known.astype(object) for x in data]  # type: ignore[call-overload]
+    parts = [
+        np.full([int(n) for n in x.shape], None) if x.known is None else x.known.astype(object)
+        for x in data
+    ]
     return np.asarray(MOVES[kind](*parts, *(x.value for x in inputs[len(data) :]), **attrs), object)
 
 

@@ -10,7 +10,8 @@ from onnx import helper, numpy_helper
 
 from refluid import __version__
 from refluid.export.folding import Array
-from refluid.export.graph import OPSET, Graph, Node, Sym, type_of
+from refluid.export.graph import Graph, Node, Sym
+from refluid.export.signatures import OPSETS, type_of
 
 IR_VERSION = 8
 _LARGE = 1024  # Bytes of a weight that is kept beside the graph.
@@ -77,7 +78,9 @@ class _Writer:
         return self.names[x.wire]
 
     def node(self, node: Node) -> onnx.NodeProto:
-        attrs = {k: self.graph(v) if isinstance(v, Graph) else v for k, v in node.attrs.items()}
+        attrs: dict[str, Any] = {
+            k: self.graph(v) if isinstance(v, Graph) else v for k, v in node.attrs.items()
+        }
         inputs, outputs = list(map(self.name, node.inputs)), list(map(self.name, node.outputs))
         return helper.make_node(node.type, inputs, outputs, f"{node.type}:{outputs[0]}", **attrs)
 
@@ -142,7 +145,7 @@ def finish(
     writer.names |= {x.wire: name for name, x in inputs.items()}
     model = helper.make_model(
         writer.graph(graph, list(outputs)),
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=OPSETS,
         ir_version=IR_VERSION,
         producer_name="refluid",
         producer_version=__version__,

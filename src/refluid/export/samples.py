@@ -60,6 +60,7 @@ def generate(
         ]
         shape[0] = rows if spec.lod_level else shape[0]
         dtype = np.dtype(spec.dtype.label)
+        values: Array
         if sides and shape[1:] in ([2], [3]) and name not in heights:
             # A detector is told each image's height, width and scale.
             values = np.ones(shape) * (1 if "scale" in name else [*sides, 1][: shape[1]])

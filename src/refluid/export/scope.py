@@ -66,7 +66,7 @@ def _folded(definition: AnyOp, given: list[Any], attrs: Mapping[str, Any]) -> li
         results = _from_torch(bind(definition, attrs)(Run(torch.device("cpu")), tensors))
     except Exception as error:
         raise diagnose(definition, attrs, tensors, error) from None
-    return None if None in results else results  # type: ignore[no-any-return]
+    return None if None in results else results
 
 
 def _with_lod(result: Any, source: Any, moves_rows: bool) -> Any:

@@ -13,7 +13,8 @@ from onnx import numpy_helper
 
 from refluid.errors import UnsupportedError
 from refluid.export.folding import Array
-from refluid.export.graph import Count, Size, Sym, constant, measured, op, vector
+from refluid.export.graph import Count, Sym, constant, measured, op, vector
+from refluid.export.signatures import Size
 from refluid.ir import VarType
 
 
@@ -86,7 +87,7 @@ def arange(count: Count, dtype: DTypeLike = np.int64) -> Sym:
 
 def full(shape: Sequence[Count], value: float, dtype: DTypeLike) -> Sym:
     if all(isinstance(size, int) for size in shape):
-        return constant(np.full(shape, value, dtype))  # type: ignore[call-overload]
+        return constant(np.full(shape, value, dtype))
     filler = numpy_helper.from_array(np.array([value]).astype(dtype))
     return op.ConstantOfShape(list(shape), value=filler).shaped(map(size_of, shape))
 
@@ -193,7 +194,7 @@ def mean(x: Sym, *axes: int, keep: bool = False) -> Sym:
 
 def where(condition: Sym, x: Any, y: Any) -> Sym:
     if isinstance(x, Sym) and x.dtype == bool:  # ONNX Runtime's Where takes no booleans.
-        return (condition & x) | (~condition & y)
+        return op.Or(condition & x, ~condition & y)
     return op.Where(condition, x, y)
 
 

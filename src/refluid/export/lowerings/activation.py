@@ -124,7 +124,7 @@ def scale(x: Sym, tensor: Sym | None, *, scale: float, bias: float, bias_after_s
 
 @lowers()
 def clip(x: Sym, min_: Sym | None, max_: Sym | None, *, min: float, max: float) -> Sym:
-    most = float((np.finfo if x.is_float else np.iinfo)(x.dtype).max)  # type: ignore[operator]
+    most = float((np.finfo if x.is_float else np.iinfo)(x.dtype).max)
     low, high = (
         reshape(tensor.to(x.dtype)) if tensor else bound if abs(bound) < most else None
         for tensor, bound in ((min_, min), (max_, max))

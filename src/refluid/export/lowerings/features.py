@@ -198,7 +198,9 @@ def unpool(
 ) -> Sym:
     *leading, height, width = x.sizes()
     sides = zip((height, width), strides, paddings, ksize, strict=True)
-    sizes = output_size or [(n - 1) * stride - 2 * margin + k for n, stride, margin, k in sides]
+    sizes: Sequence[Count] = output_size or [
+        (n - 1) * stride - 2 * margin + k for n, stride, margin, k in sides
+    ]
     flat = (reshape(each, *leading, -1) for each in (places, x))
     y = op.ScatterElements(full([*leading, product(sizes)], 0, x.dtype), *flat, axis=2)
     return reshape(y, *leading, *sizes)
