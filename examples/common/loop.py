@@ -39,7 +39,7 @@ def training_steps(
                 (folder / "next").write_text(str(step))
                 (folder / "next").replace(latest)
                 for file in list(folder.glob("step_*")):
-                    if file.stem != f"step_{step}":
+                    if not file.name.startswith(f"step_{step}."):
                         file.unlink()
 
 

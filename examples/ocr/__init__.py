@@ -1,0 +1,1 @@
+"""Text recognition with CTC, and with attention and beam search."""

@@ -1,0 +1,1 @@
+"""Two text classifiers in two programs that share one embedding."""
