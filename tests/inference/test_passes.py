@@ -173,7 +173,7 @@ CASES = {
             lambda: layers.scale(norm(conv(image())), 3.0, 2.0, bias_after_scale=False),
             lambda: (conv(image()) * weight(1) - weight(4, 1, 1)) / weight(1, 4, 1, 1),
         ],
-        [lambda: conv(image()) * weight(6, 5), lambda: weight(4, 1, 1) / conv(image())],
+        [lambda: conv(image()) * weight(6, 5), lambda: weight(1, 4, 1, 1) / conv(image())],
     ),
     "temporal_shift_split_pass": ([shifted], [lambda: shifted(24), lambda: shifted(32, 0.5)]),
     "fc_fuse_pass": (
