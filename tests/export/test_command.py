@@ -127,3 +127,9 @@ def test_a_generated_input_that_only_onnx_runtime_refuses_is_noted(export):
     result = export([x], L.conv2d(x, 1, 65, stride=2))
     assert result.exit_code == 0 and "matches the Executor" in result.output
     assert "fails on `x` float32 [2, 1, 64, 64]" in result.output
+
+
+def test_a_size_is_not_open_just_because_one_broadcasts(export):
+    x = fluid.data("x", [None, 3])
+    export([x], x * L.create_parameter([3], "float32"))
+    assert input_shapes() == {"x": [None, 3]}

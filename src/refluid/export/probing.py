@@ -61,7 +61,8 @@ class Probe:
             return usual
         opened = dict(specs)
         for (axis, size), names in _axes_by_size(specs).items():
-            grows = axis == 0 or axis in image_axes(specs[names[0]])
+            # Never down to 1, which would run wherever it is broadcast.
+            grows = axis == 0 or size < 4 or axis in image_axes(specs[names[0]])
             other = {n: specs[n].with_dim(axis, 2 * size if grows else size // 2) for n in names}
             if self._runs(specs | other, sizes):
                 opened |= {name: opened[name].with_dim(axis, None) for name in names}
