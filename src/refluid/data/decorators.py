@@ -1,13 +1,13 @@
 """A reader is a function that gives an iterable of samples. These make readers from readers."""
 
 import itertools
-import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from refluid.data.workers import Reader, mapped, merged, prefetched, process_method
 from refluid.errors import ArgumentError, FeedError
+from refluid.ops.collective import world
 
 
 class ComposeNotAligned(FeedError):
@@ -130,8 +130,8 @@ def multiprocess_reader(
 
 def distributed_batch_reader(batch_reader: Reader) -> Reader:
     """Give this trainer's share of the batches. Every trainer gets the same number."""
-    count = int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
-    rank = int(os.environ.get("PADDLE_TRAINER_ID", "0"))
+    count = world.size()
+    rank = world.rank()
     if rank >= count:
         raise ArgumentError(f"PADDLE_TRAINER_ID is {rank}, but PADDLE_TRAINERS_NUM is {count}")
     return lambda: (group[rank] for group in groups(batch_reader(), count, drop_last=True))

@@ -1,7 +1,6 @@
 """Data sets that are indexed, and the orders in which to index them."""
 
 import itertools
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from refluid.data.batches import as_array
 from refluid.data.decorators import groups
 from refluid.errors import ArgumentError, listing
+from refluid.ops.collective import world
 
 
 class Dataset:
@@ -197,8 +197,8 @@ class DistributedBatchSampler(BatchSampler):
         super().__init__(dataset, batch_size=batch_size, drop_last=drop_last)
         self.dataset = dataset
         self.shuffle = shuffle
-        self.nranks = num_replicas or int(os.environ.get("PADDLE_TRAINERS_NUM", "1"))
-        self.local_rank = int(os.environ.get("PADDLE_TRAINER_ID", "0")) if rank is None else rank
+        self.nranks = num_replicas or world.size()
+        self.local_rank = world.rank() if rank is None else rank
         self.epoch = 0
         self.num_samples = -(-len(dataset) // self.nranks)
         self.total_size = self.num_samples * self.nranks

@@ -11,9 +11,9 @@ import torch
 from refluid.errors import warn
 from refluid.imperative import Layer
 from refluid.imperative.gradients import AFTER_BACKWARD
-from refluid.imperative.state import is_api_2
 from refluid.ops.collective import world
 from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
+from refluid.settings import is_api_2
 from refluid.values import SelectedRows, dense
 
 _ABSENT, _SPARSE, _DENSE = range(3)

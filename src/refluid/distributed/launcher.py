@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import torch
 
 from refluid.errors import ArgumentError, WorkerError
+from refluid.settings import cpu_stands_in
 
 LOST_CONTACT = 75  # The exit code of a worker that failed only because another had gone.
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}
@@ -67,11 +68,7 @@ class Cluster:
 
 
 def visible_gpus() -> list[str]:
-    return (
-        []
-        if os.environ.get("REFLUID_CPU") == "1"
-        else [*map(str, range(torch.cuda.device_count()))]
-    )
+    return [] if cpu_stands_in() else [*map(str, range(torch.cuda.device_count()))]
 
 
 def _ending(code: int) -> str:

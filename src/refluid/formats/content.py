@@ -97,7 +97,7 @@ def identify(path: Path) -> Format:
 def describe_file(path: Path) -> str:
     """Completes "it is ..."."""
     if (kind := identify(path)) != Format.OTHER:
-        return kind.value
+        return str(kind.value)
     matches = (words for start, words in _IMPOSTORS.items() if re.match(start, _head(path), re.S))
     return next(matches, "not one of Paddle's formats, or its start is damaged")
 

@@ -134,9 +134,11 @@ class _Unpickler(pickle._Unpickler):
 
 
 def _check_before(opcode: bytes, keys: slice) -> None:
+    plain = _Unpickler.dispatch[opcode[0]]
+
     def load(unpickler: _Unpickler) -> None:
         _checked_keys(unpickler.stack[keys])
-        pickle._Unpickler.dispatch[opcode[0]](unpickler)
+        plain(unpickler)
 
     _Unpickler.dispatch[opcode[0]] = load
 

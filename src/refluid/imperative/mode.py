@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from refluid.imperative.autocast import as_requested
 from refluid.imperative.eager import EagerBuilder
-from refluid.imperative.state import as_place, is_api_2, settings
+from refluid.imperative.state import as_place, settings
 from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
 from refluid.layers.nn.noise import mode
+from refluid.settings import is_api_2
 from refluid.training.support import LIVE_PARAMETERS
 from refluid.values import Place
 

@@ -1,6 +1,5 @@
 """What imperative mode keeps for the whole process: the device, and the mode itself."""
 
-import os
 import re
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import torch
 from refluid.errors import ArgumentError
 from refluid.ir import BlockBuilder, current_builder
 from refluid.ir.variable import imperative_only
+from refluid.settings import selected_gpus
 from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 
 
@@ -21,8 +21,8 @@ class Settings:
 settings = Settings()
 
 
-def is_api_2() -> bool:
-    return os.environ.get("REFLUID_API") == "2"
+def _first_gpu() -> CUDAPlace:
+    return CUDAPlace(next(iter(selected_gpus()), 0))
 
 
 def in_dygraph_mode() -> bool:
@@ -38,8 +38,7 @@ def require_imperative(what: str) -> None:
 def current_place() -> Place:
     """Where new tensors go: the first GPU if there is one, unless the script chose."""
     if settings.place is None:
-        selected = os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]  # noqa: SIM112
-        settings.place = CUDAPlace(int(selected or 0)) if is_compiled_with_cuda() else CPUPlace()
+        settings.place = _first_gpu() if is_compiled_with_cuda() else CPUPlace()
     return settings.place
 
 
@@ -51,7 +50,7 @@ def as_place(given: Place | str | None) -> Place:
         raise ArgumentError(f"{given!r} is not a device", fix="pass 'cpu', 'gpu' or 'gpu:N'")
     if found[0] in ("cpu", "gpu_pinned"):
         return CPUPlace()
-    return CUDAPlace(int(found[1] or os.environ.get("FLAGS_selected_gpus", "0").split(",")[0]))  # noqa: SIM112
+    return CUDAPlace(int(found[1])) if found[1] else _first_gpu()
 
 
 def place_of(device: torch.device) -> Place:

@@ -1,12 +1,12 @@
 """Element types and kinds of variable. Fluid has one enumeration for both."""
 
 import enum
-import os
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from refluid.errors import DTypeError
+from refluid.settings import is_api_2
 
 
 class VarType(enum.IntEnum):
@@ -36,7 +36,7 @@ class VarType(enum.IntEnum):
     COMPLEX128 = 24
 
     def __repr__(self) -> str:
-        if self in ELEMENT_TYPES and os.environ.get("REFLUID_API") == "2":
+        if self in ELEMENT_TYPES and is_api_2():
             return f"paddle.{self.label}"
         return f"VarType.{self.name}"
 

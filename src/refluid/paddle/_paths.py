@@ -50,10 +50,6 @@ MODULES: dict[str, dict[str, str]] = {
         "refluid.imperative.autocast": "amp_guard=auto_cast amp_decorate=decorate",
         "refluid.imperative.scaler": "AmpScaler=GradScaler",
     },
-    "paddle.fluid.dygraph.parallel": {
-        "refluid.distributed.data_parallel": "DataParallel",
-        "refluid.distributed.environment": "Env=ParallelEnv ParallelEnv prepare_context",
-    },
     "paddle.static.amp": _MIXED,
     "paddle.fluid.contrib.mixed_precision": _MIXED,
     "paddle.fluid.contrib.mixed_precision.decorator": _MIXED,

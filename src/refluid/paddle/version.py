@@ -1,8 +1,8 @@
 """`paddle.version`: the release of Paddle that refluid stands in for."""
 
-import os
+from refluid.settings import is_api_2
 
-full_version = "2.2.2" if os.environ.get("REFLUID_API") == "2" else "1.8.5"
+full_version = "2.2.2" if is_api_2() else "1.8.5"
 major, minor, patch = full_version.split(".")
 rc = "0"
 istaged = True

@@ -6,15 +6,11 @@ from collections.abc import Iterable
 import torch
 
 from refluid.errors import DeviceError
-
-
-def _cpu_stands_in() -> bool:
-    """Under `refluid run --cpu` a script sees one CUDA device, which is the CPU."""
-    return os.environ.get("REFLUID_CPU") == "1"
+from refluid.settings import cpu_stands_in, selected_gpus
 
 
 def cuda_device_count() -> int:
-    return 1 if _cpu_stands_in() else torch.cuda.device_count()
+    return 1 if cpu_stands_in() else torch.cuda.device_count()
 
 
 def is_compiled_with_cuda() -> bool:
@@ -70,7 +66,7 @@ class CUDAPlace(Place):
                 f"CUDAPlace({device_id}) does not exist: PyTorch sees {cuda_device_count()} GPUs",
                 fix="use fluid.CPUPlace(), or run the script unchanged with `refluid run --cpu`",
             )
-        if not _cpu_stands_in():
+        if not cpu_stands_in():
             self.device = torch.device("cuda", device_id)
             if not CUDAPlace.in_use:
                 # PyTorch rounds convolutions to TF32 by default, but precision is the user's choice.
@@ -92,8 +88,7 @@ def cpu_places(device_count: int | None = None) -> list[CPUPlace]:
 def cuda_places(device_ids: int | Iterable[int] | None = None) -> list[CUDAPlace]:
     """The GPUs asked for, or those in FLAGS_selected_gpus, or all."""
     if device_ids is None:
-        selected = os.environ.get("FLAGS_selected_gpus")  # noqa: SIM112
-        device_ids = map(int, selected.split(",")) if selected else range(cuda_device_count() or 1)
+        device_ids = selected_gpus() or range(cuda_device_count() or 1)
     return [
         CUDAPlace(index) for index in ([device_ids] if isinstance(device_ids, int) else device_ids)
     ]

@@ -1,10 +1,10 @@
 """How the two operands of arithmetic line up, where Paddle's versions disagree."""
 
-import os
 from dataclasses import dataclass
 
 from refluid.ir import BlockBuilder, Variable, current_builder
 from refluid.ops.math.elementwise import fit, placed
+from refluid.settings import is_api_2
 
 __all__: list[str] = []
 
@@ -15,7 +15,7 @@ class Dialect:
 
     @property
     def is_paddle_2(self) -> bool:
-        return self.called_enable_static or os.environ.get("REFLUID_API") == "2"
+        return self.called_enable_static or is_api_2()
 
 
 dialect = Dialect()

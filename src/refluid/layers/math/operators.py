@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import numbers
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +29,7 @@ from refluid.layers.support import stopped
 from refluid.ops.math import activation, products
 from refluid.ops.math import elementwise as ops
 from refluid.ops.tensor import creation
+from refluid.settings import is_api_2
 
 __all__: list[str] = []
 
@@ -81,7 +81,7 @@ def _leaves_integers(op: AnyOp, other: Any) -> bool:
     """
     if not isinstance(other, numbers.Real):
         return False
-    if os.environ.get("REFLUID_API") == "2":
+    if is_api_2():
         return op is ops.elementwise_div or not isinstance(other, numbers.Integral)
     return not float(other).is_integer()
 

@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from refluid.errors import WorkerError
+from refluid.settings import selected_gpus
 
 # Set once another process has failed to answer, so that the launcher does not blame this one.
 lost_contact = False
@@ -34,8 +35,8 @@ def endpoints() -> list[str]:
 
 
 def gpu() -> int:
-    chosen = os.environ.get("FLAGS_selected_gpus") or os.environ.get("LOCAL_RANK") or "0"  # noqa: SIM112
-    return int(chosen.split(",")[0]) if torch.cuda.is_available() else 0
+    chosen = selected_gpus() or [int(os.environ.get("LOCAL_RANK") or 0)]
+    return chosen[0] if torch.cuda.is_available() else 0
 
 
 def _meeting_place() -> str:
