@@ -4,6 +4,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from refluid.ops import gemm
+from refluid.ops.constants import as_constant, forms_of
+from refluid.ops.fused.convolution import fused_conv2d_act
 from refluid.ops.nn import methods
 from refluid.ops.nn._sliding import Depthwise, MaxPool, axes_of
 from refluid.ops.nn._unfolded import Unfolded
@@ -89,3 +92,29 @@ def test_the_operator_gives_the_same_by_any_method(length, groups, paddings, mon
         torch.randn(96),
     )
     assert_same(convolve, convolve, *given)
+
+
+@pytest.mark.parametrize(
+    ("image", "filter", "stride", "paddings"),
+    [
+        ((1, 16, 30, 29), (32, 16, 3, 3), 1, (1, 1)),
+        ((2, 3, 9, 8), (20, 3, 3, 3), 2, (0, 1, 2, 0)),
+        ((1, 900, 5, 6), (150, 900, 1, 1), 1, (0, 0)),
+        ((1, 8, 5, 6), (7, 8, 1, 1), 1, (0, 1, 0, 0)),
+        ((2, 40, 7, 9), (40, 1, 3, 3), 2, (1, 1)),
+    ],
+)
+@pytest.mark.parametrize("extras", [False, True])
+def test_a_constant_filter_is_prepared_once(image, filter, stride, paddings, extras, two_threads):
+    weight, bias = as_constant(torch.randn(filter)), as_constant(torch.randn(filter[0]))
+    attrs = {"strides": (stride, stride), "paddings": paddings, "groups": image[1] // filter[1]}
+    for x in torch.randn(image), torch.randn(image), torch.randn(image)[..., 1:]:
+        expected = conv2d(x.double(), weight.double(), **attrs)
+        z = torch.randn(expected.shape)
+        if extras:
+            expected = (expected + bias[:, None, None] + z).relu()
+        actual = fused_conv2d_act(x, weight, *[bias, z][: 2 * extras], relu=extras, **attrs)
+        torch.testing.assert_close(
+            actual.double(), expected, rtol=0, atol=1e-5 * expected.max().item()
+        )
+    assert forms_of(weight)["latest"][1] or not gemm.is_available()

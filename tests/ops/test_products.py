@@ -3,7 +3,9 @@
 import pytest
 import torch
 
+from refluid.ops.constants import as_constant
 from refluid.ops.fused._attention import attend
+from refluid.ops.gemm import _packed
 from refluid.ops.gemm._product import multiply, product
 
 SHAPES = [
@@ -103,3 +105,11 @@ def test_rows_without_a_gradient_are_skipped_unseen(monkeypatch):
     assert_near(dx, dy.double() @ weight.double().T)
     assert_near(d_weight, x.double().T @ dy.double())
     assert_near(d_bias, dy.double().sum(0))
+
+
+@pytest.mark.parametrize(("rows", "columns", "depth"), SHAPES)
+def test_a_constant_weight(rows, columns, depth, two_threads):
+    x, weight, bias = drawn(rows, depth), as_constant(drawn(depth, columns)), drawn(columns)
+    expected = x.double() @ weight.double()
+    assert_near(_packed.product(x, weight, None, False), expected)
+    assert_near(_packed.product(x, weight, bias, True), (expected + bias).relu())

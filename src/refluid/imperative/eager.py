@@ -10,11 +10,13 @@ from refluid.imperative.explain import SIZED_BY_VALUES, explained, note_sizes
 from refluid.imperative.state import current_place
 from refluid.imperative.tensor import Parameter, Tensor, computed
 from refluid.ir import AnyOp, Call, Spec, Variable
+from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import Run
 from refluid.ops.fused.batch_norm import fused_batch_norm
 from refluid.ops.invoke import Bound, bind
 from refluid.ops.nn.batch_norm import batch_norm
-from refluid.ops.nn.layout import is_last
+from refluid.ops.nn.convolution import conv2d
+from refluid.ops.nn.layout import is_last, keep_packed
 from refluid.ops.support import torch_dtype
 from refluid.training.support import LIVE_PARAMETERS
 from refluid.values import dense
@@ -49,6 +51,7 @@ def _faster(call: Call) -> Call:
 
 class EagerBuilder:
     def __init__(self) -> None:
+        keep_freed_memory()
         self._runs: dict[torch.device, Run] = {}
         self._latest: dict[AnyOp, tuple[Mapping[str, Any], Bound]] = {}
 
@@ -82,6 +85,8 @@ class EagerBuilder:
                 given.append([tensor._data for tensor in tensors])
             else:
                 given.append(tensors[0]._data if tensors else None)
+        if definition is conv2d and isinstance(inputs["Filter"][0], Parameter):
+            keep_packed(given[1])
         try:
             values = self._bound(definition, attrs)(self._run(), given)
         except Exception as error:

@@ -11,6 +11,7 @@ from refluid.ir.dataflow import has_effect, walk
 # The Executor has compiled kernels of its own for these, which win on some sizes and processors.
 _CONTESTED = frozenset(
     {
+        "conv2d",
         "crf_decoding",
         "fused_dot_attention",
         "fused_window_lookup",

@@ -14,6 +14,7 @@ from refluid.inference.engines import Declined, ExecutorEngine, OnnxEngine, gist
 from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.inference.sessions import Sessions
 from refluid.ir import Program
+from refluid.ops.constants import as_constant
 from refluid.passes.inference import Frozen, freeze, optimize_for_inference
 from refluid.passes.pipeline import report
 from refluid.runtime import profiler
@@ -96,7 +97,7 @@ class Deployment:
             torch.set_num_threads(self.options.threads)  # For the whole process, as on Fluid.
         scope = Scope(self.scope)
         for name, value in self.model.constants.items():
-            scope.var(name).value = value
+            scope.var(name).value = as_constant(value)
         ranks = {name: spec.ndim for name, spec in self.inputs.items()}
         return ExecutorEngine(
             self.model.program, self.feeds, self.fetches, scope, self.options.place, ranks

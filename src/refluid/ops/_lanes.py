@@ -102,8 +102,8 @@ def emit_store(context: Any, builder: Any, target: Any, count: Any, value: Any) 
     )  # fmt: skip
 
 
-def emit_prefetch(builder: Any, place: Any) -> None:
-    options = map(ir.IntType(32), (0, 3, 1))  # To read, into every cache, as data.
+def emit_prefetch(builder: Any, place: Any, level: int = 1) -> None:
+    options = map(ir.IntType(32), (0, 4 - level, 1))  # To read, into that cache, as data.
     _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer(builder, place), *options)
 
 

@@ -27,6 +27,7 @@ PRODUCTS = frozenset(
         "conv2d_transpose",
         "conv3d_transpose",
         "depthwise_conv2d_transpose",
+        "fused_conv2d_act",
         "fused_dot_attention",
         "fused_shift_conv2d",
     ]

@@ -9,7 +9,7 @@ from refluid.ir import Program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward, is_differentiated
 from refluid.ops.precision import Policy
-from refluid.passes import attention, precision, products, slices, training
+from refluid.passes import attention, convolutions, precision, products, slices, training
 from refluid.passes.dead_code import remove_dead_code
 from refluid.passes.matcher import apply_rewrites
 from refluid.passes.merge_updates import merge_updates
@@ -36,9 +36,8 @@ def optimize_for_run(
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
     if not any(is_differentiated(op, ops) for op in passes[:-1]):
-        counts += apply_rewrites(
-            program, [*products.RULES, *attention.RULES, *training.RULES], kept
-        )
+        rules = [*products.RULES, *attention.RULES, *training.RULES]
+        counts += apply_rewrites(program, [*rules, *([] if passes else convolutions.RULES)], kept)
         counts[slices.NAME] = slices.hoist_slices(program, kept)
         remove_dead_code(program, fetches)
     if policy is not None:

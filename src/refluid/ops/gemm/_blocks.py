@@ -65,7 +65,7 @@ def multiply_blocks(
     step = -(-depth // -(-depth // _DEPTH))
     panels = -(-columns // PANEL)
     breadth = PANEL * -(-panels // -(-panels // (_BLOCK // PANEL // step)))
-    strip = rows if a_column == 1 else _STRIP
+    strip, none = rows if a_column == 1 else _STRIP, np.intp(0)
     for left in range(0, columns, breadth):
         width = min(columns - left, breadth)
         for k in range(0, depth, step):
@@ -81,6 +81,6 @@ def multiply_blocks(
                 multiply_panels(
                     out + top * out_row + left, out_row, first, first_row, np.intp(1),
                     room, np.intp(PANEL), length * PANEL, height, width, length,
-                    added + top * added_row + left if added else 0, added_row,
+                    (added + top * added_row + left if added else 0, added_row, none, none),
                     floor if k + length == depth else NO_FLOOR,
                 )  # fmt: skip

@@ -3,7 +3,7 @@
 A tile is up to six rows by a panel of 64 columns, so each value that is loaded serves several sums.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -25,9 +25,15 @@ from refluid.ops._lanes import (
 PANEL = 4 * LANES
 TILE_ROWS = 6
 
+# A matrix to add and its row stride, a row to add, and a block as large as b to fetch meanwhile.
+# A place of 0 is none.
+Extras: TypeAlias = tuple[int, int, int, int]
+NO_EXTRAS = (0, 0, 0, 0)
+
 
 def _emit_tile(context: Any, builder: Any, given: Any, height: int, vectors: range) -> None:
-    out, out_row, a, a_row, a_step, b, b_row, depth, _, width, seed, seed_row, floor = given
+    out, out_row, a, a_row, a_step, b, b_row, depth, _, width, *extras, floor = given
+    seed, seed_row, bias, ahead = extras
     index, add, times = out.type, builder.add, builder.mul
     cells = [(i, j) for i in range(height) for j in vectors]
 
@@ -35,13 +41,16 @@ def _emit_tile(context: Any, builder: Any, given: Any, height: int, vectors: ran
         return add(add(first, times(stride, index(i))), index(j * LANES))
 
     sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
+    has_seed = builder.icmp_signed("!=", seed, index(0))
     for cell in cells:
         emit_prefetch(builder, at(out, out_row, *cell))
+        emit_prefetch(builder, builder.select(has_seed, at(seed, seed_row, *cell), b))
     number = ir.FloatType()
     rows = [pointer(builder, at(a, a_row, i, 0), number) for i in range(height)]
     panel = pointer(builder, b, number)
     with cgutils.for_range(builder, depth) as loop:
         along, down = times(loop.index, a_step), builder.gep(panel, [times(loop.index, b_row)])
+        emit_prefetch(builder, add(ahead, times(loop.index, index(LANES))), level=2)
         weights = {
             j: builder.load(
                 builder.bitcast(builder.gep(down, [index(j * LANES)]), VECTOR.as_pointer()), align=4
@@ -54,12 +63,13 @@ def _emit_tile(context: Any, builder: Any, given: Any, height: int, vectors: ran
                 total = multiply_add(builder, factor, weights[j], builder.load(sums[i, j]))
                 builder.store(total, sums[i, j])
     counts = {j: builder.sub(width, index(j * LANES)) for j in vectors}
-    with builder.if_then(builder.icmp_signed("!=", seed, index(0))):
-        for i, j in cells:
-            given = emit_load(
-                context, builder, pointer(builder, at(seed, seed_row, i, j)), counts[j]
-            )
-            builder.store(builder.fadd(builder.load(sums[i, j]), given), sums[i, j])
+    for term, stride in (seed, seed_row), (bias, index(0)):
+        with builder.if_then(builder.icmp_signed("!=", term, index(0))):
+            for i, j in cells:
+                value = emit_load(
+                    context, builder, pointer(builder, at(term, stride, i, j)), counts[j]
+                )
+                builder.store(builder.fadd(builder.load(sums[i, j]), value), sums[i, j])
     least = spread(builder, floor)
     for i, j in cells:
         total = builder.load(sums[i, j])
@@ -70,7 +80,8 @@ def _emit_tile(context: Any, builder: Any, given: Any, height: int, vectors: ran
 @intrinsic
 def _tile(
     typing: Any, out: Any, out_row: Any, a: Any, a_row: Any, a_step: Any, b: Any, b_row: Any,
-    depth: Any, height: Any, width: Any, seed: Any, seed_row: Any, floor: Any,
+    depth: Any, height: Any, width: Any, seed: Any, seed_row: Any, bias: Any, ahead: Any,
+    floor: Any,
 ) -> Any:  # fmt: skip
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         def is_within(value: Any, low: int, high: int) -> Any:
@@ -91,19 +102,20 @@ def _tile(
                     for first in range(0, vectors, step):
                         _emit_tile(context, builder, given, height, range(first, first + step))
 
-    return types.void(*[types.intp] * 12, types.float32), generate
+    return types.void(*[types.intp] * 14, types.float32), generate
 
 
 @inner
 def multiply_panels(
     out: int, out_row: int, a: int, a_row: int, a_step: int, b: int, b_row: int, b_panel: int,
-    rows: int, columns: int, depth: int, seed: int, seed_row: int, floor: float,
+    rows: int, columns: int, depth: int, extras: Extras, floor: float,
 ) -> None:  # fmt: skip
-    """out = max(a @ b + seed, floor), all by places and strides. A `seed` of 0 is none.
+    """out = max(a @ b + seed + bias, floor), all by places and strides.
 
     Each 64 columns of b lie `b_panel` further on, and are read whole even if they are not all used.
     """
-    top = 0
+    seed, seed_row, bias, ahead = extras
+    top, end = 0, ahead + depth * columns if ahead else 0
     for remaining in range((rows + TILE_ROWS - 1) // TILE_ROWS, 0, -1):
         # Even tiles at the end: a low one waits for memory.
         height = TILE_ROWS if remaining > 3 else (rows - top + remaining - 1) // remaining
@@ -112,8 +124,10 @@ def multiply_panels(
             _tile(
                 out + top * out_row + left, out_row, a + top * a_row, a_row, a_step, panel, b_row,
                 depth, height, min(columns - left, PANEL),
-                seed + top * seed_row + left if seed else 0, seed_row, floor,
+                seed + top * seed_row + left if seed else 0, seed_row,
+                bias + left if bias else 0, ahead if ahead < end else panel, floor,
             )  # fmt: skip
+            ahead += depth * LANES
             panel += b_panel
         top += height
 

@@ -7,6 +7,7 @@ from torch import Tensor
 from refluid.errors import ShapeError
 from refluid.ir import NUMBERS, Spec, product, show_shape
 from refluid.ops import gemm
+from refluid.ops.constants import forms_of
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape, ranked
 from refluid.ops.shapes import agree
@@ -20,13 +21,15 @@ def matrix_product(
     """[rows, k] times [k, n], plus a bias. Every kernel's large products go through here."""
     if (
         gemm.pays(len(x) * weight.numel(), x, weight, bias)
-        and len(x) > _FEW_ROWS
         and x.shape[1:] == weight.shape[:-1]
         and (bias is None or bias.shape == weight.shape[1:])
     ):
-        from refluid.ops.gemm._product import product
+        from refluid.ops.gemm import _packed, _product
 
-        return product(x, weight, bias, relu)
+        if forms_of(weight) is not None:
+            return _packed.product(x, weight, bias, relu)
+        if len(x) > _FEW_ROWS:
+            return _product.product(x, weight, bias, relu)
     y = x @ weight if bias is None else bias.addmm(x, weight)
     return y.relu_() if relu else y
 

@@ -27,6 +27,10 @@ def axes_of(x: Tensor, found: Sequence[Window], ceil: bool = False) -> tuple[Axi
     return down, across
 
 
+def is_pointwise(*axes: Axis) -> bool:
+    return all(axis[0] == axis[1] and axis[2:] == (1, 1, 0) for axis in axes)
+
+
 def pixels(image: Tensor) -> Array:
     return array(image.permute(0, 2, 3, 1)).reshape(-1, image.shape[1])
 
@@ -57,7 +61,17 @@ def _holders(position: int, axis: Axis) -> tuple[int, int, int]:
 
 
 @threaded
-def _weigh(part: int, parts: int, down: Axis, across: Axis, x: Array, w: Array, y: Array) -> None:
+def _weigh(
+    part: int,
+    parts: int,
+    down: Axis,
+    across: Axis,
+    x: Array,
+    w: Array,
+    bias: Array,
+    floor: float,
+    y: Array,
+) -> None:
     lines, channels = len(y) // across[1], x.shape[1]
     for line in range(lines * part // parts, lines * (part + 1) // parts):
         top, first, last = _taps(line % down[1], down)
@@ -65,15 +79,15 @@ def _weigh(part: int, parts: int, down: Axis, across: Axis, x: Array, w: Array, 
         for column in range(across[1]):
             left, begin, end = _taps(column, across)
             for c in range(0, channels, 2 * LANES):
-                n, low, high = channels - c, full(0), full(0)
+                n, d, m = channels - c, c + LANES, channels - c - LANES
+                low, high = load(bias, 0, c, n), load(bias, 0, d, m)
                 for i in range(first, last):
                     for j in range(begin, end):
                         pixel, tap = (top + i) * across[0] + left + j, i * across[2] + j
                         low = low + load(x, pixel, c, n) * load(w, tap, c, n)
-                        d, m = c + LANES, n - LANES
                         high = high + load(x, pixel, d, m) * load(w, tap, d, m)
-                store(y, line * across[1] + column, c, n, low)
-                store(y, line * across[1] + column, c + LANES, n - LANES, high)
+                store(y, line * across[1] + column, c, n, maximum(low, floor))
+                store(y, line * across[1] + column, d, m, maximum(high, floor))
 
 
 @threaded
@@ -114,6 +128,12 @@ def _weigh_back(
                 store(dx, pixel, d, m, top)
 
 
+def weigh(
+    x: Tensor, taps: Array, bias: Array, floor: float, down: Axis, across: Axis, y: Tensor
+) -> None:
+    _weigh(_parts(x), down, across, pixels(x), taps, bias, floor, pixels(y))
+
+
 class Depthwise(torch.autograd.Function):
     """A convolution of each channel with its own filter."""
 
@@ -121,7 +141,7 @@ class Depthwise(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, filter: Tensor, down: Axis, across: Axis) -> Tensor:
         y = blank(x, x.shape[1], down[1], across[1])
         ctx.axes, ctx.taps = (down, across), array(filter.flatten(1).T.float())
-        _weigh(_parts(x), down, across, pixels(x), ctx.taps, pixels(y))
+        weigh(x, ctx.taps, np.zeros_like(ctx.taps[:1]), -np.inf, down, across, y)
         ctx.save_for_backward(x, filter)
         return y
 

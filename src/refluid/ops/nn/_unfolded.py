@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from refluid.ops.gemm._product import multiply
-from refluid.ops.nn._sliding import Axis, fold, plain_gradients, unfold
+from refluid.ops.nn._sliding import Axis, fold, is_pointwise, plain_gradients, unfold
 
 
 def _rows(image: Tensor) -> Tensor:
@@ -23,12 +23,8 @@ def _image(rows: Tensor, count: int, height: int, width: int) -> Tensor:
     )
 
 
-def _is_pointwise(*axes: Axis) -> bool:
-    return all(axis[2:] == (1, 1, 0) for axis in axes)
-
-
 def _windows(x: Tensor, down: Axis, across: Axis) -> Tensor:
-    return _rows(x) if _is_pointwise(down, across) else unfold(x, down, across)
+    return _rows(x) if is_pointwise(down, across) else unfold(x, down, across)
 
 
 class Unfolded(torch.autograd.Function):
@@ -49,5 +45,5 @@ class Unfolded(torch.autograd.Function):
             d_filter = _image(multiply(dy.T, _windows(x, *axes)), len(filter), *filter.shape[2:])
         if ctx.needs_input_grad[0]:  # Last, so that it is still in the cache for the next kernel.
             dx = multiply(dy, _rows(filter).reshape(len(filter), -1))
-            dx = _image(dx, len(x), *x.shape[2:]) if _is_pointwise(*axes) else fold(dx, x, *axes)
+            dx = _image(dx, len(x), *x.shape[2:]) if is_pointwise(*axes) else fold(dx, x, *axes)
         return dx, d_filter, None, None

@@ -143,7 +143,7 @@ def _convolve(
             multiply_panels(
                 sums + i * y_plane, y_row, spread + i * x_plane, x_row, np.intp(1),
                 filters + i * filter_plane, panel, channels * panel, stop - start, outputs, channels,
-                none, none, NO_FLOOR,
+                (none, none, none, filters + (i + 1) * filter_plane), NO_FLOOR,
             )  # fmt: skip
         for tile in range(start, stop):
             pixel, top, left = _tile_at(tile, height, width)
@@ -195,7 +195,7 @@ def _correlate(
             multiply_panels(
                 total, channels, slopes + i * y_plane, np.intp(1), y_row,
                 spread + i * x_plane, x_row, np.intp(PANEL), outputs, channels, stop - start,
-                total if start > first else 0, channels, NO_FLOOR,
+                (total if start > first else 0, channels, np.intp(0), total + plane), NO_FLOOR,
             )  # fmt: skip
 
 
@@ -236,17 +236,34 @@ def _division(x: Tensor, outputs: int) -> tuple[int, int, int, int]:
     return parts, tiles, block, block * each + 80 * LANES
 
 
-def _apply(x: Tensor, g: int, tap: int, row: int, outputs: int) -> Tensor:
-    """Convolve a packed image with the filters at the place `g`, whose outputs are contiguous."""
+def _panel(outputs: int) -> int:
+    return outputs if outputs < 3 * LANES else PANEL
+
+
+def _spread(g: int, tap: int, row: int, channels: int, outputs: int) -> Tensor:
+    """The transform of the filters at the place `g`, whose outputs are contiguous."""
+    panel = _panel(outputs)
+    filters = torch.empty(36, channels * -(-outputs // panel) * panel + LANES, dtype=torch.float32)
+    parts = part_count(16 * filters.numel(), channels)
+    _spread_filters(parts, place(filters), g, tap, row, channels, outputs, panel)
+    return filters
+
+
+def transformed(filter: Tensor) -> Tensor:
+    (outputs, channels, _, _), filter = filter.shape, _packed(filter)
+    by_tap = filter.new_empty(9 * channels, outputs)
+    parts = part_count(8 * by_tap.numel(), channels)
+    _transpose(parts, place(by_tap), place(filter), outputs, 9 * channels)
+    return _spread(place(by_tap), channels * outputs, outputs, channels, outputs)
+
+
+def convolve(x: Tensor, filters: Tensor, outputs: int) -> Tensor:
+    """A channels-last image with transformed filters."""
     _, channels, height, width = x.shape
-    parts, tiles, block, each = _division(x, outputs)
-    panel = outputs if outputs < 3 * LANES else PANEL
-    room = scratch(parts * each + 36 * (channels * -(-outputs // panel) * panel + LANES))
-    filters, y = room + parts * each, blank(x, outputs, height, width)
-    _spread_filters(parts, filters, g, tap, row, channels, outputs, panel)
+    (parts, tiles, block, each), y = _division(x, outputs), blank(x, outputs, height, width)
     _convolve(
-        parts, place(y), place(x), filters, tiles, height, width, channels, outputs, panel, block,
-        room, each, place(_ZEROS),
+        parts, place(y), place(x), place(filters), tiles, height, width, channels, outputs,
+        _panel(outputs), block, scratch(parts * each), each, place(_ZEROS),
     )  # fmt: skip
     return y
 
@@ -275,11 +292,7 @@ class Winograd(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, filter: Tensor, down: Axis, across: Axis) -> Tensor:
         ctx.axes = down, across
         ctx.save_for_backward(x, filter)
-        (outputs, channels, _, _), filter = filter.shape, _packed(filter)
-        by_tap = filter.new_empty(9 * channels, outputs)
-        parts = part_count(8 * by_tap.numel(), channels)
-        _transpose(parts, place(by_tap), place(filter), outputs, 9 * channels)
-        return _apply(_packed(x), place(by_tap), channels * outputs, outputs, outputs)
+        return convolve(_packed(x), transformed(filter), len(filter))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
@@ -288,6 +301,10 @@ class Winograd(torch.autograd.Function):
             return plain_gradients(dy, x, filter, *ctx.axes)
         dy, filter, channels = _packed(dy), _packed(filter), x.shape[1]
         d_filter = _filter_gradient(_packed(x), dy) if wanted[1] else None
+        if not wanted[0]:
+            return None, d_filter, None, None
         # The same convolution, with the filters turned by half a circle.
-        turned = place(filter) + 8 * channels, -channels, 9 * channels
-        return _apply(dy, *turned, channels) if wanted[0] else None, d_filter, None, None
+        turned = _spread(
+            place(filter) + 8 * channels, -channels, 9 * channels, len(filter), channels
+        )
+        return convolve(dy, turned, channels), d_filter, None, None

@@ -18,7 +18,7 @@ from refluid.ops.nn.layout import (
     per_channel,
     require_channels,
 )
-from refluid.ops.nn.methods import compiled_convolution
+from refluid.ops.nn.methods import choose_method, convolve_by
 from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
 
 
@@ -33,7 +33,8 @@ def convolve(
         before = (0,) * len(found)
         found = [window._replace(before=0, after=0) for window in found]
     x = packed(x)
-    if (y := compiled_convolution(x, filter, found, groups)) is not None:
+    if method := choose_method(x, filter, found, groups):
+        y = convolve_by(method, x, filter, found)
         return y if bias is None else y + per_channel(bias, y)
     return torch.convolution(
         x, filter, bias, strides, before, dilations, False, [0] * len(found), groups

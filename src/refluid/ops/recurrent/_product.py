@@ -1,19 +1,21 @@
 """The small matrix product of one time step, called from inside a compiled loop."""
 
 import numpy as np
-import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.ops._compiled import Array, array, inner
+from refluid.ops.constants import prepared
+from refluid.ops.gemm import _packed
 from refluid.ops.gemm._blocks import NO_FLOOR
-from refluid.ops.gemm._tiles import PANEL, multiply_panels
+from refluid.ops.gemm._tiles import NO_EXTRAS, PANEL, multiply_panels
+
+
+def _as_panels(weight: Tensor) -> Array:
+    return array(_packed.packed(weight))
 
 
 def packed(weight: Tensor) -> Array:
-    """[k, n] as [panels, k, PANEL], filled up with zeros."""
-    missing = -weight.shape[1] % PANEL
-    whole = F.pad(weight, (0, missing)) if missing else weight
-    return array(whole.unflatten(1, (-1, PANEL)).transpose(0, 1))
+    return prepared(weight, _as_panels)
 
 
 @inner
@@ -30,5 +32,5 @@ def product(out: Array, left: Array, panels: Array, start: int, stop: int) -> No
             _place(out) + start * out.shape[1] + panel * PANEL, out.shape[1],
             _place(left) + start * left.shape[1], left.shape[1], np.intp(1),
             _place(panels) + panel * depth * PANEL, width, none, stop - start, width, depth,
-            none, none, NO_FLOOR,
+            NO_EXTRAS, NO_FLOOR,
         )  # fmt: skip

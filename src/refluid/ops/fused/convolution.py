@@ -1,0 +1,77 @@
+"""A convolution with its bias, the shortcut that is added to it, and the relu after."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from refluid.ir import FLOATS, Spec
+from refluid.ops.constants import forms_of
+from refluid.ops.context import compilable
+from refluid.ops.define import operator
+from refluid.ops.nn.convolution import conv2d
+from refluid.ops.nn.methods import choose_method
+from refluid.ops.nn.windows import Algorithm, windows
+
+
+def _prepare(x: Tensor, filter: Tensor, bias: Tensor | None, relu: bool, attrs: Any) -> Any:
+    """The compiled form for this shape, and the shape that it gives. None if there is none."""
+    strides, paddings, algorithm, dilations, groups = attrs
+    bias = filter.new_zeros(len(filter)) if bias is None else bias
+    if x.ndim != 4 or bias.shape != filter.shape[:1] or not compilable(bias):
+        return None
+    sizes = x.shape[2:]
+    found = windows(sizes, filter.shape[2:], strides, paddings, algorithm, dilations)
+    counts = [window.count(size) for window, size in zip(found, sizes, strict=True)]
+    method = min(counts) > 0 and choose_method(x, filter, found, groups or 1, is_constant=True)
+    if not method:
+        return None
+    from refluid.ops.fused._convolution import prepare
+
+    return prepare(method, x, filter, bias, found, relu), (len(x), len(filter), *counts)
+
+
+@operator(dtypes=FLOATS)
+def fused_conv2d_act(
+    x: Tensor,
+    filter: Tensor,
+    bias: Tensor | None = None,
+    z: Tensor | None = None,
+    *,
+    strides: Sequence[int] = (1, 1),
+    paddings: Sequence[int] = (0, 0),
+    padding_algorithm: Algorithm = "EXPLICIT",
+    dilations: Sequence[int] = (1, 1),
+    groups: int = 1,
+    relu: bool = False,
+) -> Tensor:
+    forms = forms_of(filter)
+    if forms is not None and (bias is None or forms_of(bias) is not None) and compilable(x, z):
+        attrs = strides, paddings, padding_algorithm, dilations, groups
+        key, latest = (x.shape, id(bias), relu, attrs), forms.get("latest")
+        if latest is None or latest[0] != key:
+            latest = forms["latest"] = key, _prepare(x, filter, bias, relu, attrs)
+        if latest[1] is not None and (z is None or z.shape == latest[1][1]):
+            z = None if z is None else z.contiguous(memory_format=torch.channels_last)
+            x = x.contiguous(memory_format=torch.channels_last)
+            y: Tensor = latest[1][0](x, 0 if z is None else z.data_ptr() >> 2)
+            return y
+    y = conv2d(
+        x, filter, bias, strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups,
+    )  # fmt: skip
+    y = y if z is None else y + z
+    return y.relu_() if relu else y
+
+
+@fused_conv2d_act.shape_rule
+def _fused_shape(
+    x: Spec, filter: Spec, *, strides: Sequence[int], paddings: Sequence[int],
+    padding_algorithm: str, dilations: Sequence[int], groups: int,
+) -> Spec:  # fmt: skip
+    result: Spec = conv2d.rule(
+        x, filter, strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
+        dilations=dilations, groups=groups, data_format="NCHW",
+    )  # fmt: skip
+    return result

@@ -1,0 +1,27 @@
+import numpy as np
+import pytest
+
+from refluid import fluid
+from refluid.passes import optimize_for_run
+from refluid.runtime import job, selection
+
+layers = fluid.layers
+
+
+@pytest.mark.parametrize(
+    ("fetch_inner", "types"), [(False, []), (True, ["elementwise_add", "relu"])]
+)
+def test_a_shortcut_and_a_relu_join_a_convolution_that_nothing_else_reads(
+    fetch_inner, types, exe, monkeypatch
+):
+    x = fluid.data("x", [None, 4, 5, 5])
+    inner = layers.conv2d(x, 4, 3, padding=1, bias_attr=False)
+    fetches = [layers.relu(x + inner).name, inner.name][: 1 + fetch_inner]
+    main, feed = fluid.default_main_program(), {"x": np.random.randn(2, 4, 5, 5).astype("f")}
+    planned = selection.select(main, feed, fetches)
+    optimize_for_run(planned, feed, fetches)
+    assert [op.type for op in planned.global_block().ops] == ["fused_conv2d_act", *types]
+    exe.run(fluid.default_startup_program())
+    fused = exe.run(main.clone(), feed, fetches)
+    monkeypatch.setattr(job, "optimize_for_run", lambda *_: None)
+    np.testing.assert_allclose(fused, exe.run(main, feed, fetches), atol=1e-6)
