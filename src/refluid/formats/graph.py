@@ -192,7 +192,9 @@ def _write_operator(op: Operator, stored: Any, complete: bool) -> None:
     declared = definition.attributes if definition else {}
     stored.type = op.type.encode()
     # Paddle's kernels look some optional slots up without asking whether they are there.
-    inputs = {slot.name: [] for slot in definition.inputs} if definition else {}
+    inputs: dict[str, list[str]] = (
+        {slot.name: [] for slot in definition.inputs} if definition else {}
+    )
     _write_slots(inputs | op.inputs, stored.inputs)
     _write_slots(op.outputs, stored.outputs)
     for name, value in sorted(op.all_attrs().items()):

@@ -4,7 +4,7 @@ import enum
 import functools
 import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
@@ -123,7 +123,7 @@ def file_content(tensors: Mapping[str, Stored], layout: Layout) -> Content:
     """What `save_files` needs to put the tensors in one file."""
     if layout == Layout.COMBINED:
         return functools.partial(write_tensors, [tensors[name] for name in sorted(tensors)])
-    write = {
+    write: dict[Layout, Callable[..., None]] = {
         Layout.PICKLE: write_pickle,
         Layout.NPZ: write_npz,
         Layout.SAFETENSORS: write_safetensors,

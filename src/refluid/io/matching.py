@@ -7,11 +7,11 @@ from refluid.errors import FileError, listing, nearest, warn
 from refluid.formats.tensors import NUMPY_TYPES, Stored
 from refluid.formats.weights import Layout, Weights
 from refluid.io.state import holding_tensors, is_parameter, is_persistable
-from refluid.ir import FLOATS, OpRole, Program, Variable, VarType, show_shape
+from refluid.ir import FLOATS, Program, Variable, VarType, show_shape
 from refluid.ir.dataflow import reads, walk, writes
+from refluid.ir.program import TRAINING_ROLES
 
 _SHOWN = 12
-_TRAINING = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
 _ACCUMULATOR = re.compile(
     r"(_(velocity|moment[12]?|beta[12]_pow_acc|inf_norm|momentum|mean_square|mean_grad|squared"
     r"|linear|_avg_squared_grad|_avg_squared_update)_\d+|^learning_rate(_\d+)?|^@LR_DECAY_COUNTER@)$"
@@ -29,9 +29,9 @@ def _training_state(variables: Sequence[Variable]) -> set[str]:
     counted: set[str] = set()
     for program in {variable.block.program for variable in variables}:
         ops = list(walk(program.global_block().ops))
-        trains = any(op.role & _TRAINING for op in ops)
+        trains = any(op.role & TRAINING_ROLES for op in ops)
         for op in ops:
-            if not op.role & _TRAINING:
+            if not op.role & TRAINING_ROLES:
                 needed.update(reads(op))
                 counted.update(writes(op) if trains else ())
     built = any(is_parameter(v) for program in _programs(variables) for v in program.list_vars())

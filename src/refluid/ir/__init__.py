@@ -12,7 +12,7 @@ from refluid.ir.builder import (
 )
 from refluid.ir.defaults import default_main_program, default_startup_program, program_guard
 from refluid.ir.dtypes import FLOATS, INTEGERS, NUMBERS, DTypeLike, VarType, as_dtype
-from refluid.ir.emit import emit, emit_all
+from refluid.ir.emit import as_list, emit, emit_all
 from refluid.ir.operator import Operator, OpRole
 from refluid.ir.program import Program
 from refluid.ir.spec import Dim, Spec, as_dims, product, show_shape
@@ -43,6 +43,7 @@ __all__ = [
     "Variable",
     "as_dims",
     "as_dtype",
+    "as_list",
     "building",
     "current_builder",
     "default_main_program",

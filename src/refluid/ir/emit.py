@@ -19,8 +19,13 @@ VARIABLE_ADVICE = (
 )
 
 
+def as_list(given: Any) -> list[Any]:
+    """Many of Fluid's arguments are one thing, or a list or tuple of them."""
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
 def _variables(slot: str, given: Any) -> list[Variable]:
-    variables = list(given) if isinstance(given, list | tuple) else [given]
+    variables = as_list(given)
     for item in variables:
         if not isinstance(item, Variable):
             raise ArgumentError(

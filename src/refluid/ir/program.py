@@ -11,7 +11,7 @@ from refluid.ir.dataflow import slice_for, walk
 from refluid.ir.operator import Operator, OpRole
 from refluid.ir.variable import Parameter, Variable
 
-_TRAINING = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
+TRAINING_ROLES = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
 
 
 class Program:
@@ -94,7 +94,7 @@ class Program:
         """A copy. One for testing has no backward pass, updates or schedules, and no dropout."""
         if not for_test:
             return self.copy(lambda op: True)
-        twin = self.copy(lambda op: not op.role & _TRAINING)
+        twin = self.copy(lambda op: not op.role & TRAINING_ROLES)
         twin.drop_unused_variables(v.name for v in twin.list_vars() if v.is_data)
         twin.set_test_mode()
         return twin

@@ -12,6 +12,7 @@ from refluid.errors import ArgumentError, warn
 from refluid.ir import Spec, VarType
 from refluid.ops.define import operator
 from refluid.values import SelectedRows
+from refluid.values.kinds import stored, with_stored
 
 # Products and convolutions: all of their inputs are cast.
 PRODUCTS = frozenset(
@@ -140,18 +141,6 @@ def usable(device: torch.device) -> bool:
     return found
 
 
-def _numbers(gradient: Tensor | SelectedRows) -> Tensor:
-    return gradient.values if isinstance(gradient, SelectedRows) else gradient
-
-
-def _like(gradient: Tensor | SelectedRows, values: Tensor) -> Tensor | SelectedRows:
-    return (
-        SelectedRows(gradient.rows, values, gradient.height)
-        if isinstance(gradient, SelectedRows)
-        else values
-    )
-
-
 def _unscaled_shapes(*, x: Sequence[Spec]) -> tuple[Sequence[Spec], Spec]:
     return x, Spec((1,), VarType.BOOL)
 
@@ -160,10 +149,10 @@ def _unscaled_shapes(*, x: Sequence[Spec]) -> tuple[Sequence[Spec], Spec]:
 def check_finite_and_unscale(
     x: Sequence[Tensor | SelectedRows], scale: Tensor
 ) -> tuple[list[Tensor | SelectedRows], Tensor]:
-    values = torch._foreach_div([_numbers(gradient) for gradient in x], scale.reshape(()))
+    values = torch._foreach_div([stored(gradient) for gradient in x], scale.reshape(()))
     # A sum that overflows counts too, as it did on Fluid.
     total = torch.stack([value.sum() for value in values]).sum()
-    return list(map(_like, x, values)), ~total.isfinite().reshape(1)
+    return list(map(with_stored, x, values)), ~total.isfinite().reshape(1)
 
 
 def _scaling_shapes(
@@ -190,5 +179,5 @@ def update_loss_scaling(
     grows, shrinks = good >= incr_every_n_steps, bad >= decr_every_n_nan_or_inf
     larger, smaller = prev_loss_scaling * incr_ratio, (prev_loss_scaling * decr_ratio).clamp(min=1)
     scaling = larger.where(grows & larger.isfinite(), smaller.where(shrinks, prev_loss_scaling))
-    kept = [_like(g, _numbers(g).masked_fill(found_infinite.reshape(()), 0)) for g in x]
+    kept = [with_stored(g, stored(g).masked_fill(found_infinite.reshape(()), 0)) for g in x]
     return kept, scaling, good * ~grows, bad * ~shrinks

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 import torch
 
-from refluid.ir import Block, Operator, Program, Variable, VarType
+from refluid.ir import Block, Operator, Program, Variable, VarType, as_list
 from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops import precision
 from refluid.ops.autodiff import backward
@@ -47,7 +47,7 @@ def _named_elsewhere(program: Program) -> Iterator[str]:
         if op.sub_blocks or op.type == backward.type:
             yield from (*reads(op), *writes(op), *op.input_arg_names, *op.output_arg_names)
         for value in op.attrs.values() if op.sub_blocks else ():
-            items = value if isinstance(value, list | tuple) else [value]
+            items = as_list(value)
             yield from (item for item in items if isinstance(item, str))
 
 

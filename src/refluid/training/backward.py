@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from refluid.errors import ArgumentError, ShapeError, UnsupportedError, user_source, warn
-from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, VarType, show_shape
+from refluid.ir import FLOATS, Block, Operator, OpRole, Variable, VarType, as_list, show_shape
 from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops.autodiff import backward
 
@@ -13,10 +13,6 @@ Named = Variable | str
 
 def _names(items: Iterable[Named] | None) -> set[str]:
     return {item if isinstance(item, str) else item.name for item in items or ()}
-
-
-def _listed(items: Any) -> list[Any]:
-    return list(items) if isinstance(items, list | tuple) else [items]
 
 
 def _reached(
@@ -173,8 +169,8 @@ def gradients(
     no_grad_set: Iterable[Named] | None = None,
 ) -> list[Variable | None]:
     """The gradient of the targets' sum for each input, or None where the input does not reach them."""
-    targets, inputs = _listed(targets), _listed(inputs)
-    seeds = _listed(target_gradients) if target_gradients is not None else []
+    targets, inputs = as_list(targets), as_list(inputs)
+    seeds = as_list(target_gradients) if target_gradients is not None else []
     seeds = seeds or [None] * len(targets)
     if len(seeds) != len(targets):
         raise ArgumentError(f"there are {len(targets)} targets, but {len(seeds)} target_gradients")

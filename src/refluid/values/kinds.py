@@ -62,6 +62,17 @@ def dense(value: Tensor | Ragged | SelectedRows) -> Tensor:
     return value.to_dense() if isinstance(value, SelectedRows) else value
 
 
+def stored(gradient: Tensor | SelectedRows) -> Tensor:
+    """The numbers that a gradient holds: of a sparse one, only its rows."""
+    return gradient.values if isinstance(gradient, SelectedRows) else gradient
+
+
+def with_stored(gradient: Tensor | SelectedRows, values: Tensor) -> Tensor | SelectedRows:
+    if isinstance(gradient, SelectedRows):
+        return SelectedRows(gradient.rows, values, gradient.height)
+    return values
+
+
 def moved(value: Any, device: torch.device) -> Any:
     """The value on `device`. What holds no tensor stays as it is."""
     if isinstance(value, Tensor):

@@ -32,10 +32,7 @@ from refluid.export.support import (
 from refluid.export.table import lowers
 from refluid.ir import Operator
 from refluid.ir.dataflow import reads, writes
-
-
-def _number(value: float, text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text or value)
+from refluid.ops.tensor.creation import exact_number
 
 
 @lowers("fill_constant", "empty")
@@ -52,7 +49,7 @@ def fill_constant(
     sizes = integers(shape, whole, parts) or [1]
     if tensor is not None:
         return expand(reshape(tensor.to(numpy_type(dtype)), 1), sizes)
-    return full(sizes, _number(value, str_value), numpy_type(dtype))
+    return full(sizes, exact_number(value, str_value), numpy_type(dtype))
 
 
 @lowers(moves_rows=True)
@@ -69,7 +66,7 @@ def fill_constant_batch_size_like(
     sizes: list[Count] = list(shape)
     by_sequence = x.lod and input_dim_idx == 0
     sizes[output_dim_idx] = x.lod[-1].size(0) - 1 if by_sequence else x.size(input_dim_idx)
-    return full(sizes, _number(value, str_value), numpy_type(dtype))
+    return full(sizes, exact_number(value, str_value), numpy_type(dtype))
 
 
 @lowers("fill_any_like", "fill_zeros_like")

@@ -23,7 +23,7 @@ from refluid.imperative.tensor import Parameter, Tensor
 from refluid.io import inference
 from refluid.io.models import Model, read_model, saved_variables
 from refluid.io.state import PathLike, as_path, collect
-from refluid.ir import FLOATS, Program, Variable, emit_all
+from refluid.ir import FLOATS, Program, Variable, as_list, emit_all
 from refluid.ir.attributes import complete
 from refluid.ir.dataflow import walk
 from refluid.layers.nn.noise import mode
@@ -186,7 +186,7 @@ class TracedLayer:
     def trace(layer: Layer, inputs: Any) -> tuple[Any, "TracedLayer"]:
         """The layer's outputs for these inputs, and its Program. The batch size stays open."""
         require_imperative("TracedLayer.trace")
-        inputs = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+        inputs = as_list(inputs)
         outputs = layer(*inputs)
 
         def traced(batch_is_open: bool) -> Trace:

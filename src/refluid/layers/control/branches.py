@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeAlias
 
 from refluid.errors import ArgumentError, DTypeError, ProgramError
-from refluid.ir import INTEGERS, Block, Variable, VarType, emit, emit_all, lookup
+from refluid.ir import INTEGERS, Block, Variable, VarType, as_list, emit, emit_all, lookup
 from refluid.layers.control import blocks, immediate
 from refluid.layers.structures import map_structure, require_alike
 from refluid.layers.support import stopped
@@ -151,7 +151,7 @@ def cond(
 
 
 def _pairs(given: Any, argument: str, key: str) -> list[tuple[Any, Branch]]:
-    pairs = list(given) if isinstance(given, list | tuple) else [given]
+    pairs = as_list(given)
     for pair in pairs:
         if not (isinstance(pair, list | tuple) and len(pair) == 2 and callable(pair[1])):
             raise ArgumentError(

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from refluid import layers
 from refluid.errors import ArgumentError, RangeError
-from refluid.ir import BlockBuilder, Variable, current_builder
+from refluid.ir import BlockBuilder, Variable, as_list, current_builder
 from refluid.layers.control.blocks import require_callable, require_condition
 from refluid.layers.structures import require_alike
 
@@ -40,7 +40,7 @@ def while_loop(
 ) -> Sequence[Any]:
     while require_condition(cond(*loop_vars), "the result of while_loop's `cond`"):
         results = body(*loop_vars)
-        results = results if isinstance(results, list | tuple) else [results]
+        results = as_list(results)
         require_alike(loop_vars, results, "loop_vars and what the body of while_loop returns")
         loop_vars = list(results)
     return loop_vars

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from refluid.errors import ArgumentError
-from refluid.ir import Variable, emit, emit_all
+from refluid.ir import Variable, as_list, emit, emit_all
 from refluid.layers.control import blocks, immediate
 from refluid.layers.structures import copy_nest, flatten, require_alike
 from refluid.ops.control import blocks as ops
@@ -66,7 +66,7 @@ def while_loop(
     running = blocks.require_condition(cond(*loop_vars), "the result of while_loop's `cond`")
     with While(running, is_test, name).block():
         results = body(*copy_nest(loop_vars))
-        results = results if isinstance(results, list | tuple) else [results]
+        results = as_list(results)
         require_alike(loop_vars, results, "loop_vars and what the body of while_loop returns")
         assign_together([*flatten(results), cond(*results)], [*targets, running])
     return loop_vars

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refluid.ir import Variable, emit, product
+from refluid.ir import Variable, as_list, emit, product
 from refluid.layers.parameters import AttrLike, add_bias, weight
 from refluid.layers.support import Activation, activate, layer_name
 from refluid.ops.math import products, reduce
@@ -24,7 +24,7 @@ def fc(
     """act(sum of x @ W over the inputs, plus b). Axes from `num_flatten_dims` on form one row."""
     name = layer_name("fc", name)
     inputs = [input] if isinstance(input, Variable) else input
-    attrs = param_attr if isinstance(param_attr, list | tuple) else [param_attr]
+    attrs = as_list(param_attr)
     split = num_flatten_dims % inputs[0].ndim if num_flatten_dims < 0 else num_flatten_dims
     terms = []
     for x, attr in zip(inputs, attrs * len(inputs) if len(attrs) == 1 else attrs, strict=True):

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ArgumentError, ProgramError, ShapeError, UnsupportedError
-from refluid.ir import GRAD_SUFFIX, Operator
+from refluid.ir import GRAD_SUFFIX, Operator, as_list
 from refluid.ops.context import Run, plain_kernels
 from refluid.ops.control.blocks import as_declared, one_value
 from refluid.ops.define import operator
@@ -50,7 +50,7 @@ def _call(
         )
     function = FUNCTIONS[index]
     returned = function() if _takes_nothing(function) else function(*map(_shown_to_user, arguments))
-    results = list(returned) if isinstance(returned, list | tuple) else [returned]
+    results = as_list(returned)
     if wanted and len(results) != wanted:
         raise ArgumentError(
             f"needs {wanted} results from {getattr(function, '__name__', function)}, "

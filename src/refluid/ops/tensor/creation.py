@@ -24,7 +24,7 @@ def created(
     return Spec(given_dims(shape, shape_tensor, shape_tensor_list) or (1,), as_dtype(dtype))
 
 
-def _exact(value: float, text: str) -> float:
+def exact_number(value: float, text: str) -> float:
     """The text, where there is one, holds what a float32 attribute cannot."""
     return int(text) if text.lstrip("-").isdigit() else float(text or value)
 
@@ -41,7 +41,7 @@ def fill_constant(
     str_value: str = "",
     run: Run,
 ) -> Tensor:
-    value = _exact(value, str_value) if value_tensor is None else value_tensor.item()
+    value = exact_number(value, str_value) if value_tensor is None else value_tensor.item()
     sizes = integers(shape, shape_tensor, shape_tensor_list) or [1]
     return torch.full(sizes, value, dtype=torch_dtype(dtype), device=run.device)
 
@@ -74,7 +74,9 @@ def fill_constant_batch_size_like(
     sizes = batch_sizes(dense(input), shape, input_dim_idx, output_dim_idx)
     if isinstance(input, Ragged) and input_dim_idx == 0:
         sizes[output_dim_idx] = input.lod.num_sequences
-    return torch.full(sizes, _exact(value, str_value), dtype=torch_dtype(dtype), device=run.device)
+    return torch.full(
+        sizes, exact_number(value, str_value), dtype=torch_dtype(dtype), device=run.device
+    )
 
 
 @operator(shape_rule=lambda x, *, dtype: x if dtype < 0 else x.with_dtype(dtype))

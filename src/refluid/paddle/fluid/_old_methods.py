@@ -10,7 +10,7 @@ import numpy as np
 from refluid import layers
 from refluid.errors import MissingValueError, ProgramError, ShapeError
 from refluid.formats.graph import parse_program, serialize_program
-from refluid.ir import Block, Dim, DTypeLike, Operator, OpRole, Program, Variable, VarType
+from refluid.ir import Block, Dim, DTypeLike, Operator, OpRole, Program, Variable, VarType, as_list
 from refluid.ir.dataflow import walk
 from refluid.ir.variable import needs_value
 from refluid.layers.support import stopped
@@ -119,7 +119,7 @@ def _parse_from_string(binary_str: bytes) -> Program:
 
 
 def _names(given: Any) -> list[str]:
-    items = given if isinstance(given, list | tuple) else [given]
+    items = as_list(given)
     return [
         name
         for item in items

@@ -15,6 +15,7 @@ from refluid.ir import (
     Spec,
     Variable,
     VarType,
+    as_list,
     building,
     current_builder,
     default_main_program,
@@ -29,10 +30,6 @@ from refluid.layers.parameters import AttrLike, ParamAttr, add_bias, as_attr, bi
 from refluid.layers.support import activate, layer_name
 
 __all__ = ["LayerHelper", "LayerHelperBase"]
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 class LayerHelperBase:
@@ -131,7 +128,7 @@ class LayerHelperBase:
             return builder.block.append_op(type, inputs, outputs, attrs)
         definition, attrs = lookup(type), attrs or {}
         filled = {
-            slot: _listed(given) for slot, given in (inputs or {}).items() if given is not None
+            slot: as_list(given) for slot, given in (inputs or {}).items() if given is not None
         }
         refuse_unknown(definition, attrs, [slot for slot in filled if filled[slot]])
         known = {a.parameter: attrs.get(name) for name, a in definition.attributes.items()}
@@ -149,7 +146,7 @@ class LayerHelper(LayerHelperBase):
         self.kwargs = {**kwargs, "name": self.name}
 
     def multiple_input(self, input_param_name: str = "input") -> list[Variable]:
-        return _listed(self.kwargs.get(input_param_name, []))
+        return as_list(self.kwargs.get(input_param_name, []))
 
     def input(self, input_param_name: str = "input") -> Variable:
         inputs = self.multiple_input(input_param_name)
@@ -183,7 +180,7 @@ class LayerHelper(LayerHelperBase):
         return self._attr("bias_attr")
 
     def multiple_param_attr(self, length: int) -> list[ParamAttr]:
-        attrs = _listed(self.param_attr)
+        attrs = as_list(self.param_attr)
         if len(attrs) not in (1, length):
             raise ArgumentError(
                 f"{self.layer_type} has {length} inputs, but {len(attrs)} param_attr"

@@ -1,20 +1,22 @@
 """`paddle.fluid.optimizer`."""
 
-from refluid.training.averaging import ExponentialMovingAverage, ModelAverage
-from refluid.training.compression import DGCMomentumOptimizer
-from refluid.training.optimizer import Optimizer
-from refluid.training.rules import (
+from refluid.training.adaptive import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamaxOptimizer,
     AdamOptimizer,
     DecayedAdagradOptimizer,
+    LambOptimizer,
+    RMSPropOptimizer,
+)
+from refluid.training.averaging import ExponentialMovingAverage, ModelAverage
+from refluid.training.compression import DGCMomentumOptimizer
+from refluid.training.optimizer import Optimizer
+from refluid.training.rules import (
     DpsgdOptimizer,
     FtrlOptimizer,
-    LambOptimizer,
     LarsMomentumOptimizer,
     MomentumOptimizer,
-    RMSPropOptimizer,
     SGDOptimizer,
 )
 from refluid.training.wrappers import (

@@ -19,7 +19,7 @@ from refluid.training.clipping import require_clip
 from refluid.training.optimizer import Clip, Parameters
 from refluid.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
 from refluid.training.support import Pair, current_block, is_static
-from refluid.training.v2.lr import LRScheduler
+from refluid.training.v2.scheduler import LRScheduler
 
 Rate: TypeAlias = float | LRScheduler
 Decay: TypeAlias = float | WeightDecayRegularizer | None

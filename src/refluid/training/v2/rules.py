@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
 from refluid.ops.update import fused
-from refluid.training import rules as fluid
+from refluid.training import adaptive, rules
 from refluid.training.optimizer import Clip, Parameters
 from refluid.training.support import Pair, training_only
 from refluid.training.v2.optimizer import Decay, Optimizer, Rate
@@ -32,7 +32,7 @@ def _betas(beta1: float | Variable, beta2: float | Variable) -> tuple[Any, Any]:
     return beta1, beta2
 
 
-class SGD(Optimizer, fluid.SGDOptimizer):
+class SGD(Optimizer, rules.SGDOptimizer):
     """param -= rate * grad"""
 
     def __init__(
@@ -46,7 +46,7 @@ class SGD(Optimizer, fluid.SGDOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
 
-class Momentum(Optimizer, fluid.MomentumOptimizer):
+class Momentum(Optimizer, rules.MomentumOptimizer):
     """velocity = momentum * velocity + rescale_grad * grad;  param -= rate * velocity
 
     Mixed precision keeps parameters as float32, so `multi_precision` always holds.
@@ -79,7 +79,7 @@ class Momentum(Optimizer, fluid.MomentumOptimizer):
             return [(p, None if grad is None else grad * self._rescale_grad) for p, grad in pairs]
 
 
-class Adagrad(Optimizer, fluid.AdagradOptimizer):
+class Adagrad(Optimizer, adaptive.AdagradOptimizer):
     """moment += grad ** 2;  param -= rate * grad / (sqrt(moment) + epsilon)"""
 
     _group_settings = ("epsilon", "initial_accumulator_value")
@@ -102,7 +102,7 @@ class Adagrad(Optimizer, fluid.AdagradOptimizer):
         return self._initial_accumulator_value
 
 
-class Adam(Optimizer, fluid.AdamOptimizer):
+class Adam(Optimizer, adaptive.AdamOptimizer):
     """param -= rate * mean(grad) / (sqrt(mean(grad ** 2)) + epsilon), over moving, unbiased means."""
 
     _group_settings: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon", "lazy_mode")
@@ -174,7 +174,7 @@ class AdamW(Adam):
         }
 
 
-class Adamax(Optimizer, fluid.AdamaxOptimizer):
+class Adamax(Optimizer, adaptive.AdamaxOptimizer):
     """Adam, with the largest recent gradient in place of the root of the mean square."""
 
     _group_settings = ("beta1", "beta2", "epsilon")
@@ -194,7 +194,7 @@ class Adamax(Optimizer, fluid.AdamaxOptimizer):
         (self._beta1, self._beta2), self._epsilon = _betas(beta1, beta2), epsilon
 
 
-class Adadelta(Optimizer, fluid.AdadeltaOptimizer):
+class Adadelta(Optimizer, adaptive.AdadeltaOptimizer):
     """param -= grad * rms(earlier steps) / rms(grad). As on 2.2, the learning rate has no part."""
 
     _group_settings = ("epsilon", "rho")
@@ -213,7 +213,7 @@ class Adadelta(Optimizer, fluid.AdadeltaOptimizer):
         self._epsilon, self._rho = epsilon, rho
 
 
-class RMSProp(Optimizer, fluid.RMSPropOptimizer):
+class RMSProp(Optimizer, adaptive.RMSPropOptimizer):
     """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
 
     _group_settings = ("rho", "epsilon", "momentum", "centered")
@@ -234,7 +234,7 @@ class RMSProp(Optimizer, fluid.RMSPropOptimizer):
         self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered
 
 
-class Lamb(Optimizer, fluid.LambOptimizer):
+class Lamb(Optimizer, adaptive.LambOptimizer):
     """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
 
     _group_settings = (
