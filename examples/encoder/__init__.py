@@ -1,0 +1,1 @@
+"""An ERNIE-style text classifier, which also takes BERT's weights."""

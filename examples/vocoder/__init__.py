@@ -1,0 +1,1 @@
+"""A small WaveFlow vocoder, in imperative mode."""
