@@ -11,6 +11,7 @@ from refluid.errors import ArgumentError, ProgramError, UnsupportedError
 from refluid.imperative import gradients
 from refluid.imperative.state import require_imperative
 from refluid.imperative.tensor import Tensor, computed, tensors_in
+from refluid.ops.support import Function
 from refluid.values import dense
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor | None] | None
@@ -112,7 +113,7 @@ class PyLayerContext:
         return self._saved
 
 
-class _Bridge(torch.autograd.Function):
+class _Bridge(Function):
     @staticmethod
     def forward(ctx: Any, run: Callable[[], Any], derive: Any, *inputs: torch.Tensor) -> Any:
         ctx.derive = derive
@@ -141,7 +142,7 @@ class PyLayer:
             return tuple(item._data.detach() for item in made)
 
         derive = functools.partial(cls._derive, context, [not x.stop_gradient for x in inputs])
-        values = iter(_Bridge.apply(run, derive, *(tensor._data for tensor in inputs)))  # type: ignore[no-untyped-call,unused-ignore]
+        values = iter(_Bridge.apply(run, derive, *(tensor._data for tensor in inputs)))
         results = [
             computed(next(values)) if isinstance(item, Tensor) else item
             for item in tensors_in(returned[0])

@@ -7,9 +7,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from refluid.ops.collective import world
+from refluid.ops.support import Function
 
 
-class _Total(torch.autograd.Function):
+class _Total(Function):
     """Each worker's term reaches every worker's loss, so the gradients are added up too."""
 
     @staticmethod
@@ -21,7 +22,7 @@ class _Total(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return _Total.apply(gradients[0])  # type: ignore[no-untyped-call]
+        return _Total.apply(gradients[0])
 
 
 def joint_moments(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,6 +31,6 @@ def joint_moments(x: Tensor) -> tuple[Tensor, Tensor]:
     variance, mean = torch.var_mean(x, [0, *range(2, x.ndim)], correction=0)
     mean, variance = mean.double(), variance.double()  # The difference below cancels digits.
     share = torch.stack([torch.ones_like(mean), mean, variance + mean.square()])
-    count, first, second = _Total.apply(share * (x.numel() // x.shape[1]))  # type: ignore[no-untyped-call]
+    count, first, second = _Total.apply(share * (x.numel() // x.shape[1]))
     mean = first / count
     return mean.to(x.dtype), (second / count - mean.square()).clamp(min=0).to(x.dtype)

@@ -14,7 +14,7 @@ from refluid.ops.context import Run, plain_kernels
 from refluid.ops.control.blocks import as_declared, one_value
 from refluid.ops.define import operator
 from refluid.ops.shapes import same
-from refluid.ops.support import fluid_dtype
+from refluid.ops.support import Function, fluid_dtype
 from refluid.values import LoDTensor, Ragged, dense, to_torch
 
 # A program holds a function's index here, since no file can hold the function.
@@ -60,7 +60,7 @@ def _call(
     return [_taken_from_user(result, device) for result in results[:wanted]]
 
 
-class _UserGradient(torch.autograd.Function):
+class _UserGradient(Function):
     """Ties results that are computed already to their inputs, through the user's derivative."""
 
     @staticmethod
@@ -126,7 +126,7 @@ def py_func(
         found = _call(backward_callable_id, [*seen, *given], len(x), device)
         return _as_gradients(found, inputs, names[: len(x)])
 
-    tied = _UserGradient.apply(derive, list(map(dense, results)), *inputs)  # type: ignore[no-untyped-call]
+    tied = _UserGradient.apply(derive, list(map(dense, results)), *inputs)
     return list(map(_with_data, results, tied))
 
 

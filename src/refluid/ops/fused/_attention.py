@@ -3,13 +3,13 @@
 from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from refluid.ops._compiled import inner, needs_gradient, place
 from refluid.ops._lanes import LANES, exp, full, maximum, peak, read, total, write
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
+from refluid.ops.support import Function
 
 Heads: TypeAlias = tuple[int, int, int, int]  # A place, and its strides by sample, head and row.
 Sizes: TypeAlias = tuple[int, int, int, int, int, int]  # Samples, heads, queries, keys, two widths.
@@ -148,7 +148,7 @@ def _attend(
     return y, weights
 
 
-class _Attention(torch.autograd.Function):
+class _Attention(Function):
     @staticmethod
     def forward(
         ctx: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float

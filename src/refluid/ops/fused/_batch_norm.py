@@ -12,6 +12,7 @@ from torch import Tensor
 from refluid.ops._compiled import Array, array, compiled, inner
 from refluid.ops._lanes import LANES, full, if_greater, load, store
 from refluid.ops._threads import part_count, threaded
+from refluid.ops.support import Function
 
 _WIDTH = 128
 _BLOCK = 256  # Rows that are summed in float32 before the sum moves to float64.
@@ -163,7 +164,7 @@ def _differentiable_gradients(ctx: Any, dy: Tensor) -> list[Tensor | None]:
     return [*gradients, dy if ctx.has_shortcut else None]
 
 
-class Normalize(torch.autograd.Function):
+class Normalize(Function):
     """Also moves `running`, the mean and the variance as two rows, towards the batch's."""
 
     @staticmethod

@@ -40,7 +40,7 @@ def fused_batch_norm(
         from refluid.ops.fused._batch_norm import Normalize
 
         running = torch.stack((mean, variance))
-        y = Normalize.apply(x, scale, bias, z, running.numpy(), 1 - momentum, epsilon, relu)  # type: ignore[no-untyped-call]
+        y = Normalize.apply(x, scale, bias, z, running.numpy(), 1 - momentum, epsilon, relu)
         return y, running[0], running[1]
     y, mean, variance = batch_norm(
         x, scale, bias, mean, variance, momentum=momentum, epsilon=epsilon

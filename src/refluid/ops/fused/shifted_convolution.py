@@ -11,6 +11,7 @@ from refluid.ops import gemm
 from refluid.ops.define import operator
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import shifted_channels, temporal_shift
+from refluid.ops.support import Function
 
 
 def _moves(
@@ -24,7 +25,7 @@ def _moves(
         yield tail, head, early
 
 
-class _ShiftedProduct(torch.autograd.Function):
+class _ShiftedProduct(Function):
     """With channels last, a shift in time is an offset in rows: each part is a product of views."""
 
     @staticmethod
@@ -70,5 +71,5 @@ def fused_shift_conv2d(x: Tensor, filter: Tensor, *, seg_num: int, shift_ratio: 
         _moves(count // seg_num, seg_num, height * width, *shifted_channels(channels, shift_ratio))
     )
     rows = x.permute(0, 2, 3, 1).reshape(-1, channels).contiguous()
-    y = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)  # type: ignore[no-untyped-call]
+    y = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)
     return y.view(count, height, width, -1).permute(0, 3, 1, 2)

@@ -10,6 +10,7 @@ from refluid.ops._compiled import Array, array, compiled, needs_gradient, place
 from refluid.ops._lanes import LANES
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
+from refluid.ops.support import Function
 
 # What it costs to bring a value of a or b to a thread, and to add up one of a partial result,
 # in multiplications.
@@ -117,7 +118,7 @@ def _live_rows(gradient: Tensor) -> Tensor | None:
     return found[:count] if 0 < count < 0.9 * len(found) else None
 
 
-class _Product(torch.autograd.Function):
+class _Product(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
         y = multiply(x, weight, bias, None, relu)

@@ -11,7 +11,7 @@ from refluid.ir import FLOATS, AnyOp, Spec, VarType
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape
 from refluid.ops.shapes import axis_of, scalar
-from refluid.ops.support import torch_dtype
+from refluid.ops.support import Function, torch_dtype
 from refluid.values import SelectedRows, dense
 
 
@@ -54,7 +54,7 @@ def _reduction(name: str, function: Callable[[Tensor, list[int], bool], Tensor])
     return kernel
 
 
-class _Extreme(torch.autograd.Function):
+class _Extreme(Function):
     """amax or amin, where each of several winners gets the whole gradient, not a share."""
 
     @staticmethod
@@ -71,7 +71,7 @@ class _Extreme(torch.autograd.Function):
 def _extreme(function: Callable[..., Tensor], x: Tensor, axes: list[int], keep: bool) -> Tensor:
     if not x.requires_grad:
         return function(x, axes, keep)
-    best: Tensor = _Extreme.apply(function, x, axes)  # type: ignore[no-untyped-call]
+    best: Tensor = _Extreme.apply(function, x, axes)
     return best if keep else best.squeeze(axes)
 
 

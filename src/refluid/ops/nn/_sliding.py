@@ -15,6 +15,7 @@ from refluid.ops._compiled import Array, array, inner
 from refluid.ops._lanes import LANES, full, if_equal, if_greater, load, maximum, store
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.nn.windows import Window
+from refluid.ops.support import Function
 
 Axis: TypeAlias = tuple[int, int, int, int, int]  # Size, windows, their length, stride, padding.
 
@@ -134,7 +135,7 @@ def weigh(
     _weigh(_parts(x), down, across, pixels(x), taps, bias, floor, pixels(y))
 
 
-class Depthwise(torch.autograd.Function):
+class Depthwise(Function):
     """A convolution of each channel with its own filter."""
 
     @staticmethod
@@ -211,7 +212,7 @@ def _peaks_back(
                 store(dx, line * across[0] + column, c, n, total)
 
 
-class _Scatter(torch.autograd.Function):
+class _Scatter(Function):
     """Gives each window's gradient to its winner."""
 
     @staticmethod
@@ -231,7 +232,7 @@ class _Scatter(torch.autograd.Function):
         return picked.permute(0, 3, 1, 2).to(gradient.dtype), None, None, None
 
 
-class MaxPool(torch.autograd.Function):
+class MaxPool(Function):
     """A window has at most 256 places, since bfloat16 holds the number of each winner."""
 
     @staticmethod

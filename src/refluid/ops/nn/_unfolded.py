@@ -7,6 +7,7 @@ from torch import Tensor
 
 from refluid.ops.gemm._product import multiply
 from refluid.ops.nn._sliding import Axis, fold, is_pointwise, plain_gradients, unfold
+from refluid.ops.support import Function
 
 
 def _rows(image: Tensor) -> Tensor:
@@ -27,7 +28,7 @@ def _windows(x: Tensor, down: Axis, across: Axis) -> Tensor:
     return _rows(x) if is_pointwise(down, across) else unfold(x, down, across)
 
 
-class Unfolded(torch.autograd.Function):
+class Unfolded(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, filter: Tensor, down: Axis, across: Axis) -> Tensor:
         ctx.axes = down, across

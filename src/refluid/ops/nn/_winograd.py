@@ -17,6 +17,7 @@ from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, scratch, transpose
 from refluid.ops.gemm._tiles import PANEL, multiply_panels
 from refluid.ops.nn._sliding import Axis, blank, plain_gradients
+from refluid.ops.support import Function
 
 # Points near ±1 that are each other's inverses lose the fewest digits. The sixth is infinity.
 _POINTS = np.array([0, 2 / 3, -2 / 3, 1.5, -1.5])
@@ -285,7 +286,7 @@ def _packed(image: Tensor) -> Tensor:
     return image.contiguous(memory_format=torch.channels_last)
 
 
-class Winograd(torch.autograd.Function):
+class Winograd(Function):
     """A 3x3 convolution with a stride and a padding of 1."""
 
     @staticmethod

@@ -10,10 +10,11 @@ from refluid.ir import FLOATS, Spec, VarType
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import require_channels
 from refluid.ops.shapes import require_rank
+from refluid.ops.support import Function
 from refluid.values import LoD, Ragged, dense
 
 
-class _Report(torch.autograd.Function):
+class _Report(Function):
     """Passes `y` on, and gives `counts` as the gradient of `source`, whatever that of `y` is."""
 
     @staticmethod
@@ -67,7 +68,7 @@ def data_norm(
     if batch_sum.requires_grad:
         summary = _summary(x.detach(), mean, shown, epsilon)
         for source, counts in zip((batch_size, batch_sum, batch_square_sum), summary, strict=True):
-            y = _Report.apply(y, source, counts)  # type: ignore[no-untyped-call]
+            y = _Report.apply(y, source, counts)
     return y
 
 
@@ -88,7 +89,7 @@ def cvm(x: Tensor | Ragged, counts: Tensor, *, use_cvm: bool = True) -> Tensor:
         y = torch.cat([shows, clicks - shows, y], 1)
     if rows.requires_grad:
         counts = counts[x.lod.segment_ids(rows.device)] if isinstance(x, Ragged) else counts
-        y = _Report.apply(y, rows[:, :2], counts.detach())  # type: ignore[no-untyped-call]
+        y = _Report.apply(y, rows[:, :2], counts.detach())
     return y
 
 

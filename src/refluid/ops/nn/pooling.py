@@ -46,11 +46,12 @@ def pool(
     """Pool a channels-first image, and keep its memory order."""
     axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
     lengths, strides, before, _, _ = zip(*found, strict=True)
+    y: Tensor
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
         if kind == "max" and _has_loop(x, lengths):
             from refluid.ops.nn._sliding import MaxPool, axes_of
 
-            y: Tensor = MaxPool.apply(x, *axes_of(x, found, ceil))
+            y = MaxPool.apply(x, *axes_of(x, found, ceil))
         elif kind == "max":
             y = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
         else:

@@ -10,6 +10,7 @@ from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, in_layout
+from refluid.ops.support import Function
 
 
 def shift_frames(x: Tensor, frames: int, late: slice, early: slice) -> Tensor:
@@ -25,7 +26,7 @@ def shift_frames(x: Tensor, frames: int, late: slice, early: slice) -> Tensor:
     return y
 
 
-class _Shift(torch.autograd.Function):
+class _Shift(Function):
     """The gradient is the opposite shift: one pass, where autograd would make one for each slice."""
 
     @staticmethod
@@ -35,7 +36,7 @@ class _Shift(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None, None]:
-        return _Shift.apply(gradients[0], *ctx.opposite), None, None, None  # type: ignore[no-untyped-call]
+        return _Shift.apply(gradients[0], *ctx.opposite), None, None, None
 
 
 def shifted_channels(channels: int, ratio: float) -> tuple[slice, slice]:
@@ -49,7 +50,7 @@ def temporal_shift(
     x: Tensor, *, seg_num: int, shift_ratio: float = 0.25, data_format: Layout = "NCHW"
 ) -> Tensor:
     x = channels_first(x, data_format)
-    y = _Shift.apply(x, seg_num, *shifted_channels(x.shape[1], shift_ratio))  # type: ignore[no-untyped-call]
+    y = _Shift.apply(x, seg_num, *shifted_channels(x.shape[1], shift_ratio))
     return in_layout(y, data_format)
 
 

@@ -13,6 +13,7 @@ from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent._product import packed, product
 from refluid.ops.recurrent._schedule import Schedule, schedule
 from refluid.ops.recurrent.gates import matrices
+from refluid.ops.support import Function
 from refluid.values import Ragged
 
 
@@ -123,7 +124,7 @@ def _run(
     return results
 
 
-class _Differentiable(torch.autograd.Function):
+class _Differentiable(Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -162,5 +163,5 @@ def gru(
     plan, inputs = schedule(x.lod, reverse, weight.numel()), (x.data, weight, bias, h0)
     if not needs_gradient(*inputs):
         return _run(plan, form, *inputs, 0)[0]
-    hidden: Tensor = _Differentiable.apply(plan, form, *inputs)  # type: ignore[no-untyped-call]
+    hidden: Tensor = _Differentiable.apply(plan, form, *inputs)
     return hidden

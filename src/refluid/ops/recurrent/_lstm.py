@@ -12,6 +12,7 @@ from refluid.ops._threads import threaded
 from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent._product import packed, product
 from refluid.ops.recurrent._schedule import Schedule, schedule
+from refluid.ops.support import Function
 from refluid.values import Ragged
 
 
@@ -119,7 +120,7 @@ def _run(
     return results
 
 
-class _Differentiable(torch.autograd.Function):
+class _Differentiable(Function):
     @staticmethod
     def forward(
         ctx: Any, plan: Schedule, x: Tensor, weight: Tensor, bias: Tensor, *first: Tensor | None
@@ -159,7 +160,7 @@ def lstm(
     """Each row's hidden and cell state. `bias` is [7, units]; the caller has checked all shapes."""
     plan, inputs = schedule(x.lod, reverse, weight.numel()), (x.data, weight, bias, h0, c0)
     if needs_gradient(*inputs):
-        hidden, cell = _Differentiable.apply(plan, *inputs)  # type: ignore[no-untyped-call]
+        hidden, cell = _Differentiable.apply(plan, *inputs)
     else:
         hidden, cell, *_ = _run(plan, *inputs, saved_rows=0)
     return hidden, cell

@@ -15,6 +15,7 @@ from torch.autograd.function import once_differentiable
 from refluid.ops._compiled import Array, array, compiled, exact
 from refluid.ops._lanes import LANES, load, maximum, store
 from refluid.ops.sequence.layout import host_offsets
+from refluid.ops.support import Function
 from refluid.values import LoD
 
 
@@ -68,7 +69,7 @@ def _backward(
                 beta[row, i] = total
 
 
-class _Normalizer(torch.autograd.Function):
+class _Normalizer(Function):
     @staticmethod
     def forward(ctx: Any, scores: Tensor, moves: Tensor, lod: LoD) -> Tensor:
         owner = lod.segment_ids(scores.device)
@@ -93,7 +94,7 @@ class _Normalizer(torch.autograd.Function):
 
 def normalizer(scores: Tensor, moves: Tensor, lod: LoD) -> Tensor:
     """For each sequence, log of the sum over all paths of exp(the path's score)."""
-    result: Tensor = _Normalizer.apply(scores, moves, lod)  # type: ignore[no-untyped-call]
+    result: Tensor = _Normalizer.apply(scores, moves, lod)
     return result
 
 

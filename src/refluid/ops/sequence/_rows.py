@@ -10,6 +10,7 @@ from refluid.ops._compiled import Array, array, needs_gradient
 from refluid.ops._lanes import LANES, full, if_greater, load, maximum, store
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.sequence.layout import host_offsets
+from refluid.ops.support import Function
 from refluid.values import LoD
 
 
@@ -81,7 +82,7 @@ def _pool(x: Tensor, lod: LoD, power: float | None) -> tuple[Tensor, Tensor | No
     return out, places
 
 
-class _Pool(torch.autograd.Function):
+class _Pool(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, lod: LoD, power: float | None) -> Tensor:
         out, ctx.places = _pool(x, lod, power)
@@ -103,7 +104,7 @@ class _Pool(torch.autograd.Function):
 
 def pool(x: Tensor, lod: LoD, power: float | None) -> Tensor:
     """Each sequence's sum over its length to this power, or without one, its maximum."""
-    out: Tensor = _Pool.apply(x, lod, power) if needs_gradient(x) else _pool(x, lod, power)[0]  # type: ignore[no-untyped-call]
+    out: Tensor = _Pool.apply(x, lod, power) if needs_gradient(x) else _pool(x, lod, power)[0]
     return out
 
 
@@ -113,7 +114,7 @@ def _gather(x: Tensor, lod: LoD, shift: int, length: int) -> Tensor:
     return out
 
 
-class _Windows(torch.autograd.Function):
+class _Windows(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, lod: LoD, shift: int, length: int) -> Tensor:
         ctx.lod, ctx.shift, ctx.shape = lod, shift, x.shape
