@@ -35,7 +35,8 @@ def fuse_shortcut(op: Operator, **inputs: Any) -> Variable | None:
     "conv_activation_fuse_pass", Op(relu, Op(fused_conv2d_act, *_OPERANDS, Maybe("z"), bind="op"))
 )
 def fuse_relu(op: Operator, **inputs: Any) -> Variable:
-    return emit(fused_conv2d_act, **inputs, **attributes_of(op) | {"relu": True})
+    attrs: dict[str, Any] = {**attributes_of(op), "relu": True}
+    return emit(fused_conv2d_act, **inputs, **attrs)
 
 
 RULES = [compile_convolution, fuse_shortcut, fuse_relu]

@@ -57,11 +57,11 @@ def fused_conv2d_act(
             x = x.contiguous(memory_format=torch.channels_last)
             y: Tensor = latest[1][0](x, 0 if z is None else z.data_ptr() >> 2)
             return y
-    y = conv2d(
+    plain: Tensor = conv2d(
         x, filter, bias, strides=strides, paddings=paddings, padding_algorithm=padding_algorithm,
         dilations=dilations, groups=groups,
     )  # fmt: skip
-    y = y if z is None else y + z
+    y = plain if z is None else plain + z
     return y.relu_() if relu else y
 
 

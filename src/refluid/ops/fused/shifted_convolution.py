@@ -71,5 +71,5 @@ def fused_shift_conv2d(x: Tensor, filter: Tensor, *, seg_num: int, shift_ratio: 
         _moves(count // seg_num, seg_num, height * width, *shifted_channels(channels, shift_ratio))
     )
     rows = x.permute(0, 2, 3, 1).reshape(-1, channels).contiguous()
-    y = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)
-    return y.view(count, height, width, -1).permute(0, 3, 1, 2)
+    product: Tensor = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)
+    return product.view(count, height, width, -1).permute(0, 3, 1, 2)

@@ -1,6 +1,7 @@
 """The product with a weight that was cut into panels beforehand, as a predictor's are."""
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
@@ -18,7 +19,7 @@ def packed(weight: Tensor) -> Tensor:
     """[k, n] as [panels, k, PANEL], filled up with zeros."""
     missing = -weight.shape[1] % PANEL
     whole = F.pad(weight, (0, missing)) if missing else weight
-    return whole.detach().unflatten(1, (-1, PANEL)).transpose(0, 1).contiguous()
+    return torch.unflatten(whole.detach(), 1, (-1, PANEL)).transpose(0, 1).contiguous()
 
 
 @threaded
@@ -64,7 +65,8 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tenso
     x, bias = x.contiguous(), None if bias is None else bias.contiguous()
     y, panels = x.new_empty(len(x), weight.shape[1]), prepared(weight, packed)
     multiply_packed(
-        *division(*y.shape, len(weight)), place(panels), 0 if bias is None else place(bias),
+        *division(len(x), weight.shape[1], len(weight)), place(panels),
+        0 if bias is None else place(bias),
         0.0 if relu else NO_FLOOR, place(x), 0, place(y),
     )  # fmt: skip
     return y

@@ -59,5 +59,5 @@ def convolve_by(method: Method, x: Tensor, filter: Tensor, found: Sequence[Windo
         "winograd": _winograd.Winograd,
         "unfolded": _unfolded.Unfolded,
     }
-    y: Tensor = functions[method].apply(x, filter, *_sliding.axes_of(x, found))  # type: ignore[attr-defined]
+    y: Tensor = functions[method].apply(x, filter, *_sliding.axes_of(x, found))
     return y

@@ -1,7 +1,7 @@
 """The largest or the mean value of each window."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import torch
@@ -15,8 +15,9 @@ from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec
 from refluid.ops.nn.methods import SMALLEST_IMAGE
 from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
 
-_MAX: dict[int, Any] = {2: F.max_pool2d, 3: F.max_pool3d}
-_MEAN: dict[int, Any] = {2: F.avg_pool2d, 3: F.avg_pool3d}
+_Pools = dict[int, Callable[..., Tensor]]
+_MAX: _Pools = {2: F.max_pool2d, 3: F.max_pool3d}
+_MEAN: _Pools = {2: F.avg_pool2d, 3: F.avg_pool3d}
 _ADAPTIVE_MAX: dict[int, Any] = {2: F.adaptive_max_pool2d, 3: F.adaptive_max_pool3d}
 _ADAPTIVE_MEAN: dict[int, Any] = {2: F.adaptive_avg_pool2d, 3: F.adaptive_avg_pool3d}
 
@@ -46,12 +47,11 @@ def pool(
     """Pool a channels-first image, and keep its memory order."""
     axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
     lengths, strides, before, _, _ = zip(*found, strict=True)
-    y: Tensor
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
         if kind == "max" and _has_loop(x, lengths):
             from refluid.ops.nn._sliding import MaxPool, axes_of
 
-            y = MaxPool.apply(x, *axes_of(x, found, ceil))
+            y: Tensor = MaxPool.apply(x, *axes_of(x, found, ceil))
         elif kind == "max":
             y = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
         else:
