@@ -6,8 +6,7 @@ from refluid.export.graph import Sym, op
 from refluid.export.lowerings.indexing import unwrapped
 from refluid.export.support import real, reshape, total
 from refluid.export.table import lowers
-
-_LOG_OF_ZERO = -1e20
+from refluid.ops.loss.classification import LOG_OF_ZERO
 
 
 def _like(label: Sym, x: Sym) -> Sym:
@@ -15,7 +14,7 @@ def _like(label: Sym, x: Sym) -> Sym:
 
 
 def _entropy(logs: Sym, label: Sym, soft: bool, ignore_index: int, axis: int = -1) -> Sym:
-    logs = op.Max(logs, _LOG_OF_ZERO)
+    logs = op.Max(logs, LOG_OF_ZERO)
     if soft:
         return -total(_like(label, logs) * logs, axis, keep=True)
     sizes = logs.sizes()

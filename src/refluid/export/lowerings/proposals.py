@@ -18,8 +18,7 @@ from refluid.export.support import (
     reshape,
 )
 from refluid.export.table import lowers
-
-_MAX_GROWTH = math.log(1000 / 16)
+from refluid.ops.detection.proposals import MAX_GROWTH
 
 
 def _proposer(name: str, first_version: bool) -> None:
@@ -46,7 +45,7 @@ def _proposer(name: str, first_version: bool) -> None:
             op.GatherND(deltas, order[..., None], batch_dims=1) * reshape(variances, -1, 4)[order]
         )
         boxes, info = (
-            decode(deltas, reshape(anchors, -1, 4)[order], pixel, _MAX_GROWTH),
+            decode(deltas, reshape(anchors, -1, 4)[order], pixel, MAX_GROWTH),
             reshape(info, images, 1, -1),
         )
         boxes = clip(boxes, info, pixel)

@@ -22,7 +22,7 @@ from refluid.ops.detection.nms import Candidates, suppress
 from refluid.ops.shapes import agree, require_rank
 from refluid.values import Ragged
 
-_MAX_GROWTH = math.log(1000 / 16)
+MAX_GROWTH = math.log(1000 / 16)
 _COUNTS = Spec((None,), VarType.INT32)
 
 
@@ -35,7 +35,7 @@ def _best_anchors(
     score, order = scores.topk(limit if 0 < limit < len(anchors) else len(anchors))
     deltas = fixed(deltas).movedim(1, -1).reshape(*scores.shape, 4)
     deltas = deltas.take_along_dim(order[..., None], 1) * fixed(variances).reshape(-1, 4)[order]
-    return geometry.decode(deltas, anchors[order], pixel, _MAX_GROWTH), score
+    return geometry.decode(deltas, anchors[order], pixel, MAX_GROWTH), score
 
 
 def _proposals(

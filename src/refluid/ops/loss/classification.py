@@ -11,7 +11,7 @@ from refluid.ops.define import operator
 from refluid.ops.loss.labels import class_ids, per_sample, require_alike, target_like
 from refluid.ops.shapes import axis_of, same
 
-_LOG_OF_ZERO = -1e20  # Fluid's stand-in for minus infinity.
+LOG_OF_ZERO = -1e20  # Fluid's stand-in for minus infinity.
 
 
 def pick(
@@ -29,9 +29,9 @@ def _entropy(x: Tensor, label: Tensor, soft: bool, ignore_index: int, axis: int 
     if soft:
         target = target_like(label, x)
         # A class without weight must not turn a probability of zero into NaN.
-        logs = x.masked_fill(target == 0, 1).log().clamp(min=_LOG_OF_ZERO)
+        logs = x.masked_fill(target == 0, 1).log().clamp(min=LOG_OF_ZERO)
         return -(target * logs).sum(axis, keepdim=True)
-    return -pick(x, label, axis, ignore_index, 1.0).log().clamp(min=_LOG_OF_ZERO)
+    return -pick(x, label, axis, ignore_index, 1.0).log().clamp(min=LOG_OF_ZERO)
 
 
 def _entropy_shape(x: Spec, label: Spec, **attrs: bool) -> Spec:
@@ -73,7 +73,7 @@ def softmax_with_cross_entropy(
         return logits, _entropy(logits, label, soft_label, ignore_index, axis)
     logs = logits.log_softmax(axis)
     if soft_label:
-        weighed = target_like(label, logs) * logs.clamp(min=_LOG_OF_ZERO)
+        weighed = target_like(label, logs) * logs.clamp(min=LOG_OF_ZERO)
         return logs.exp(), -weighed.sum(axis, keepdim=True)
     return logs.exp(), -pick(logs, label, axis, ignore_index, 0.0, "logits")
 
