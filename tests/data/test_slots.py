@@ -124,3 +124,7 @@ def test_data_feed_desc(tmp_path):
         'batch_size: 128 multi_slot_desc { slots { name: "words" type: "uint64" is_dense: true '
         'is_used: true } } pipe_command: "cat"'
     )
+
+
+def test_an_empty_file_gives_no_batches(make):
+    assert list(make("").feeds()) == []

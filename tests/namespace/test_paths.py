@@ -47,7 +47,7 @@ def test_star_import_hides_only_the_builtins_that_fluids_hid():
         ("from paddle.fluid.optimizer import Adamm", ImportError, "optimizer.Adam`"),
         ("import paddle.fluid.optimiser", ImportError, "paddle.fluid.optimizer"),
         ("fluid.DistributeTranspiler", AttributeError, "parameter-server.*\n.*collective"),
-        ("import paddle.fluid.contrib.slim.prune", ImportError, "enable_quantizer"),
+        ("import paddle.fluid.contrib.slim.prune", ImportError, "refluid quantize"),
         ("fluid.load_op_library", AttributeError, "py_func"),
     ],
 )

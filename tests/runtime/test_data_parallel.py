@@ -75,3 +75,10 @@ def test_a_switch_that_would_change_results_is_refused(exe):
     strategy.sync_batch_norm = True
     with pytest.raises(UnsupportedError, match="sync_batch_norm"):
         exe.run(trained(exe, build_strategy=strategy)[0], {"x": column(4)})
+
+
+def test_a_gradient_scale_that_the_script_would_feed_is_refused(exe):
+    strategy = fluid.BuildStrategy()
+    strategy.gradient_scale_strategy = fluid.BuildStrategy.GradientScaleStrategy.Customized
+    with pytest.raises(UnsupportedError, match="Customized"):
+        exe.run(trained(exe, build_strategy=strategy)[0], {"x": column(4)})

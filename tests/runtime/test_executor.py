@@ -157,3 +157,9 @@ def test_the_rows_of_a_fetched_column_are_numbers_too(exe):
     assert [float(row) for row in (*column, *(column * 2))] == [1.5, 1.5, 3, 3]
     assert repr(column) == repr(np.array(column))
     assert np.arange(3)[column.astype("int64")].tolist() == [[1], [1]]
+
+
+def test_sequences_fetched_as_numpy_give_their_rows(exe):
+    doubled = fluid.data("x", [None, 1], lod_level=1) * 2
+    feed = {"x": fluid.create_lod_tensor(np.float32([[1], [2], [3]]), [[2, 1]], fluid.CPUPlace())}
+    assert exe.run(feed=feed, fetch_list=[doubled])[0].tolist() == [[2], [4], [6]]

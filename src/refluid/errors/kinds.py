@@ -99,3 +99,5 @@ class EOFException(Exception):
 
 class RefluidWarning(UserWarning):
     """The run goes on, but perhaps not as the user meant."""
+
+    __module__ = "refluid.errors"

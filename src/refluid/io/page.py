@@ -20,7 +20,9 @@ aside, main { overflow: auto; padding: 0 1.4em 1.4em; box-sizing: border-box }
 aside { flex: 0 0 min(34em, 42%); border-right: 1px solid var(--line); overflow-wrap: anywhere }
 main { flex: 1 } h1 { font-size: 1.25em } h2 { font-size: 1em; margin: 1.4em 0 .4em }
 th { text-align: left; white-space: nowrap } th, td { padding: .1em 1em .1em 0; vertical-align: top }
-pre { white-space: pre-wrap; background: var(--op); padding: .7em; font-size: .85em; margin: 0 }
+pre.missing { white-space: pre-wrap }
+.entries { overflow-x: auto; white-space: nowrap }
+pre { overflow-x: auto; background: var(--op); padding: .7em; font-size: .85em; margin: 0 }
 svg { display: block; margin: auto } path { fill: none; stroke: var(--line); stroke-width: 1.3 }
 rect { fill: var(--op); stroke: var(--line) } g:hover rect { stroke-width: 2.5 }
 .weighted rect { fill: var(--weighted) } .end rect { fill: var(--end) }
@@ -129,7 +131,7 @@ def _table(rows: Iterable[tuple[str, str]], first: str = "td") -> str:
 
 def _entries(title: str, entries: Sequence[Entry]) -> str:
     rows = ((entry.name or "(no name)", entry.type_text()) for entry in entries)
-    return f"<h2>{title}</h2>{_table(rows)}" if entries else ""
+    return f'<h2>{title}</h2><div class="entries">{_table(rows)}</div>' if entries else ""
 
 
 def as_html(about: Description, program: Program | None) -> str:

@@ -31,7 +31,7 @@ _NOT_NOW = {
     ),
     "*.contrib.slim* *.contrib.Compressor *.contrib.quantize* *.QuantizeTranspiler": (
         "fluid.contrib.slim",
-        "quantize the saved model for prediction with AnalysisConfig.enable_quantizer",
+        "quantize the saved model for prediction with `refluid quantize`",
     ),
     "*.ProgramTranslator *.dygraph_to_static*": (
         "source-to-source `to_static`",
@@ -43,7 +43,7 @@ _NOT_NOW = {
     ),
     "*.IrGraph *.core.Graph": (
         "Paddle's own graph passes",
-        "edit the Program's operators, or quantize with AnalysisConfig.enable_quantizer",
+        "edit the Program's operators, or quantize with `refluid quantize`",
     ),
     "*.AsyncExecutor": (
         "AsyncExecutor, which Fluid 1.5 dropped",
