@@ -75,7 +75,7 @@ def predict(model: Path, onnx_file: Path, texts: list[str]) -> list[NDArray[np.f
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser("encoder", __doc__, steps=600, data="train.tsv and test.tsv (text, label)")
+    parser = make_parser("encoder", __doc__, steps=400, data="train.tsv and test.tsv (text, label)")
     parser.add_argument("--pretrained", help=f"fine-tune this hub name or folder, such as {BERT}")
     parser.add_argument("--offline", action="store_true", help="skip the check that downloads BERT")
     flags = parse_flags(parser, argv)

@@ -28,6 +28,8 @@ def fetch(name: str) -> Checkpoint:
         stored = AutoConfig.from_pretrained(name)
         if stored.model_type != "bert":
             raise SystemExit(f"{name} is a {stored.model_type} model: name one of the type bert")
+        if getattr(stored, "position_embedding_type", "absolute") != "absolute":
+            raise SystemExit(f"{name} has relative positions: name a model with absolute ones")
         tokenizer = AutoTokenizer.from_pretrained(name).backend_tokenizer
         tensors = load_file(str(cached_file(name, "model.safetensors")))
     except (OSError, ValueError) as error:
@@ -52,8 +54,9 @@ def load_weights(program: fluid.Program, names: list[str], checkpoint: Checkpoin
 
 def difference_from_transformers(name: str, texts: list[str]) -> float:
     """The largest difference in any state, when both run the checkpoint on one padded batch."""
-    from transformers import AutoModel, AutoTokenizer
+    from transformers import AutoModel, AutoTokenizer, logging
 
+    logging.set_verbosity_error()  # It would list the pretraining heads, which neither side uses.
     checkpoint = fetch(name)
     main, startup, exe = fluid.Program(), fluid.Program(), fluid.Executor(fluid.CPUPlace())
     with fluid.program_guard(main, startup), fluid.unique_name.guard():

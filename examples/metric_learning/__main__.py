@@ -60,7 +60,7 @@ def draw(pixels: NDArray[np.float32], found: dict[str, NDArray[np.intp]], file: 
         axes = picture.add_subplot(len(rows), 1, place, xticks=[], yticks=[])
         axes.imshow(np.concatenate(pixels[indices[:12]], axis=2).transpose(1, 2, 0))
         axes.set_ylabel(name, rotation=0, ha="right", va="center")
-    picture.savefig(file)
+    picture.savefig(file, bbox_inches="tight")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """Recordings on disk, and their mel spectrograms."""
 
+import struct
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def _read_wave(row: Row) -> NDArray[np.float32]:
     """Mono, at RATE, and a whole number of frames."""
     try:
         rate, samples = wavfile.read(row.path())
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, struct.error) as error:
         raise row.error(f"{row.path()} cannot be read as a WAV file: {error}") from None
     if len(samples) / rate < CROP * HOP / RATE:
         raise row.error(f"{row.path()} is shorter than {CROP * HOP / RATE} seconds")
