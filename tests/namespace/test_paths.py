@@ -1,5 +1,6 @@
 import importlib
 import os
+import pickle
 from unittest import mock
 
 import numpy as np
@@ -31,6 +32,11 @@ def test_a_function_survives_the_import_of_its_namesake():
     from paddle.fluid.data import data
 
     assert (paddle.batch, fluid.data) == (batch, data)
+
+
+def test_a_layer_can_be_pickled():
+    for layer in fluid.layers.relu, paddle.nn.functional.relu, paddle.add:
+        assert pickle.loads(pickle.dumps(layer)) is layer
 
 
 def test_star_import_hides_only_the_builtins_that_fluids_hid():

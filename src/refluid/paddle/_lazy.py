@@ -14,7 +14,8 @@ def public_names(module: ModuleType) -> list[str]:
     members = vars(module)
     if "__all__" not in members and isinstance(members.get("__getattr__"), Exports):
         own = [name for name, value in members.items() if _defined_in(module, value)]
-        return [name for name in (*own, *members["__getattr__"].names()) if name[0] != "_"]
+        offered = dict.fromkeys((*own, *members["__getattr__"].names()))
+        return [name for name in offered if name[0] != "_"]
     names = members.get("__all__") or [name for name in members if name[0] != "_"]
     return [name for name in names if not isinstance(members.get(name), ModuleType)]
 
@@ -68,11 +69,18 @@ class Exports:
         if found is None:
             raise AttributeError(name)  # The module's class words the message.
         if isinstance(found, FunctionType) and found.__module__.startswith("refluid.layers."):
-            from refluid.layers.operands import checking_operands
-
-            found = checking_operands(found)
+            found = _offered(found, self.package, name)
         vars(sys.modules[self.package])[name] = found
         return found
+
+
+def _offered(layer: FunctionType, package: str, name: str) -> Callable[..., Any]:
+    """The layer as scripts get it. It now lives here: pickle finds it, and nothing wraps it again."""
+    from refluid.layers.operands import checking_operands
+
+    checked = checking_operands(layer)
+    checked.__module__, checked.__qualname__ = package, name
+    return checked
 
 
 def _defined_in(module: ModuleType, value: object) -> bool:

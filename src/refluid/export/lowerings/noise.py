@@ -12,7 +12,8 @@ from refluid.export.table import lowers
 def _drawn(kind: str, sizes: Sequence[Count], dtype: int, seed: int, **attrs: float) -> Sym:
     if seed:
         decline("with a seed: ONNX would not draw the same numbers in every run")
-    return getattr(op, kind)(full(sizes, 0, np.float32), **attrs).to(numpy_type(dtype))  # type: ignore[no-any-return]
+    drawn: Sym = getattr(op, kind)(full(sizes, 0, np.float32), **attrs)
+    return drawn.to(numpy_type(dtype))
 
 
 def _sizes(x: Sym, shape: Sequence[Count], source: int, target: int) -> list[Count]:
