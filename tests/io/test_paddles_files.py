@@ -5,7 +5,7 @@ import pathlib
 
 import numpy as np
 import pytest
-from fixtures import fluid_files
+from fixtures import fluid_files, paddle2_pooling
 
 from refluid import fluid
 from refluid.formats.graph import parse_program, read_graph, serialize_program
@@ -90,3 +90,30 @@ def test_a_layers_state_dict_loads_into_a_program_by_its_variables_names():
     fluid.load(fluid.default_main_program(), PADDLE_2 / "layer")
     weight = fluid.global_scope().find_var("linear_0.w_0").get_tensor()
     assert np.array(weight).tolist() == expected(PADDLE_2)["weight"]
+
+
+@pytest.mark.parametrize("way", ["built", "loaded", "predicted"])
+def test_paddle_2s_averages_count_nothing_past_the_padding(exe, way):
+    feed = paddle2_pooling.FEED
+    if way == "built":
+        results = paddle2_pooling.averages(fluid.data("x", [None, 2, 6, 6]))
+        results = exe.run(feed=feed, fetch_list=results)
+    elif way == "loaded":
+        program, _, targets = load_prefixed_model(PADDLE_2 / "pooling", exe)
+        results = exe.run(program, feed, targets)
+    else:
+        config = fluid.core.AnalysisConfig(str(PADDLE_2 / "pooling.pdmodel"), "")
+        predictor = fluid.core.create_paddle_predictor(config)
+        results = [t.as_ndarray() for t in predictor.run([fluid.core.PaddleTensor(feed["x"])])]
+    wanted = json.loads((PADDLE_2 / "pooling.json").read_text())
+    for got, want in zip(results, wanted, strict=True):
+        np.testing.assert_allclose(got, want, 1e-5)
+
+
+def test_fluids_average_keeps_its_divisor_in_a_file_of_paddle_2s(exe, tmp_path):
+    x = fluid.data("x", [1, 1, 4, 4])
+    y = fluid.layers.pool2d(x, 3, "avg", 2, ceil_mode=True, exclusive=False)
+    save_prefixed_model(tmp_path / "model", [x], [y], exe)
+    program, _, targets = load_prefixed_model(tmp_path / "model", exe)
+    (got,) = exe.run(program, {"x": np.ones((1, 1, 4, 4), "float32")}, targets)
+    np.testing.assert_allclose(got[0, 0], np.array([[9, 6], [6, 4]]) / 9, 1e-6)

@@ -95,8 +95,10 @@ def apply(
     for at, output in enumerate(definition.results):
         if not definition.makes_lod and isinstance(results[at], Sym):
             results[at] = results[at].with_lod()
-        if output.lod_from is not None and (sources := _leaves([given[output.lod_from]])):
-            results[at] = _with_lod(results[at], sources[0], lowering.moves_rows)
+        sources = [] if output.lod_from is None else _leaves([given[output.lod_from]])
+        source = next(iter(sources), None)
+        if isinstance(source, Sym) and source.lod and definition.keeps_lod(source.ndim, attrs):
+            results[at] = _with_lod(results[at], source, lowering.moves_rows)
     return results
 
 

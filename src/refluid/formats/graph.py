@@ -13,8 +13,12 @@ from refluid.formats.gradients import collapse_gradients
 from refluid.formats.limits import Damage, at_most
 from refluid.formats.schema import message, text
 from refluid.formats.upgrade import (
+    CLIPPED_WINDOW_VERSION,
+    WHOLE_WINDOW,
     ZERO_RANK_VERSION,
     bind_variable_attributes,
+    clip_average_windows,
+    counts_padding,
     give_scalars_an_axis,
 )
 from refluid.ir import (
@@ -155,7 +159,10 @@ def runnable(graph: Graph) -> Program:
     if (graph.version or 0) >= ZERO_RANK_VERSION:
         give_scalars_an_axis(graph.program)
     bind_variable_attributes(graph.program)
-    return collapse_gradients(graph.program)
+    program = collapse_gradients(graph.program)
+    if (graph.version or 0) >= CLIPPED_WINDOW_VERSION:
+        clip_average_windows(program)
+    return program
 
 
 def parse_program(data: bytes, what: str = "the serialized program") -> Program:
@@ -187,7 +194,7 @@ def _write_slots(slots: Mapping[str, Sequence[str]], stored: Any) -> None:
         stored.add(name=slot.encode(), variables=[name.encode() for name in slots[slot]])
 
 
-def _write_operator(op: Operator, stored: Any, complete: bool) -> None:
+def _write_operator(op: Operator, stored: Any, version: int, complete: bool) -> None:
     definition = OPERATORS.get(op.type)
     declared = definition.attributes if definition else {}
     stored.type = op.type.encode()
@@ -197,7 +204,8 @@ def _write_operator(op: Operator, stored: Any, complete: bool) -> None:
     )
     _write_slots(inputs | op.inputs, stored.inputs)
     _write_slots(op.outputs, stored.outputs)
-    for name, value in sorted(op.all_attrs().items()):
+    marks = {WHOLE_WINDOW: True} if version >= CLIPPED_WINDOW_VERSION and counts_padding(op) else {}
+    for name, value in sorted((op.all_attrs() | marks).items()):
         if value is None:
             continue
         if (attribute := write_attribute(name, value, declared.get(name))) is not None:
@@ -220,5 +228,5 @@ def serialize_program(
         for variable in block.vars.values():
             _write_variable(variable, stored_block.vars.add(), version)
         for op in block.ops:
-            _write_operator(op, stored_block.ops.add(), complete)
+            _write_operator(op, stored_block.ops.add(), version, complete)
     return bytes(stored.SerializeToString())

@@ -5,9 +5,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from refluid.errors import warn
 from refluid.formats.attributes import VariableName
 from refluid.ir import Block, Operator, Program, Spec
 
+CLIPPED_WINDOW_VERSION = 2_000_000  # From here on an average counts nothing past the padding.
+WHOLE_WINDOW = "whole_window"  # Marks an average of Fluid's in a file of a later version.
 ZERO_RANK_VERSION = 2_005_000  # From here on a scalar has no axes. In refluid it has one.
 
 # Operators whose result has the axes of an index, and the slot of that index.
@@ -45,6 +48,65 @@ def _for_scalars_with_an_axis(op: Operator) -> list[Operator]:
 def give_scalars_an_axis(program: Program) -> None:
     for block in program.blocks:
         block.ops = [new for op in block.ops for new in _for_scalars_with_an_axis(op)]
+
+
+def counts_padding(op: Operator) -> bool:
+    """Whether this is an average whose divisor depends on Paddle's version."""
+    attrs = op.attrs
+    return (
+        op.type in ("pool2d", "pool3d")
+        and attrs.get("pooling_type") == "avg"
+        and not (
+            attrs.get("exclusive", True) or attrs.get("adaptive") or attrs.get("global_pooling")
+        )
+    )
+
+
+def _margins(op: Operator, last: bool) -> list[tuple[int, int]] | None:
+    """The padding before and after each axis, unless that depends on a size that is not known."""
+    lengths, algorithm = op.attrs["ksize"], op.attrs.get("padding_algorithm", "EXPLICIT")
+    if algorithm != "SAME":
+        sizes = (algorithm == "EXPLICIT" and op.attrs.get("paddings")) or [0] * len(lengths)
+        step = len(sizes) // len(lengths)
+        return list(zip(sizes[::step], sizes[step - 1 :: step], strict=True))
+    shape = op.block.var(op.input("X")[0]).spec.shape
+    strides = op.attrs.get("strides") or [1] * len(lengths)
+    axes = list(zip(shape[1 if last else 2 :], lengths, strides, strict=False))
+    if len(axes) < len(lengths) or any(size is None and stride > 1 for size, _, stride in axes):
+        return None
+    totals = [max(length - 1 - ((size or 1) - 1) % stride, 0) for size, length, stride in axes]
+    return [(total // 2, total - total // 2) for total in totals]
+
+
+def _with_clipped_windows(op: Operator) -> list[Operator]:
+    """Fluid divides by the whole window. Paddle 2 clips it to the front padding, at both ends."""
+    if op.attrs.pop(WHOLE_WINDOW, False) or not counts_padding(op):
+        return [op]
+    last = op.attrs.get("data_format", "NCHW").endswith("C")
+    margins = _margins(op, last)
+    if margins is None:
+        warn(
+            f'`{op.output("Out")[0]}` averages with "SAME" padding and exclusive=False over images '
+            "of unknown size: its last row and column may differ from Paddle 2's"
+        )
+        return [op]
+    if not op.attrs.get("ceil_mode") and all(after <= before for before, after in margins):
+        return [op]
+    rest = [size for before, after in margins for size in (0, after - before)]
+    op.attrs |= {"exclusive": True, "paddings": rest, "padding_algorithm": "EXPLICIT"}
+    both = [before for before, _ in margins for _ in range(2)]
+    if not any(both):
+        return [op]
+    source = op.block.var(op.input("X")[0])
+    spec = source.spec.with_shape([None] * source.ndim)
+    padded = op.block.create_var(name=op.output("Out")[0] + "@padded", spec=spec)
+    op.inputs["X"], paddings = [padded.name], [0, 0, *both, 0, 0] if last else [0] * 4 + both
+    return [_like(op, "pad", {"X": [source.name]}, {"Out": [padded.name]}, paddings=paddings), op]
+
+
+def clip_average_windows(program: Program) -> None:
+    for block in program.blocks:
+        block.ops = [new for op in block.ops for new in _with_clipped_windows(op)]
 
 
 def _constants(program: Program) -> dict[str, list[Any]]:

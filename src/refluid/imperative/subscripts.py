@@ -34,6 +34,7 @@ def _positions(data: torch.Tensor, parts: tuple[Any, ...]) -> torch.Tensor:
         raise RangeError(
             f"a tensor of the shape {list(data.shape)} cannot take this subscript: {error}",
             details=source.describe("used") if (source := user_source()) else (),
+            fix="give at most one index for each axis, an integer below that axis's size",
         ) from None
     return to_torch(places).to(data.device)
 

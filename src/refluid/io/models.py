@@ -156,7 +156,8 @@ def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -
     else:
         graph = find_graph(Path(path))
         what, program = str(graph), read_program(graph)
-        params = find_weights(graph, program) if params is None else params
+        if params is None:
+            params = find_weights(graph, program) if saved_variables(program) else b""
     feeds, fetches, block = feed_names(program), fetch_names(program), program.global_block()
     if undeclared := [name for name in feeds + fetches if not block.has_var(name)]:
         raise Damage(f"it feeds or fetches {listing(undeclared)} without declaring it").of(what)

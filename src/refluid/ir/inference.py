@@ -5,10 +5,23 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from refluid.errors import DTypeError, RefluidError
+from refluid.errors import DTypeError, RefluidError, ShapeError
 from refluid.ir.dtypes import VarType
 from refluid.ir.spec import Spec
 from refluid.ir.table import AnyOp, SlotSpecs
+
+
+class UnexplainedShapes(ShapeError):
+    """A shape rule has met ranks or arguments that it has no words for."""
+
+    def __init__(self, attrs: Mapping[str, Any] | str) -> None:
+        super().__init__(
+            "cannot take inputs of these shapes",
+            fix="check the number of dimensions of each input, and the axes and sizes passed",
+        )
+        if isinstance(attrs, Mapping):  # Unpickling passes the message.
+            given = [f"{k}={v}" for k, v in attrs.items() if type(v) in (int, list)]
+            self.details += [f"with {', '.join(given):.200}"] * bool(given)
 
 
 @functools.cache
@@ -49,10 +62,12 @@ def infer(
         keywords = {name: keywords[name] for name in wanted}
     try:
         result = definition.rule(*inputs[:positional], **keywords)
-    except (RefluidError, IndexError, ValueError, ZeroDivisionError):
+    except (RefluidError, IndexError, ValueError, ZeroDivisionError) as error:
         unranked = [s for s in _flat(inputs) if not s.shape and s.kind == VarType.LOD_TENSOR]
         if not unranked:
-            raise
+            if isinstance(error, RefluidError):
+                raise
+            raise UnexplainedShapes(attrs) from error
         return [[Spec(dtype=_flat(inputs)[0].dtype)] for _ in definition.results]
     slots = []
     for output, given in zip(
@@ -60,7 +75,8 @@ def infer(
     ):
         specs = _flat([given])
         if output.lod_from is not None:
-            level = next((spec.lod_level for spec in _flat([inputs[output.lod_from]])), 0)
+            source = next(iter(_flat([inputs[output.lod_from]])), Spec())
+            level = source.lod_level if definition.keeps_lod(source.ndim, attrs) else 0
             specs = [spec.with_lod_level(level) for spec in specs]
         elif not definition.makes_lod:
             specs = [spec.with_lod_level(0) for spec in specs]

@@ -65,6 +65,8 @@ class OpDef(Generic[P, R]):
     in_place: bool = False
     effect: bool = False
     random: bool = False
+    # Whether `lod_from` holds, given that input's rank and the attributes.
+    keeps_lod: Callable[[int, Mapping[str, Any]], bool] = field(default=lambda rank, attrs: True)
     results: tuple[Output, ...] = field(init=False)
 
     def __post_init__(self) -> None:

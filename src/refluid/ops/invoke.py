@@ -1,23 +1,33 @@
 """Calling a kernel: unwrap its inputs, pass on the LoD, and give a failure its cause."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import torch
 from torch import Tensor
 
 from refluid.errors import KernelError, LoDError, MissingValueError, ProgramError, RefluidError
 from refluid.ir import AnyOp, Operator
-from refluid.ir.inference import infer
+from refluid.ir.inference import UnexplainedShapes, infer
 from refluid.ir.table import Input
 from refluid.ops.context import Run
 from refluid.ops.support import spec_of
+from refluid.ops.trials import find_cause
 from refluid.values import Ragged, SelectedRows, dense
 
 # Takes one value, or a list of them, for each slot that the kernel reads; gives one for each result.
 Bound: TypeAlias = Callable[[Run, list[Any]], Sequence[Any]]
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 
 
 def _admit(slot: Input, value: Any) -> Any:
+    if slot.accepts == (Ragged,) and isinstance(value, Ragged) and value.is_partial:
+        raise LoDError(
+            f"needs sequences, but the LoD of <{slot.parameter}> covers only "
+            f"{value.lod.num_rows} of its {len(value.data)} rows",
+            fix="give a LoD to every input of the concat that made it, or use lod_reset",
+        )
     if isinstance(value, slot.accepts):
         return value
     if value is None:
@@ -55,7 +65,7 @@ def bind(definition: AnyOp, attrs: Mapping[str, Any], op: Operator | None = None
     if "op" in definition.context:
         keywords["op"] = op
     slots = [slot for slot in definition.inputs if slot.accepts]
-    ready = [() if slot.many else slot.accepts for slot in slots]
+    ready = [() if slot.many or slot.accepts == (Ragged,) else slot.accepts for slot in slots]
     lods = [
         (i, out.lod_from) for i, out in enumerate(definition.results) if out.lod_from is not None
     ]
@@ -72,11 +82,19 @@ def bind(definition: AnyOp, attrs: Mapping[str, Any], op: Operator | None = None
             source = given[position]
             if source.__class__ is list:
                 source = source[0] if source else None
-            if source.__class__ is Ragged:
+            if source.__class__ is Ragged and definition.keeps_lod(source.data.ndim, attrs):
                 results[index] = _with_lod(results[index], source)
         return results
 
     return call
+
+
+def _on_cpu(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return [_on_cpu(item) for item in value]
+    if isinstance(value, Ragged):
+        return value.with_data(_on_cpu(value.data))
+    return value.detach().cpu() if isinstance(value, Tensor) else value
 
 
 def diagnose(
@@ -85,6 +103,10 @@ def diagnose(
     """Why a kernel failed. Its shape rule, given the real shapes, usually knows."""
     if isinstance(error, RefluidError):
         return error
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        return KernelError(
+            "ran out of memory", fix="use a smaller batch or smaller inputs, or check its sizes"
+        )
     specs: list[Any] = [
         [spec_of(item) for item in value] if slot.many else spec_of(value)
         for slot, value in zip(definition.inputs, given, strict=False)
@@ -92,9 +114,15 @@ def diagnose(
     specs += [[] if slot.many else None for slot in definition.inputs[len(specs) :]]
     try:
         infer(definition, specs, attrs)
+    except UnexplainedShapes:
+        pass
     except RefluidError as cause:
         return cause
     except Exception:  # The rule was not written for whatever broke the kernel.
         pass
+    run = Run(torch.device("cpu"))  # On a GPU a bad index would end the process.
+    found = find_cause(
+        definition, _on_cpu(given), attrs, lambda inputs, new: bind(definition, new)(run, inputs)
+    )
     reason = str(error).partition("\n")[0]
-    return KernelError("cannot run on these inputs", details=[f"because: {reason:.200}"])
+    return found or KernelError("cannot run on these inputs", details=[f"because: {reason:.200}"])

@@ -5,11 +5,13 @@ from typing import Any
 
 import torch
 
-from refluid.errors import RefluidError, ShapeError
+from refluid.errors import RefluidError
 from refluid.ir import AnyOp, Spec
+from refluid.ir.inference import UnexplainedShapes
 from refluid.ir.table import SlotSpecs
 from refluid.ops.context import Run
 from refluid.ops.support import spec_of, torch_dtype
+from refluid.ops.trials import find_cause
 
 _META = torch.device("meta")
 # Two stand-ins for every unknown size, each with many divisors. A result's size that differs
@@ -17,18 +19,19 @@ _META = torch.device("meta")
 _STAND_INS = (1680, 5040)
 
 
-def _results(
-    definition: AnyOp, inputs: Sequence[SlotSpecs], attrs: dict[str, Any], unknown: int
-) -> list[list[Spec]]:
+def _empties(definition: AnyOp, inputs: Sequence[SlotSpecs], unknown: int) -> list[Any]:
     def empty(spec: SlotSpecs) -> Any:
         if not isinstance(spec, Spec):
             return None if spec is None else [empty(item) for item in spec]
         shape = [unknown if size is None else size for size in spec.shape]
         return torch.empty(shape, dtype=torch_dtype(spec.dtype), device=_META)
 
-    given = [
+    return [
         empty(spec) for slot, spec in zip(definition.inputs, inputs, strict=True) if slot.accepts
     ]
+
+
+def _results(definition: AnyOp, given: list[Any], attrs: dict[str, Any]) -> list[list[Spec]]:
     context = {"run": Run(_META)} if "run" in definition.context else {}
     result = definition.kernel(*given, **attrs, **context)
     slots = result if len(definition.results) > 1 else [result]
@@ -44,6 +47,19 @@ def _common(one: Spec, other: Spec) -> Spec:
     )
 
 
+def _cause(
+    definition: AnyOp, inputs: Sequence[SlotSpecs], keywords: dict[str, Any]
+) -> RefluidError | None:
+    def attempt(given: list[Any], attrs: dict[str, Any]) -> None:
+        changes = {definition.attributes[name].parameter: value for name, value in attrs.items()}
+        _results(definition, given, keywords | changes)
+
+    attrs = {name: keywords[a.parameter] for name, a in definition.attributes.items()}
+    attrs = {name: value for name, value in attrs.items() if value is not None}
+    given = _empties(definition, inputs, _STAND_INS[0])
+    return find_cause(definition, given, attrs, attempt, _STAND_INS[:1])
+
+
 def probing_rule(definition: AnyOp) -> Callable[..., Any]:
     def rule(*inputs: SlotSpecs, **attrs: Any) -> Any:
         specs = [
@@ -55,7 +71,10 @@ def probing_rule(definition: AnyOp) -> Callable[..., Any]:
         failures: list[Exception] = []
         for trial in trials if None in sizes else [(0, 0)]:
             try:
-                runs = [_results(definition, inputs, attrs, size) for size in set(trial)]
+                runs = [
+                    _results(definition, _empties(definition, inputs, size), attrs)
+                    for size in set(trial)
+                ]
             except (RefluidError, RuntimeError, IndexError, ValueError) as error:
                 failures.append(error)
                 continue
@@ -63,7 +82,6 @@ def probing_rule(definition: AnyOp) -> Callable[..., Any]:
             return slots if len(slots) > 1 else slots[0]
         if isinstance(failures[0], RefluidError):
             raise failures[0]
-        reason = str(failures[0]).partition("\n")[0]
-        raise ShapeError("cannot take inputs of these shapes", details=[f"because: {reason:.200}"])
+        raise _cause(definition, inputs, attrs) or UnexplainedShapes(attrs)
 
     return rule

@@ -16,6 +16,11 @@ class Ragged:
     data: Tensor
     lod: LoD
 
+    @property
+    def is_partial(self) -> bool:
+        """Whether there are rows after the last sequence, as Fluid's concat may leave."""
+        return self.lod.num_rows < self.data.shape[0]
+
     def with_data(self, data: Tensor) -> "Ragged":
         return Ragged(data, self.lod)
 

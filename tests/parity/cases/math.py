@@ -189,9 +189,9 @@ CASES.update(
         "logical_not": Case("logical_not", x=FLAGS),
         "reduce_max-ties": Case("reduce_max", input=TIES, dim=1),
         "reduce_sum-lod": Case("reduce_sum", input=ROWS, dim=1),
-        "reduce_sum-lod-rows": Case("reduce_sum", input=ragged([1, 2], width=4), dim=0).but(
-            shapes=False
-        ),
+        "reduce_sum-lod-rows": Case("reduce_sum", input=ragged([1, 2], width=4), dim=0),
+        "reduce_sum-lod-square": Case("reduce_sum", input=ragged([1, 2], width=3), dim=-2),
+        "reduce_max-lod-one-row": Case("reduce_max", input=ragged([1], width=3)),
         "reduce_sum-int32": Case("reduce_sum", input=integers(2, 3, dtype="int32"), keep_dim=True),
         "reduce_mean-integers": Case("reduce_mean", input=integers(4, 3, low=-9), dim=1),
         "mean": Case("mean", x=ROWS),

@@ -1,12 +1,13 @@
 """Reductions: over a tensor's axes, and over a list of tensors."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from refluid.errors import ShapeError
 from refluid.ir import FLOATS, AnyOp, Spec, VarType
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape
@@ -36,6 +37,10 @@ def _reduction_shape(
     return result if out_dtype < 0 else result.with_dtype(out_dtype)
 
 
+def _keeps_rows(rank: int, attrs: Mapping[str, Any]) -> bool:
+    return bool(attrs["dim"]) and not attrs["reduce_all"] and {0, -rank}.isdisjoint(attrs["dim"])
+
+
 def _reduction(name: str, function: Callable[[Tensor, list[int], bool], Tensor]) -> AnyOp:
     @operator(name, shape_rule=_reduction_shape, inert="in_dtype")
     def kernel(
@@ -51,6 +56,7 @@ def _reduction(name: str, function: Callable[[Tensor, list[int], bool], Tensor])
         result = function(x, axes_to_reduce(x, dim, reduce_all), keep_dim)
         return result if result.ndim else result.reshape(1)
 
+    kernel.keeps_lod = _keeps_rows
     return kernel
 
 
@@ -139,6 +145,11 @@ def sum(x: Sequence[Tensor | SelectedRows]) -> Tensor | SelectedRows:
 
 @sum.shape_rule
 def _sum_shape(x: Sequence[Spec]) -> Spec:
-    total = functools.reduce(broadcast_shape, [s for s in x if s.shape and s.size != 0] or x)
+    try:
+        total = functools.reduce(broadcast_shape, [s for s in x if s.shape and s.size != 0] or x)
+    except ShapeError:
+        raise ShapeError(
+            "cannot add up <x>, whose shapes differ", fix="give all inputs the same shape"
+        ) from None
     sparse = all(term.kind == VarType.SELECTED_ROWS for term in x)
     return total if sparse else total.with_kind(VarType.LOD_TENSOR)

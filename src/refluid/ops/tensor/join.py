@@ -39,7 +39,8 @@ def concat(
     joined = torch.cat([dense(part) for part in x], axis)
     lods = [part.lod for part in x if isinstance(part, Ragged)]
     if len(lods) < len(x) or axis % joined.ndim or len({lod.depth for lod in lods}) > 1:
-        return joined
+        # As on Fluid, the first input's LoD stays, even if it no longer covers every row.
+        return x[0].with_data(joined) if isinstance(x[0], Ragged) else joined
     levels = zip(*(lod.length_lists() for lod in lods), strict=True)
     return Ragged(joined, LoD.from_lengths(*map(itertools.chain.from_iterable, levels)))
 

@@ -86,6 +86,14 @@ def slice(
         return item
     cuts = [builtins.slice(None)] * input.ndim
     for axis, start, end in zip(axes, starts, ends, strict=True):
+        size = input.shape[axis]
+        if axis in decrease_axis and not -size <= start < size:
+            index = "<starts_tensor_list>" if starts_tensor_list else "<starts_tensor>"
+            where = f" in {index}" if starts_tensor_list or starts_tensor is not None else ""
+            raise RangeError(
+                f"finds the index {start}{where}, but axis {axis} of <input> has {size} places",
+                fix=f"keep the index from {-size} to {size - 1}",
+            )
         # The index -1, given as a tensor, ends at 0.
         cuts[axis] = builtins.slice(start, None if end == 0 and axis in decrease_axis else end)
     return _drop(input[tuple(cuts)], decrease_axis)

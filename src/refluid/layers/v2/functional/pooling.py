@@ -21,6 +21,7 @@ from refluid.layers.v2.functional.support import (
 from refluid.ops.nn import pooling as ops
 from refluid.ops.nn.layout import is_last
 from refluid.ops.nn.unpooling import unpool
+from refluid.ops.nn.windows import windows
 from refluid.ops.tensor.borders import pad
 
 __all__ = [
@@ -105,8 +106,17 @@ def _max_pool(axes: int) -> Callable[..., Pooled]:
     return named(f"max_pool{axes}d", function)
 
 
-def _padded(x: Variable, sizes: Sequence[int], axes: int, layout: str) -> Variable:
-    pairs = sizes if len(sizes) > axes else [size for size in sizes for _ in range(2)]
+def _margins(x: Variable, axes: int, layout: str, attrs: dict[str, Any]) -> list[tuple[int, int]]:
+    sizes = x.spec.shape[1:-1] if is_last(operator_layout(x, axes, layout)) else x.spec.shape[2:]
+    algorithm = attrs.get("padding_algorithm", "EXPLICIT")
+    if len(sizes) != axes or (algorithm == "SAME" and None in sizes):
+        return []
+    found = windows(sizes, attrs["ksize"], attrs["strides"], attrs.get("paddings", ()), algorithm)
+    return [(window.before, window.after) for window in found]
+
+
+def _padded(x: Variable, sizes: Sequence[int], layout: str) -> Variable:
+    pairs = [size for size in sizes for _ in range(2)]
     margins = [0, 0, *pairs, 0, 0] if is_last(layout) else [0, 0, 0, 0, *pairs]
     return emit(pad, x, paddings=margins) if any(sizes) else x
 
@@ -125,10 +135,12 @@ def _avg_pool(axes: int) -> Callable[..., Variable]:
     ) -> Variable:
         attrs = _window(axes, kernel_size, stride, padding, data_format)
         attrs |= {"ceil_mode": ceil_mode, "exclusive": exclusive, "name": name}
-        if ceil_mode and not exclusive and "padding_algorithm" not in attrs:
-            # Unlike Fluid's, Paddle 2's last window counts the padding but nothing beyond it.
-            x = _padded(x, attrs["paddings"], axes, data_format)
-            attrs |= {"paddings": [0] * axes, "exclusive": True}
+        margins = [] if exclusive else _margins(x, axes, data_format, attrs)
+        if margins and (ceil_mode or any(after > before for before, after in margins)):
+            # Unlike Fluid's, Paddle 2's window counts the front padding at both ends, and no more.
+            x = _padded(x, [before for before, _ in margins], data_format)
+            rest = [size for before, after in margins for size in (0, after - before)]
+            attrs |= {"paddings": rest, "exclusive": True, "padding_algorithm": "EXPLICIT"}
         y = _pool(x, axes, data_format, "avg", **attrs)
         return y if divisor_override is None else y * (math.prod(attrs["ksize"]) / divisor_override)
 
