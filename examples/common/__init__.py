@@ -1,7 +1,7 @@
 """What the examples share: flags, list files, the training loop and the final report."""
 
 from examples.common.flags import Figure, conclude, make_parser, parse_flags
-from examples.common.lists import ListError, Row, read_list, write_list
+from examples.common.lists import ListError, Row, read_labels, read_list, write_list
 from examples.common.loop import batches, training_steps
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "conclude",
     "make_parser",
     "parse_flags",
+    "read_labels",
     "read_list",
     "training_steps",
     "write_list",

@@ -29,12 +29,17 @@ class Row:
 
     def label(self, column: str = "label", classes: int | None = None) -> int:
         """A class number. Give `classes` for held-out rows, whose classes training must know."""
-        digits = self[column].removesuffix(".0")  # As pandas writes whole numbers.
-        if not digits.isdecimal():
+        try:
+            number = float(self[column])  # Spreadsheets and pandas also write 3 as 3.0.
+        except ValueError:
+            number = -1.0
+        if number < 0 or not number.is_integer():
             raise self.error(f"the {column} is {self[column]!r}: number the classes 0, 1, 2, ...")
-        if classes is not None and int(digits) >= classes:
-            raise self.error(f"the {column} is {digits}, but training has only 0 to {classes - 1}")
-        return int(digits)
+        if classes is not None and number >= classes:
+            raise self.error(
+                f"the {column} is {number:g}, but training has only 0 to {classes - 1}"
+            )
+        return int(number)
 
     def path(self, column: str = "path") -> Path:
         """A file or folder that exists. A relative path starts at the list's folder."""
@@ -57,14 +62,22 @@ def read_list(file: Path, columns: Sequence[str], encoding: str = "utf-8-sig") -
             continue
         named = dict(zip(names, cells, strict=False))
         if any(cells[len(names) :]) or not all(named.get(column) for column in columns):
-            cause = (
-                f"expected {', '.join(names)} with {separator!r} between them, but found {cells}"
-            )
+            cause = f"expected {', '.join(names)} on one line with {separator!r} between, but found {cells}"
             raise ListError(file, number, cause)
         rows.append(Row(file, number, {column: named[column] for column in columns}))
     if not rows:
         raise ListError(file, None, "there is a header, but no samples")
     return rows
+
+
+def read_labels(rows: Sequence[Row], classes: int | None = None) -> list[int]:
+    """A classifier's labels. Training rows (no `classes`) may start at 0 or 1, and skip no number."""
+    labels = [row.label(classes=classes) for row in rows]
+    present = {0, *labels}
+    for row, label in zip(rows, labels, strict=True):
+        if classes is None and label > 0 and label - 1 not in present:
+            raise row.error(f"the label is {label}, but no line has {label - 1}: is this a sample?")
+    return labels
 
 
 def write_list(file: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -83,8 +96,9 @@ def _filled_lines(file: Path, encoding: str) -> dict[int, str]:
     except (OSError, LookupError, UnicodeError) as error:
         raise ListError(file, None, f"cannot be read: {error}") from None
     if "\0" in text:
-        raise ListError(file, 1, f"this is not {encoding} text: {fix}")
-    lines = enumerate(text.split("\n"), 1)
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise ListError(file, line, f"there is a NUL character: {fix}")
+    lines = enumerate(text.replace("\N{NO-BREAK SPACE}", " ").split("\n"), 1)
     filled = {number: line for number, line in lines if line.strip(SEPARATORS + '"')}
     if not filled:
         raise ListError(file, None, "is empty")

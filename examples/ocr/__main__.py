@@ -83,7 +83,7 @@ def draw(lines: data.Lines, answers: dict[str, list[str]], file: Path) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = make_parser("ocr", __doc__, steps=600, data="train.tsv and test.tsv (path, text)")
+    parser = make_parser("ocr", __doc__, steps=400, data="train.tsv and test.tsv (path, text)")
     parser.add_argument("--width", type=int, default=96, help="images are resized to 24 by this")
     flags = parse_flags(parser, argv)
 

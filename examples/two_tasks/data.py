@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from examples.common import read_list, write_list
+from examples.common import read_labels, read_list, write_list
 
 COLUMNS = ("text", "label")
 TASKS = ("topic", "type")
@@ -56,5 +56,4 @@ def split_words(text: str) -> list[str]:
 
 def read(file: Path, encoding: str, classes: int | None = None) -> Sentences:
     rows = read_list(file, COLUMNS, encoding)
-    labels = [row.label(classes=classes) for row in rows]
-    return Sentences([split_words(row["text"]) for row in rows], labels)
+    return Sentences([split_words(row["text"]) for row in rows], read_labels(rows, classes))

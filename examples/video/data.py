@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from tqdm import tqdm, trange
 
-from examples.common import Row, read_list, write_list
+from examples.common import Row, read_labels, read_list, write_list
 from examples.common.images import read_image
 
 COLUMNS = ("path", "label")
@@ -48,9 +48,9 @@ def generate(folder: Path, directions: int, count: int, seed: int, size: int = 3
 
 def read(file: Path, size: int, encoding: str, classes: int | None = None) -> Clips:
     rows = read_list(file, COLUMNS, encoding)
-    labels = [[row.label(classes=classes)] for row in rows]
+    labels = read_labels(rows, classes)
     frames = [_sample_frames(row, size) for row in tqdm(rows, file.name, unit="clip", leave=False)]
-    return Clips(np.array(frames), np.array(labels, "int64"))
+    return Clips(np.array(frames), np.array(labels, "int64")[:, None])
 
 
 def _sample_frames(row: Row, size: int) -> list[NDArray[np.uint8]]:
