@@ -152,3 +152,13 @@ def test_sync_batch_norm_over_two_workers_is_batch_norm_of_the_joined_batch():
     command = [sys.executable, "-m", "refluid", "run", "--api", "2", script]
     job = subprocess.run(command, capture_output=True, text=True, timeout=240, check=False)
     assert job.returncode == 0, job.stdout + job.stderr
+
+
+def test_the_global_initializer_reaches_a_layer():
+    initializer.set_global_initializer(initializer.Constant(2), initializer.Constant(1))
+    try:
+        with fluid.dygraph.guard():
+            layer = nn.Linear(1, 2)
+    finally:
+        initializer.set_global_initializer(None)
+    assert (layer.weight.tolist(), layer.bias.tolist()) == ([[2, 2]], [1, 1])

@@ -226,8 +226,9 @@ def test_edit_distance_ignores_tokens_of_padded_batches():
 
 def test_activations_that_fluid_ignored_are_warned_of():
     x, h = fluid.data("x", [None, 12], lod_level=1), fluid.data("h", [None, 4])
-    with pytest.warns(errors.RefluidWarning, match="whatever activations"):
+    with pytest.warns(errors.RefluidWarning, match="whatever activations") as warned:
         layers.gru_unit(x, h, 12, activation="relu")
+    assert warned[0].filename == __file__
     with pytest.warns(errors.RefluidWarning, match="proj_activation='relu'"):
         layers.dynamic_lstmp(x, 12, 2, proj_activation="relu")
 

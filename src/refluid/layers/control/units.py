@@ -1,12 +1,11 @@
 """One step of a GRU or of an LSTM, as an object that makes its parameters when first called."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from typing import TypeAlias
 
 from refluid import layers
-from refluid.errors import RefluidWarning
+from refluid.errors import warn
 from refluid.ir import DTypeLike, Variable, unique_name
 from refluid.layers.parameters import AttrLike, as_attr, bias, weight
 
@@ -104,11 +103,9 @@ class BasicLSTMUnit(_Unit):
         super().__init__(name_scope, hidden_size, param_attr, bias_attr, dtype=dtype)
         self._forget_bias = forget_bias
         if gate_activation not in (None, self._gate) or activation not in (None, self._activation):
-            warnings.warn(
+            warn(
                 "as on Fluid, an LSTM unit uses sigmoid and tanh whatever activations it is given; "
-                "for others, write a subclass of fluid.layers.RNNCell",
-                RefluidWarning,
-                stacklevel=2,
+                "for others, write a subclass of fluid.layers.RNNCell"
             )
 
     def forward(

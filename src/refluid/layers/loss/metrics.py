@@ -1,8 +1,6 @@
 """Layers that measure a model."""
 
-import warnings
-
-from refluid.errors import RefluidWarning
+from refluid.errors import warn
 from refluid.ir import Variable, VarType, emit, emit_all
 from refluid.layers.nn.names import unnamed
 from refluid.layers.parameters import state
@@ -37,7 +35,7 @@ def auc(
     four histograms behind them. The last column of `input` is the chance of a positive."""
     if curve != "ROC" or topk != 1:
         message = "auc gives the ROC area, as Fluid did, whatever `curve` and `topk` are"
-        warnings.warn(message, RefluidWarning, stacklevel=2)
+        warn(message)
     name, buckets = layer_name("auc"), num_thresholds + 1
     shapes = [[(1 + slide_steps) * buckets + 1]] * 2 + [[1, buckets]] * 2
     histograms = [state(unnamed(), shape, VarType.INT64) for shape in shapes]

@@ -1,9 +1,8 @@
 """LSTM and GRU layers, over whole sequences or for one step."""
 
 import math
-import warnings
 
-from refluid.errors import ArgumentError, RefluidWarning
+from refluid.errors import ArgumentError, warn
 from refluid.ir import DTypeLike, Variable, emit, emit_all
 from refluid.layers.initializers import Initializer
 from refluid.layers.nn.dense import fc
@@ -112,9 +111,7 @@ def dynamic_lstmp(
 
 
 def _warn_unused(what: str) -> None:
-    warnings.warn(
-        f"{what}, as Fluid did: trained models depend on it", RefluidWarning, stacklevel=3
-    )
+    warn(f"{what}, as Fluid did: trained models depend on it")
 
 
 def dynamic_gru(

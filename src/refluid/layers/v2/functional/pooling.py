@@ -1,11 +1,10 @@
 """Pooling in one to three dimensions. `return_mask` also gives the place of each maximum."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from refluid.errors import ArgumentError, RefluidWarning
+from refluid.errors import ArgumentError, warn
 from refluid.ir import Variable, emit, emit_all
 from refluid.layers.nn.windows import Padding, Size, padding_attrs
 from refluid.layers.support import repeated
@@ -77,7 +76,7 @@ def _largest(x: Variable, axes: int, data_format: str, mask: bool, **attrs: Any)
     algorithm = attrs.pop("padding_algorithm", None)
     if attrs.pop("ceil_mode", False) or algorithm == "SAME":
         message = 'as on Paddle, `ceil_mode` and "SAME" padding have no effect with `return_mask`'
-        warnings.warn(message, RefluidWarning, stacklevel=3)
+        warn(message)
     return _with_mask(x, axes, **attrs)
 
 
