@@ -9,6 +9,7 @@ from torch.autograd.function import once_differentiable
 from refluid.ops._compiled import Array, array, needs_gradient
 from refluid.ops._lanes import LANES, if_greater, load, sigmoid, store, tanh
 from refluid.ops._threads import threaded
+from refluid.ops.constants import prepared
 from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent._product import packed, product
 from refluid.ops.recurrent._schedule import Schedule, schedule
@@ -105,6 +106,10 @@ def _backward(
         product(d_gated, d_sums, gating, first, stop)
 
 
+def _panels(weight: Tensor) -> list[Array]:
+    return [packed(matrix) for matrix in matrices(weight)]
+
+
 def _run(
     plan: Schedule,
     form: Form,
@@ -118,7 +123,7 @@ def _run(
     size = len(weight)
     shapes = (len(x), size), (rows, 3 * size), (rows, size), (rows, size)
     results = [x.new_empty(shape) for shape in shapes]
-    inputs = array(x), *map(packed, matrices(weight)), array(bias)
+    inputs = array(x), *prepared(weight, _panels), array(bias)
     scratch = plan.to_slots(h0, size), plan.zeros(2 * size), plan.zeros(size), plan.zeros(size)
     _forward(*plan.loop, *form, *inputs, *scratch, *map(array, results))
     return results
