@@ -5,6 +5,7 @@ import pytest
 
 from export.running import on_onnx
 from refluid import fluid
+from refluid.errors import LoDError
 
 L = fluid.layers
 
@@ -58,3 +59,18 @@ def test_an_id_outside_the_table_fails(wrong, exe):
     exe.run(fluid.default_startup_program())
     with pytest.raises(Exception, match="out of data bounds"):
         on_onnx(fluid.default_main_program(), {"ids": np.array([0, wrong])}, [rows.name])
+
+
+def test_sequences_joined_to_plain_rows_are_no_sequences_in_onnx(exe, tmp_path):
+    """Fluid's LoD would cover only the first rows, and a pool would silently drop the rest."""
+    rows = fluid.layers.concat(
+        [fluid.data("a", [None, 1], lod_level=1), fluid.data("b", [None, 1])]
+    )
+    fluid.io.save_inference_model(
+        tmp_path, ["a", "b"], [fluid.layers.sequence_pool(rows, "sum")], exe
+    )
+    first = fluid.core.PaddleTensor(np.ones((3, 1), "float32"))
+    first.lod = [[0, 1, 3]]
+    with pytest.raises(LoDError):
+        predictor = fluid.core.create_paddle_predictor(fluid.core.AnalysisConfig(str(tmp_path)))
+        predictor.run([first, fluid.core.PaddleTensor(np.ones((2, 1), "float32"))])

@@ -135,3 +135,44 @@ def training_through_to_static():
     (results[1] * real(5, 2)).sum().backward()
     net.eval()
     return results, net.twin.weight.grad, dict(net.state_dict()), net(real(1, 2))
+
+
+class Points(paddle.io.Dataset):
+    def __init__(self):
+        self.x, self.y = np.random.randn(10, 3).astype("float32"), np.random.randint(0, 4, (10, 1))
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, index):
+        return self.x[index], self.y[index].astype("int64")
+
+
+def prepared_model():
+    model = paddle.Model(filled(nn.Linear(3, 4)))
+    rate = paddle.optimizer.lr.ExponentialDecay(0.5, 0.8)
+    optimizer = paddle.optimizer.Momentum(rate, parameters=model.parameters())
+    model.prepare(optimizer, nn.CrossEntropyLoss(), paddle.metric.Accuracy(topk=(1, 2)))
+    return model
+
+
+@scenario
+def model_fits_evaluates_and_predicts():
+    model, data = prepared_model(), Points()
+    model.fit(data, data, batch_size=4, epochs=2, shuffle=False, verbose=0)
+    scores = model.evaluate(data, batch_size=4, verbose=0)
+    outputs = model.predict(data, batch_size=4, stack_outputs=True, verbose=0)
+    return (
+        model.network.weight,
+        [float(np.ravel(scores[key])[0]) for key in sorted(scores)],
+        outputs,
+    )
+
+
+@scenario
+def model_accumulates_gradients_and_stops_early():
+    model, data = prepared_model(), Points()
+    stop = paddle.callbacks.EarlyStopping(min_delta=9, patience=2, verbose=0)
+    options = {"epochs": 9, "shuffle": False, "verbose": 0, "accumulate_grad_batches": 2}
+    model.fit(data, data, batch_size=4, callbacks=[stop], **options)
+    return model.network.weight

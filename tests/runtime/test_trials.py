@@ -56,5 +56,7 @@ def test_what_a_users_function_raises_inside_a_layer_stays_theirs():
 def test_rows_that_a_concat_left_outside_every_sequence_are_not_dropped(exe):
     rows = layers.concat([fluid.data("a", [None, 1], lod_level=1), fluid.data("b", [None, 1])])
     feed = {"a": fluid.create_lod_tensor(ones(3, 1), [[1, 2]], fluid.CPUPlace()), "b": ones(2, 1)}
+    (joined,) = exe.run(feed=feed, fetch_list=[rows], return_numpy=False)
+    assert (joined.lod(), joined.shape()) == ([[0, 1, 3]], [5, 1])  # As on Paddle 1.8.5.
     with pytest.raises(LoDError, match="covers only 3 of its 5 rows"):
         exe.run(feed=feed, fetch_list=[layers.sequence_pool(rows, "sum")])

@@ -20,6 +20,7 @@ __getattr__ = on_demand(
         "to_tensor in_dynamic_mode=in_dygraph_mode",
         "refluid.imperative.autograd": "is_grad_enabled",
         "refluid.imperative.files": "load save",
+        "refluid.imperative.fitting.model": "Model",
         "refluid.imperative.state": "get_device set_device",
         "refluid.imperative.summary": "summary",
         "refluid.layers.parameters": "ParamAttr",

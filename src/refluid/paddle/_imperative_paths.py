@@ -18,6 +18,8 @@ _JIT = {
     f"{_CORE}.jit": "TracedLayer TranslatedLayer load not_to_static save to_static",
 }
 _DECAYS = {f"{_CORE}.decays": "*", f"{_CORE}.epoch_decays": "*"}
+_CALLBACKS = {f"{_CORE}.fitting.callbacks": "*"}
+_MODEL = {f"{_CORE}.fitting.model": "Model", f"{_CORE}.summary": "summary"}
 _DEVICES = {
     f"{_CORE}.state": "get_device set_device",
     "refluid.values": "CPUPlace CUDAPinnedPlace CUDAPlace is_compiled_with_cuda",
@@ -33,6 +35,7 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
         **_DECAYS,
         f"{_CORE}.fluid_layers": "*",
         f"{_CORE}.layer": "Layer",
+        "refluid.paddle.fluid": "dygraph_utils",
     },
     f"{_DYGRAPH}.base": _BASE,
     f"{_DYGRAPH}.checkpoint": _CHECKPOINTS,
@@ -44,6 +47,10 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
     f"{_DYGRAPH}.learning_rate_scheduler": _DECAYS,
     f"{_DYGRAPH}.nn": {f"{_CORE}.fluid_layers": "*", _CORE: "Layer"},
     f"{_DYGRAPH}.parallel": _PARALLEL,
+    "paddle.callbacks": _CALLBACKS,
+    "paddle.hapi": _MODEL,
+    "paddle.hapi.callbacks": _CALLBACKS,
+    "paddle.hapi.model": _MODEL,
     "paddle.device": _DEVICES,
     "paddle.framework": {
         **_DEVICES,

@@ -115,7 +115,6 @@ CASES = {
     "concat-columns": Case("concat", input=[X, normal(3, 2)], axis=-1),
     "concat-lod": Case("concat", input=[ROWS, ROWS], axis=1),
     "concat-lod-rows": Case("concat", input=[ROWS, ragged([1, 1], width=4)]),
-    "concat-lod-plain": Case("concat", input=[ROWS, normal(2, 4)]),
     "concat-axis-tensor": Case("concat", input=[X, X], axis=ints(1)),
     "stack": Case("stack", x=[X, X], axis=-1),
     "stack-lod": Case("stack", x=[ROWS, ROWS], axis=1),

@@ -47,14 +47,18 @@ def _fetch(url: str, path: str) -> None:
 def download(url: str, module_name: str, md5sum: str | None, save_name: str | None = None) -> str:
     """The path of the file in the cache. It is fetched first, unless it is there and whole."""
     name = save_name or url.rpartition("/")[2]
-    path = os.path.join(DATA_HOME, module_name, name)
-    found = md5file(path) if os.path.exists(path) else None
+    return keep_copy(url, os.path.join(DATA_HOME, module_name, name), md5sum)
+
+
+def keep_copy(url: str, path: str, md5sum: str | None, reuse: bool = True) -> str:
+    """Make `path` a whole copy of `url`. A failure leaves what was there."""
+    found = md5file(path) if reuse and os.path.exists(path) else None
     if found and md5sum in (found, None):
         return path
     try:
         must_mkdirs(os.path.dirname(path))
         with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
-            _fetch(url, staged := os.path.join(folder, name))
+            _fetch(url, staged := os.path.join(folder, os.path.basename(path)))
             if md5sum in (received := md5file(staged), None):
                 os.replace(staged, path)
                 return path

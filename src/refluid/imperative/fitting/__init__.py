@@ -1,0 +1,1 @@
+"""`paddle.Model`: the usual loops around a Layer, and the callbacks that watch them."""

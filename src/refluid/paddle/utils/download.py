@@ -1,0 +1,3 @@
+"""`paddle.utils.download`."""
+
+from refluid.data.downloads import *
