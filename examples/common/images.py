@@ -17,4 +17,5 @@ def read_image(row: Row, path: Path, mode: str, height: int, width: int) -> NDAr
     except OSError as error:
         raise row.error(f"{path} cannot be read as an image: {error}") from None
     on_white = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
-    return np.atleast_3d(on_white.convert(mode).resize((width, height))).transpose(2, 0, 1)
+    pixels = np.asarray(on_white.convert(mode).resize((width, height)), np.uint8)
+    return pixels.reshape(height, width, -1).transpose(2, 0, 1)

@@ -37,11 +37,12 @@ class Sentences(NamedTuple):
 
 def generate(folder: Path, count: int, seed: int) -> Path:
     """Different sentences from templates. Each goes to one task, and has only that task's label."""
-    rng, labelled = np.random.default_rng(seed), {}
+    rng = np.random.default_rng(seed)
+    labelled: dict[str, tuple[int, int]] = {}
     while len(labelled) < len(TASKS) * count:
         topic, kind = rng.integers(len(TOPICS)), rng.integers(len(TYPES))
         (x, y), (a, b) = rng.choice(TOPICS[topic].split(), 2), rng.choice(FILLERS.split(), 2)
-        labelled[rng.choice(TYPES[kind]).format(x=x, y=y, a=a, b=b)] = topic, kind
+        labelled[rng.choice(TYPES[kind]).format(x=x, y=y, a=a, b=b)] = int(topic), int(kind)
     for index, task in enumerate(TASKS):
         rows = [(text, labels[index]) for text, labels in labelled.items()][index :: len(TASKS)]
         write_list(folder / task / "train.tsv", COLUMNS, rows[count // 4 :])

@@ -27,7 +27,7 @@ class Clips(NamedTuple):
 def generate(folder: Path, directions: int, count: int, seed: int, size: int = 32) -> Path:
     """A spot drifts in one of `directions`. The edges wrap, so no single frame tells which."""
     rng = np.random.default_rng([seed, directions])
-    pixels = np.stack(np.mgrid[:size, :size], axis=-1)
+    pixels = np.indices((size, size)).transpose(1, 2, 0)
     rows = []
     for index in trange(count, desc="generating", unit="clip", leave=False):
         label, clip = index % directions, folder / "clips" / str(index)
