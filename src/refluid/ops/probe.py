@@ -82,6 +82,7 @@ def probing_rule(definition: AnyOp) -> Callable[..., Any]:
             return slots if len(slots) > 1 else slots[0]
         if isinstance(failures[0], RefluidError):
             raise failures[0]
-        raise _cause(definition, inputs, attrs) or UnexplainedShapes(attrs)
+        ranked = all(spec.shape for spec in specs)  # Otherwise this is no fault of the user's.
+        raise (_cause(definition, inputs, attrs) if ranked else None) or UnexplainedShapes(attrs)
 
     return rule

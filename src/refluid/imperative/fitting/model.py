@@ -218,7 +218,8 @@ class Model:
             save_dir=save_dir,
             batch_size=batch_size,
         )
-        self.stop_training, logs = False, {}
+        self.stop_training = False
+        logs: dict[str, Any] = {}
         tell("train_begin", logs)
         for epoch in range(epochs):
             tell("epoch_begin", epoch, {})
