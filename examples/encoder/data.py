@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from examples.common import read_list, write_list
+from examples.common import read_labels, read_list, write_list
 
 COLUMNS = ("text", "label")
 OPENINGS = ("", "honestly", "i think", "to be fair", "all in all")
@@ -41,8 +41,8 @@ def generate(folder: Path, count: int, seed: int) -> Path:
 
 def read(file: Path, encoding: str, classes: int | None = None) -> Texts:
     rows = read_list(file, COLUMNS, encoding)
-    labels = [[row.label(classes=classes)] for row in rows]
-    return Texts([row["text"] for row in rows], np.array(labels, "int64"))
+    labels = np.array(read_labels(rows, classes), "int64").reshape(-1, 1)
+    return Texts([row["text"] for row in rows], labels)
 
 
 def make_tokenizer(texts: list[str]) -> Tokenizer:

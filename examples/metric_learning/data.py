@@ -46,8 +46,8 @@ def generate(folder: Path, count: int | None, seed: int) -> Path:
 
 def read(file: Path, size: int, encoding: str) -> Images:
     rows = read_list(file, COLUMNS, encoding)
-    labels = [row.label() for row in rows]
-    if not 1 < len(set(labels)) < len(labels):
+    classes, labels = np.unique([row.label() for row in rows], return_inverse=True)
+    if not 1 < len(classes) < len(labels):
         raise ListError(file, None, "retrieval needs two classes or more, and two images of one")
     pixels = np.array([read_image(row, row.path(), "RGB", size, size) for row in rows])
-    return Images(pixels / np.float32(255), np.array(labels, "int64"))
+    return Images(pixels / np.float32(255), labels.astype("int64"))

@@ -39,7 +39,7 @@ def generate(folder: Path, count: int, seed: int) -> Path:
     harmonics, rows = np.arange(1, 13)[:, None], [(f"waves/{i}.wav",) for i in range(count)]
     (folder / "waves").mkdir(parents=True, exist_ok=True)
     for (path,) in rows:
-        pitch = np.geomspace(*rng.uniform(150, 300, 2), num=RATE)
+        pitch = np.geomspace(rng.uniform(150, 300), rng.uniform(150, 300), RATE)
         formants = FORMANTS[rng.integers(len(FORMANTS))]
         gains = sum(1 / (1 + ((harmonics * pitch - peak) / 100) ** 2) for peak in formants)
         voice = (gains * np.sin(2 * np.pi * harmonics * pitch.cumsum() / RATE)).sum(axis=0)
