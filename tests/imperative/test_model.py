@@ -3,7 +3,7 @@ import paddle
 import pytest
 
 from imperative.v2_scenarios import Points, prepared_model
-from refluid.errors import FileError, RefluidWarning
+from refluid.errors import FileError, RefluidWarning, UnsupportedError
 
 pytestmark = pytest.mark.usefixtures("paddle2_mode")
 
@@ -48,3 +48,9 @@ def test_hand_written_layers_add_their_bias_and_activation():
     y = dygraph_utils._append_bias_in_dygraph(x, bias)
     assert dygraph_utils._append_activation_in_dygraph(y, "relu").tolist() == [[[0], [2]]]
     assert paddle.fluid.dygraph.dygraph_utils is dygraph_utils
+
+
+def test_training_in_several_processes_is_refused(monkeypatch):
+    monkeypatch.setenv("PADDLE_TRAINERS_NUM", "2")
+    with pytest.raises(UnsupportedError, match="DataParallel"):
+        prepared_model()

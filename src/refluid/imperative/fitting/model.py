@@ -24,6 +24,7 @@ from refluid.imperative.state import require_imperative
 from refluid.imperative.summary import summary
 from refluid.ir import Variable
 from refluid.ir.input_spec import InputSpec
+from refluid.ops.collective import world
 
 
 def _listed(value: Any) -> list[Any]:
@@ -70,6 +71,11 @@ class Model:
             raise UnsupportedError(
                 "Model.prepare does not take `amp_configs`",
                 fix="call fit inside `with paddle.amp.auto_cast():`",
+            )
+        if optimizer is not None and world.size() > 1:
+            raise UnsupportedError(
+                f"paddle.Model trains in one process, but this job has {world.size()}",
+                fix="wrap the network in paddle.DataParallel and write the loop, or start one process",
             )
         self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
 
