@@ -3,10 +3,12 @@
 Numba's `prange` compiles a loop twice, and slowly. Here the pool behind it calls the one serial form.
 """
 
+import contextlib
 import functools
 import os
 import threading
 import types as python_types
+from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -19,6 +21,7 @@ from refluid.ops._compiled import OPTIONS, Kernel, inner, intrinsic
 
 # Waking a thread takes about as long as so many multiplications, or moves of a byte.
 _WORK_PER_PART = 1 << 19
+_FLUSH_BITS = 0x8040  # Of MXCSR: for results, and for operands.
 
 # The pool ends the process if it is used after a fork, or on some systems by two threads at once.
 _pool_owner = os.getpid()
@@ -39,6 +42,26 @@ def _start_pool() -> int:
     return size
 
 
+@contextlib.contextmanager
+def _flushing_to_zero(context: Any, builder: Any) -> Iterator[None]:
+    """Values below 1e-38 count as zero. A vanishing gradient is full of them, and x86 crawls on each."""
+    if not context.codegen().magic_tuple()[0].startswith("x86_64"):
+        yield
+        return
+    word = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [word.as_pointer()])
+    get, put = (
+        cgutils.get_or_insert_function(builder.module, kind, f"llvm.x86.sse.{name}mxcsr")
+        for name in ("st", "ld")
+    )
+    before = cgutils.alloca_once(builder, word)
+    builder.call(get, [before])
+    flushing = builder.or_(builder.load(before), word(_FLUSH_BITS))
+    builder.call(put, [cgutils.alloca_once_value(builder, flushing)])
+    yield
+    builder.call(put, [before])
+
+
 def _emit_task(context: Any, module: Any, loop: Any, shared_type: Any) -> Any:
     """The function that the pool calls. Its first argument holds the part's number as a pointer."""
     opaque = cgutils.voidptr_t
@@ -49,7 +72,8 @@ def _emit_task(context: Any, module: Any, loop: Any, shared_type: Any) -> Any:
     part = builder.ptrtoint(builder.load(task.args[0]), cgutils.intp_t)
     shared = builder.load(builder.bitcast(task.args[3], shared_type.as_pointer()))
     given = [part, *cgutils.unpack_tuple(builder, shared)]
-    context.call_internal_no_propagate(builder, loop.fndesc, loop.signature, given)
+    with _flushing_to_zero(context, builder):
+        context.call_internal_no_propagate(builder, loop.fndesc, loop.signature, given)
     builder.ret_void()
     return task
 
