@@ -1,9 +1,11 @@
 """What compiled loops of every topic share: Numba's options, and tensors as arrays."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numba
+import numpy as np
 import torch
 from numba import extending
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ Kernel: TypeAlias = Callable[..., Any]
 OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 # Sums may be reordered, which lets them vectorize. NaN and infinity keep their meaning.
 _FAST = {"contract", "reassoc", "nsz", "arcp"}
+_LARGE, _LINE = 1 << 16, 16  # In values. The second is a cache line.
 
 intrinsic: Callable[[Kernel], Kernel] = extending.intrinsic
 
@@ -31,6 +34,23 @@ def array(tensor: Tensor) -> Array:
 def place(tensor: Tensor) -> int:
     """Where a float32 tensor begins. A place is an address over 4, so strides can be added to it."""
     return tensor.data_ptr() >> 2
+
+
+def fresh(*shape: int, dtype: torch.dtype = torch.float32, channels_last: bool = False) -> Tensor:
+    """An unset tensor in main memory, which may have its second axis last in memory.
+
+    Large ones come from plain malloc, through NumPy. PyTorch asks for aligned memory, for which glibc
+    does not reuse a freed block of the same size, so that the heap grows by a third.
+    """
+    count = math.prod(shape)
+    if count < _LARGE or dtype is not torch.float32:
+        order = torch.channels_last if channels_last else torch.contiguous_format
+        return torch.empty(shape, dtype=dtype, device="cpu", memory_format=order)
+    room = np.empty(count + _LINE, np.float32)
+    values = room[-(room.ctypes.data >> 2) % _LINE :][:count]
+    if channels_last:
+        return torch.from_numpy(values.reshape(shape[0], *shape[2:], -1).transpose(0, 3, 1, 2))
+    return torch.from_numpy(values.reshape(shape))
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, compiled, inner
+from refluid.ops._compiled import Array, array, compiled, fresh, inner
 from refluid.ops._lanes import LANES, full, if_greater, load, store
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.support import Function
@@ -147,7 +147,7 @@ def _rows(image: Tensor, width: int) -> Array:
 
 
 def _blank(like: Tensor) -> Tensor:
-    return torch.empty_like(like, memory_format=torch.channels_last)
+    return fresh(*like.shape, dtype=like.dtype, channels_last=True)
 
 
 def _totals(parts: int, width: int) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from refluid.ops._compiled import Array, array, compiled, needs_gradient, place
+from refluid.ops._compiled import Array, array, compiled, fresh, needs_gradient, place
 from refluid.ops._lanes import LANES
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
@@ -81,7 +81,7 @@ def multiply(
         return result if out is None else out.copy_(result)
     parts = part_count(rows * columns * depth >> 1, rows + columns)
     down, across, layers = _grid(rows, columns, depth, parts, seed is None and not relu)
-    result = a.new_empty(layers * rows, columns) if out is None or layers > 1 else out
+    result = fresh(layers * rows, columns) if out is None or layers > 1 else out
     (a, a_row, a_column), (b, b_row, b_column) = _strided(a), _strided(b)
     _multiply(
         parts, down, across, place(result), result.stride(0),

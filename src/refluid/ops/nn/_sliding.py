@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.ops._compiled import Array, array, inner
+from refluid.ops._compiled import Array, array, fresh, inner
 from refluid.ops._lanes import LANES, full, if_equal, if_greater, load, maximum, store
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.nn.windows import Window
@@ -37,8 +37,7 @@ def pixels(image: Tensor) -> Array:
 
 
 def blank(like: Tensor, channels: int, height: int, width: int) -> Tensor:
-    shape = len(like), channels, height, width
-    return torch.empty(shape, dtype=like.dtype, device="cpu", memory_format=torch.channels_last)
+    return fresh(len(like), channels, height, width, dtype=like.dtype, channels_last=True)
 
 
 def _parts(image: Tensor) -> int:
@@ -286,7 +285,7 @@ def _fold(part: int, parts: int, down: Axis, across: Axis, windows: Array, dx: A
 
 def unfold(x: Tensor, down: Axis, across: Axis) -> Tensor:
     """Each window as a row, with the channels last."""
-    windows = x.new_empty(len(x) * down[1] * across[1], down[2] * across[2] * x.shape[1])
+    windows = fresh(len(x) * down[1] * across[1], down[2] * across[2] * x.shape[1], dtype=x.dtype)
     _unfold(_parts(x), down, across, pixels(x), array(windows))
     return windows
 
