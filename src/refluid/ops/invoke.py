@@ -47,7 +47,8 @@ def _admit(slot: Input, value: Any) -> Any:
 
 def _admit_slot(slot: Input, given: Any) -> Any:
     if slot.many:
-        return [_admit(slot, value) for value in given]
+        plain = Tensor if Tensor in slot.accepts else None
+        return [value if value.__class__ is plain else _admit(slot, value) for value in given]
     return None if given is None and slot.optional else _admit(slot, given)
 
 

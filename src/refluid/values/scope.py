@@ -23,7 +23,9 @@ class Cell:
 
     @property
     def value(self) -> Any:
-        return self._tensor.value if self._other is None else self._other
+        if self._other is not None:
+            return self._other
+        return self._tensor.data if self._tensor.structure is None else self._tensor.value
 
     @value.setter
     def value(self, value: Any) -> None:
@@ -51,7 +53,7 @@ class Scope:
 
     def read(self, name: str) -> Any:
         """The value, or None."""
-        cell = self.find_var(name)
+        cell = self.cells.get(name) or self.find_var(name)
         return None if cell is None else cell.value
 
     def write(self, name: str, value: Any, is_loaded: bool = False) -> None:

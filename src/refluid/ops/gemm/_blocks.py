@@ -36,6 +36,9 @@ def transpose(
     for i in range(0, rows, LANES):
         for j in range(0, columns, LANES):
             corner = source + i * source_row + j
+            if rows > columns:  # Short rows, far apart: the processor does not fetch them ahead.
+                for ahead in range(LANES, 2 * LANES):
+                    prefetch(corner + ahead * source_row)
             transpose_square(
                 out + j * out_row + i, out_row, corner, source_row, rows - i, columns - j
             )

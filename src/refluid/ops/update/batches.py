@@ -35,8 +35,6 @@ def far_step(device: torch.device) -> Tensor:
 
 
 def _same_memory_order(one: Tensor, other: Tensor) -> bool:
-    if one.is_contiguous():
-        return other.is_contiguous()
     axes = zip(one.shape, one.stride(), other.stride(), strict=True)
     return all(size == 1 or mine == theirs for size, mine, theirs in axes)
 
@@ -50,7 +48,9 @@ def _laid_out_as(param: Tensor, other: Tensor) -> Tensor:
                 f"with a gradient or state of shape {list(other.shape)}",
                 fix="load the parameters and the optimizer's state from the same checkpoint",
             )
-    elif other.dtype == param.dtype and _same_memory_order(param, other):
+    elif other.dtype is param.dtype and (
+        other.stride() == param.stride() or _same_memory_order(param, other)
+    ):
         return other
     return torch.empty_like(param).copy_(other.detach().reshape(param.shape))
 
