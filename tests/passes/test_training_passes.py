@@ -73,7 +73,14 @@ def shifted(size):
     return layers.conv2d(layers.temporal_shift(image(6, 8, 3, 4), 3, 0.25), 5, size)
 
 
+def windowed(act):
+    x = layers.lod_reset(image(7, 4), target_lod=[0, 1, 7])
+    return layers.reshape(layers.sequence_conv(x, 5, 4, act=act), [7, 5])
+
+
 CASES = {
+    "a window's bias and activation": (lambda: windowed("tanh"), "seqconv_act_fuse_pass", 2),
+    "a window's bias alone": (lambda: windowed("softmax"), "seqconv_act_fuse_pass", 1),
     "bias and activation": (lambda: layers.fc(image(2, 3, 4), 5, 2, act="tanh"), "fc_fuse_pass", 2),
     "an inner value is read elsewhere": (escaping, "fc_fuse_pass", 0),
     "an input is overwritten midway": (overwritten, "fc_fuse_pass", 0),

@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from refluid.ir import Operator, Variable, emit, emit_all
+from refluid.ir import OPERATORS, Operator, Variable, emit, emit_all
 from refluid.ops.fused.batch_norm import fused_batch_norm
+from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS
+from refluid.ops.fused.sequences import fused_sequence_conv
 from refluid.ops.fused.shifted_convolution import fused_shift_conv2d
 from refluid.ops.loss.classification import (
     cross_entropy,
@@ -15,8 +17,9 @@ from refluid.ops.math.elementwise import elementwise_add
 from refluid.ops.nn.batch_norm import batch_norm
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import temporal_shift
+from refluid.ops.sequence.windows import sequence_conv
 from refluid.passes.matcher import attributes_of
-from refluid.passes.patterns import Attr, Either, Maybe, Op, Var, rewrite
+from refluid.passes.patterns import Attr, Either, Maybe, Op, Param, Var, rewrite
 
 _NORMALIZED = (Var("x", rank=4), Var("scale"), Var("bias"), Var("mean"), Var("variance"))
 
@@ -63,6 +66,32 @@ def fuse_shift(x: Variable, filter: Variable, **shift: Any) -> Variable | None:
     return emit(fused_shift_conv2d, x, filter, **shift) if filter.shape[2:] == (1, 1) else None
 
 
+_WINDOW = {"contextLength": Attr("contextLength"), "contextStart": Attr("contextStart")}
+_SEQUENCE_CONV = Op(sequence_conv, Var("x", rank=2), Var("filter"), **_WINDOW)
+
+
+@rewrite(
+    "seqconv_act_fuse_pass",
+    Op(elementwise_add, _SEQUENCE_CONV, Param("bias", rank=1), axis=Attr("axis")),
+)
+def fuse_window_bias(filter: Variable, bias: Variable, axis: int, **given: Any) -> Variable | None:
+    if axis not in (1, -1) or bias.shape != filter.shape[1:]:
+        return None
+    return emit(fused_sequence_conv, filter=filter, bias=bias, **given)
+
+
+@rewrite(
+    "seqconv_act_fuse_pass",
+    Op(
+        [OPERATORS[name] for name in IN_PLACE_ACTIVATIONS],
+        Op(fused_sequence_conv, Var("x"), Var("filter"), Var("bias"), **_WINDOW),
+        bind="activation",
+    ),
+)
+def fuse_window_activation(activation: Operator, **given: Any) -> Variable:
+    return emit(fused_sequence_conv, activation_type=activation.type, **given)
+
+
 _PROBABILITIES = Op(softmax, Var("logits"), axis=Attr("axis"), bind="probabilities")
 
 
@@ -80,4 +109,12 @@ def fuse_loss(
     return emit_all(softmax_with_cross_entropy, logits, label, ignore_index=ignored, into=same)[1]
 
 
-RULES = [compile_batch_norm, fuse_shortcut, fuse_relu, fuse_shift, fuse_loss]
+RULES = [
+    compile_batch_norm,
+    fuse_shortcut,
+    fuse_relu,
+    fuse_shift,
+    fuse_window_bias,
+    fuse_window_activation,
+    fuse_loss,
+]

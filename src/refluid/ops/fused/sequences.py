@@ -6,11 +6,12 @@ from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
+from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS
 from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent.gates import Act
 from refluid.ops.recurrent.gru import gru
 from refluid.ops.recurrent.lstm import lstm
-from refluid.ops.sequence.windows import sequence_conv
+from refluid.ops.sequence.windows import convolve_sequences
 from refluid.values import Ragged
 
 
@@ -83,11 +84,11 @@ def fusion_gru(
     )
 
 
-@operator(
-    outputs="Out ~ColMat",
-    dtypes=FLOATS,
-    shape_rule=lambda x, filter: x.with_dim(1, filter.shape[1]),
-)
+def _convolved_shape(x: Spec, filter: Spec) -> Spec:
+    return x.with_dim(1, filter.shape[1])
+
+
+@operator(outputs="Out ~ColMat", dtypes=FLOATS, shape_rule=_convolved_shape)
 def fusion_seqconv_eltadd_relu(
     x: Ragged,
     filter: Tensor,
@@ -97,5 +98,19 @@ def fusion_seqconv_eltadd_relu(
     contextStart: int = 0,
     contextStride: Literal[1] = 1,
 ) -> Ragged:
-    rows = sequence_conv(x, filter, contextLength=contextLength, contextStart=contextStart)
-    return x.with_data(rows.data.add_(bias.reshape(-1)).relu_())
+    rows = convolve_sequences(x, filter, contextStart, contextLength, bias.reshape(-1))
+    return x.with_data(rows.relu_())
+
+
+@operator(dtypes=FLOATS, shape_rule=_convolved_shape)
+def fused_sequence_conv(
+    x: Ragged,
+    filter: Tensor,
+    bias: Tensor,
+    *,
+    contextLength: int,
+    contextStart: int = 0,
+    activation_type: Literal["", "relu", "sigmoid", "tanh"] = "",
+) -> Ragged:
+    rows = convolve_sequences(x, filter, contextStart, contextLength, bias)
+    return x.with_data(IN_PLACE_ACTIVATIONS[activation_type](rows) if activation_type else rows)

@@ -15,19 +15,12 @@ from refluid.ops._compiled import Array, Kernel, inner, intrinsic, place
 from refluid.ops._lanes import LANES, VECTOR, multiply_add, pointer, read, write
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.gemm._blocks import NO_FLOOR, scratch, transpose
+from refluid.ops.gemm._interpolation import matrices
 from refluid.ops.gemm._tiles import PANEL, multiply_panels
 from refluid.ops.nn._sliding import Axis, blank, plain_gradients
 from refluid.ops.support import Function
 
-# Points near ±1 that are each other's inverses lose the fewest digits. The sixth is infinity.
-_POINTS = np.array([0, 2 / 3, -2 / 3, 1.5, -1.5])
-_OTHERS = [np.delete(_POINTS, i) for i in range(5)]
-_A = np.vstack([np.vander(_POINTS, 4, True), [0, 0, 0, 1]])
-_G = np.vstack(
-    [np.vander(_POINTS, 3, True) / np.prod(_POINTS[:, None] - _OTHERS, 1)[:, None], [0, 0, 1]]
-)
-_B_T = np.array([*([*np.poly(others)[::-1], 0] for others in _OTHERS), np.poly(_POINTS)[::-1]])
-
+_A, _G, _B_T = matrices(3)
 _CACHE = 1 << 17  # Values of the transformed tiles that a thread keeps near.
 
 
