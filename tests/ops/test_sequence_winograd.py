@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from refluid.ops.fused.sequences import fused_sequence_conv
 from refluid.ops.gemm._product import multiply
 from refluid.ops.sequence import _winograd
 from refluid.ops.sequence.windows import convolve_sequences
@@ -37,6 +38,18 @@ def test_results_and_gradients(length, start, width, outputs, two_threads):
         for actual, expected in zip(derivatives(function, torch.float32), wanted, strict=True):
             limit = 1e-5 * expected.abs().max().item()
             torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)
+
+
+def test_the_fused_operator_convolves_each_sequence_alone():
+    x, filter, bias = torch.randn(7, 4), torch.randn(3, 4, 5), torch.randn(5)
+    rows = Ragged(x, LoD.from_lengths([2, 5]))
+    actual = fused_sequence_conv(
+        rows, filter.flatten(0, 1), bias, contextLength=3, contextStart=-1, activation_type="tanh"
+    )
+    each = [
+        torch.conv1d(part.T, filter.permute(2, 1, 0), bias, padding=1) for part in x.split([2, 5])
+    ]
+    torch.testing.assert_close(actual.data, torch.cat(each, 1).T.tanh())
 
 
 def test_a_compiled_loop_leaves_the_processor_s_tiny_numbers_as_they_were():

@@ -66,7 +66,7 @@ def fuse_shift(x: Variable, filter: Variable, **shift: Any) -> Variable | None:
     return emit(fused_shift_conv2d, x, filter, **shift) if filter.shape[2:] == (1, 1) else None
 
 
-_WINDOW = {"contextLength": Attr("contextLength"), "contextStart": Attr("contextStart")}
+_WINDOW: dict[str, Any] = {name: Attr(name) for name in ("contextLength", "contextStart")}
 _SEQUENCE_CONV = Op(sequence_conv, Var("x", rank=2), Var("filter"), **_WINDOW)
 
 
