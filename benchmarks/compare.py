@@ -24,6 +24,8 @@ NETS = ["mlp", "mobilenet", "resnet50", "tsm", "ernie", "text_cnn", "stacked_lst
 WORKLOADS = [f"{mode}/{net}" for mode in ("train", "predict") for net in NETS] + [
     "imperative/resnet50"
 ]
+# Paddle's LSTM gradient is wrong at this width (docs/differences.md), so only the first loss agrees.
+DIVERGING = {"train/stacked_lstm"}
 REFLUID = [sys.executable, "-m", "refluid", "run"]
 ENVIRONMENT = dict(os.environ, OMP_NUM_THREADS=str(THREADS), CPU_NUM="1")
 # Without the first, Paddle's old MKL takes a slow path on AMD processors.
@@ -90,7 +92,7 @@ def relative_error(values, wanted):
     return math.sqrt(sum((a - b) ** 2 for a, b in pairs) / sum(b**2 for _, b in pairs))
 
 
-def summarize(contenders):
+def summarize(contenders, compared=None):
     """Ratios are the median over the turns, against the fastest Paddle whose numbers are right."""
     results = {name: dict(each.figures, turns=each.turns) for name, each in contenders.items()}
     ran = {name: result for name, result in results.items() if "error" not in result}
@@ -98,7 +100,7 @@ def summarize(contenders):
     for name, result in ran.items():
         result["step_s"] = statistics.median(result["turns"])
         if name != "PyTorch":
-            result["differs_by"] = relative_error(result["values"], reference)
+            result["differs_by"] = relative_error(result["values"][:compared], reference)
             if not (result["differs_by"] < 0.02 or name in ("refluid bf16", "refluid int8")):
                 result["error"] = f"its numbers differ by {result['differs_by']:.0%}"
     peers = [
@@ -125,7 +127,7 @@ def measure(workload, args):
         for _ in range(args.turns):
             for contender in contenders.values():
                 contender.take_turn(args.seconds)
-    return summarize(contenders)
+    return summarize(contenders, 1 if workload in DIVERGING else None)
 
 
 def show(workload, measured):
@@ -148,7 +150,7 @@ def main():
     add("--paddle", metavar="PYTHON", help="a python that has Paddle 1.8.5")
     add("--paddle2", metavar="PYTHON", help="one that has Paddle 2.6.2, for the imperative step")
     add("--paddle3", metavar="PYTHON", help="one that has Paddle 3, as a second peer in prediction")
-    add("--turns", type=int, default=3)
+    add("--turns", type=int, default=7)
     add("--seconds", type=float, default=0.4, help="the length of a turn")
     add(
         "--json",
@@ -169,7 +171,7 @@ def main():
         workloads = {name: workloads[name] for name in WORKLOADS if name in workloads}
         results = {"platform": platform.platform(), "threads": THREADS, "workloads": workloads}
         args.json.write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
-    if any(workloads[name]["baseline"] for name in chosen):
+    if all(name in workloads and workloads[name]["baseline"] for name in WORKLOADS[:-1]):
         chart.draw(results, args.chart)
     ours = (
         r
