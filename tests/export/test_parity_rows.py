@@ -1,13 +1,15 @@
 """Each parity row whose operators have a lowering: Paddle's own graph, run on ONNX Runtime."""
 
+import numpy as np
 import pytest
 from parity import store
 from parity.compare import assert_same_arrays
 
 from export.running import on_onnx
-from refluid.errors import UnsupportedError
-from refluid.export import unlowered
-from refluid.export.program import with_open_sizes
+from refluid import fluid
+from refluid.errors import RefluidError, UnsupportedError
+from refluid.export import lod_name, unlowered
+from refluid.export.program import ONE_SEQUENCE, with_open_sizes
 from refluid.formats.graph import parse_program
 from refluid.ir import Spec
 
@@ -65,3 +67,25 @@ def test_lowered_graph_gives_paddles_outputs(name):
     outputs = {str(index): values for index, (values, _) in enumerate(results)}
     assert_same_arrays(outputs, expected["outputs"], case.tolerance, "outputs")
     assert not case.lods or [lod for _, lod in results] == expected["lods"]
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("seq", "recurrent"))])
+def test_the_graph_for_one_sequence_agrees_with_the_graph_for_many(name):
+    expected = store.recording(name)
+    program, fetches = parse_program(expected["program"].tobytes()), expected["names"]
+    with CASES[name].built() as (_, feed, _):
+        sequences = {key: tensor for key, tensor in feed.items() if len(tensor.lod()) == 1}
+        for tensor in sequences.values():
+            tensor.set_lod([[0, tensor.shape()[0]]])
+        if not sequences or any(not tensor.shape()[0] for tensor in sequences.values()):
+            pytest.skip("it is fed no rows of a sequence")
+        try:
+            fluid.Executor().run(program, feed, fetches, return_numpy=False)
+            wanted = on_onnx(program, feed, fetches)
+        except RefluidError:
+            pytest.skip("its other inputs are made for several sequences, or it has no lowering")
+        single = {lod_name(key, 0): ONE_SEQUENCE for key in sequences}
+        actual = on_onnx(program, feed, fetches, single)
+    for (values, lod), (wanted_values, wanted_lod) in zip(actual, wanted, strict=True):
+        np.testing.assert_allclose(values, wanted_values, rtol=1e-5, atol=1e-6, strict=True)
+        assert lod == wanted_lod

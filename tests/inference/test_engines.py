@@ -193,6 +193,16 @@ def test_image_and_batch_sizes_open_as_they_vary(save):
     assert predictor.engine_reason == "it has every operator"
 
 
+def test_the_graph_for_one_sequence_gives_way_to_a_batch(text):
+    predictor, plain = predictor_for(text, "onnxruntime"), predictor_for(text, "executor")
+    for offsets in [0, 3], [0, 1], [0, 1, 3], [0, 2]:
+        given = ids(*range(offsets[-1])), [offsets]
+        result = call(predictor, *given)
+        np.testing.assert_allclose(result.as_ndarray(), call(plain, *given).as_ndarray(), atol=1e-6)
+        assert result.lod == [offsets]
+    assert predictor.engine_reason == "it was asked for"
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_feed_of_another_rank_runs_as_the_program_was_written(save, engine):
     words = layers.embedding(fluid.data("words", [None, 1], "int64"), [10, 4])

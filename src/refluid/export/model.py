@@ -135,10 +135,11 @@ def _with_levels(tensors: Mapping[str, Sym]) -> dict[str, Sym]:
 def finish(
     graph: Graph, feeds: Mapping[str, Sym], fetches: Mapping[str, Sym], hints: Mapping[int, str]
 ) -> Lowered:
-    """`hints` are names for wires. Offsets that nothing reads are not among the inputs."""
+    """`hints` are names for wires. Offsets that are known, or that nothing reads, are no inputs."""
     inputs, outputs = _with_levels(feeds), _with_levels(fetches)
     graph.outputs = list(outputs.values())
     _needed(graph, read := set[int]())
+    read -= {x.wire for x in inputs.values() if x.known is not None}
     inputs = {name: x for name, x in inputs.items() if name in feeds or x.wire in read}
     graph.inputs = list(inputs.values())
     writer = _Writer(hints, {*inputs, *outputs})

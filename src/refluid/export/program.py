@@ -6,17 +6,18 @@ import numpy as np
 
 from refluid.errors import LoDError, MissingValueError, UnsupportedError, listing
 from refluid.export.folding import Array
-from refluid.export.graph import Sym, constant, new_graph
+from refluid.export.graph import Sym, constant, new_graph, vector
 from refluid.export.model import Lowered, finish, lod_name
 from refluid.export.scope import Scope, can_fold
 from refluid.export.support import numpy_type
 from refluid.export.table import LOWERINGS
 from refluid.formats.tensors import Stored
-from refluid.ir import Block, Operator, Program, Spec, Variable
+from refluid.ir import Block, Operator, Program, Spec, Variable, VarType
 from refluid.ir.dataflow import reads, slice_for, walk, writes
 from refluid.ir.table import OPERATORS
 
 MOST_CHANNELS = 4  # Of an image whose channels come last.
+ONE_SEQUENCE = Spec((2,), VarType.INT64)  # As the Spec of a feed's only level of LoD.
 
 
 def image_axes(spec: Spec) -> tuple[int, ...]:
@@ -53,11 +54,14 @@ def unlowered(program: Program, feeds: Sequence[str], fetches: Sequence[str]) ->
     return sorted(missing)
 
 
-def _input(name: str, spec: Spec) -> Sym:
+def _input(name: str, specs: Mapping[str, Spec]) -> Sym:
+    spec = specs[name]
     dims = tuple(f"{name}.size{at}" if n is None else n for at, n in enumerate(spec.shape))
     offsets = np.dtype(np.int64)
     lod = tuple(Sym(offsets, (f"{lod_name(name, k)}.size0",)) for k in range(spec.lod_level))
-    return Sym(numpy_type(spec.dtype), dims or None, lod=lod)
+    x = Sym(numpy_type(spec.dtype), dims or None, lod=lod)
+    is_one_sequence = len(lod) == 1 and specs.get(lod_name(name, 0)) == ONE_SEQUENCE
+    return x.with_lod(vector([0, x.size(0)])) if is_one_sequence else x
 
 
 def _weight(stored: Stored | Array) -> Sym:
@@ -84,10 +88,11 @@ def _lower(
     ops: Sequence[Operator],
     weights: Mapping[str, Stored | Array],
     specs: Mapping[str, Spec],
+    names: Sequence[str],
     fetches: Sequence[str],
 ) -> Lowered:
     with new_graph() as graph:
-        feeds = {name: _input(name, spec) for name, spec in specs.items()}
+        feeds = {name: _input(name, specs) for name in names}
         scope = Scope({name: _weight(stored) for name, stored in weights.items()} | feeds)
         scope.lower(ops, fetches)
         outputs = {name: _fetched(scope, block, name) for name in fetches}
@@ -109,7 +114,8 @@ def lower(
 ) -> Lowered:
     """The program in ONNX. LoD level k of an input or output `x` is the int64 tensor `x.lod<k>`.
 
-    `specs` replaces `input_spec` for some feeds. What cannot be lowered is an UnsupportedError.
+    `specs` replaces `input_spec` for some feeds. With `x.lod0` as ONE_SEQUENCE, the graph takes all
+    rows of `x`, at least one, as a sequence. What cannot be lowered is an UnsupportedError.
     """
     if missing := unlowered(program, feeds, fetches):
         error = UnsupportedError(
@@ -119,10 +125,10 @@ def lower(
         error.operator = missing[0]
         raise error
     block, ops = program.global_block(), _needed(program, fetches)
-    chosen = {name: (specs or {}).get(name) or input_spec(block.var(name)) for name in feeds}
+    chosen = {name: input_spec(block.var(name)) for name in feeds} | dict(specs or {})
     while True:
         try:
-            return _lower(block, ops, weights, chosen, fetches)
+            return _lower(block, ops, weights, chosen, feeds, fetches)
         except LoDError as error:
             # Fluid takes a feed's LoD from the data, so some models never declared theirs.
             behind = {*error.culprits}

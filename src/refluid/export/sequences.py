@@ -7,6 +7,7 @@ import numpy as np
 
 from refluid.errors import LoDError
 from refluid.export.graph import Count, Sym, op
+from refluid.export.signatures import Size
 from refluid.export.support import (
     arange,
     concat,
@@ -28,6 +29,11 @@ def offsets_of(x: Sym, parameter: str = "x") -> Sym:
             fix="declare the input that it comes from with lod_level=1",
         )
     return x.lod[-1]
+
+
+def is_one_sequence(offsets: Sym, rows: Size) -> bool:
+    """Whether it is known ahead that so many rows, at least one, are all one sequence."""
+    return offsets.known is not None and offsets.known.tolist() == [0, rows] and rows != 0
 
 
 def lengths(offsets: Sym) -> Sym:
@@ -104,11 +110,16 @@ def grid(offsets: Sym, steps: Count, time_first: bool = False) -> Sym:
 def padded(x: Sym, steps: Count | None = None, fill: Any = 0, time_first: bool = False) -> Sym:
     """As [sequences, steps, ...]. By default there is at least one step, as recurrences need."""
     offsets = offsets_of(x)
+    if steps is None and is_one_sequence(offsets, x.shape[0]):
+        return x[:, None] if time_first else x[None]
     steps = longest(offsets, 1) if steps is None else steps
     return with_filler(x, fill)[grid(offsets, steps, time_first)]
 
 
 def unpadded(batch: Sym, offsets: Sym, time_first: bool = False) -> Sym:
+    across = int(time_first)
+    if batch.shape[across] == 1 and is_one_sequence(offsets, batch.shape[1 - across]):
+        return op.Squeeze(batch, [across]).with_lod(offsets)
     first, second = owners(offsets), positions(offsets)
     first, second = (second, first) if time_first else (first, second)
     rows = reshape(batch, batch.size(0) * batch.size(1), *batch.sizes()[2:])

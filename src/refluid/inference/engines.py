@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from refluid.export import lod_name
+from refluid.export.program import ONE_SEQUENCE
 from refluid.inference.batches import Batch, as_batch, as_lod_tensor
 from refluid.ir import Program, Spec
 from refluid.runtime import Request, run_program
@@ -56,8 +57,10 @@ def session_options(threads: int | None) -> Any:
     options.intra_op_num_threads = threads or torch.get_num_threads()
     options.log_severity_level = _FATAL_ONLY  # A failure is explained in refluid's own words.
     options.enable_mem_pattern = False  # It keeps a plan for each input shape that it has seen.
-    # Threads that spin between calls take the cores from NumPy's and PyTorch's.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Threads that spin on after a call take the cores from NumPy's and PyTorch's. This is long
+    # enough to bridge the gap between two operators, or between two calls in a loop.
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "150")
+    options.add_session_config_entry("session.dynamic_block_base", "4")  # Evens out the threads.
     return options
 
 
@@ -78,6 +81,7 @@ class OnnxEngine:
             for name, spec in specs.items()
             if spec.lod_level
         ]
+        self.single = {name for name, spec in specs.items() if spec == ONE_SEQUENCE}
         self.unread = {key for _, levels, _ in self.sequences for key in levels} - set(self.inputs)
 
     def __call__(self, batch: Batch) -> Batch:
@@ -90,6 +94,8 @@ class OnnxEngine:
                 if offsets[0] or offsets[-1] != count or offsets != sorted(offsets):
                     raise Declined
                 count = len(offsets) - 1
+                if count != 1 and key in self.single:
+                    raise Declined
         if self.unread:
             batch = {name: array for name, array in batch.items() if name not in self.unread}
         return dict(zip(self.outputs, self.run(self.outputs, batch, None)))  # noqa: B905  It costs time.

@@ -1,14 +1,14 @@
 """ONNX Runtime for a Program: a graph for the narrowest inputs that have come so far.
 
 Where image and batch sizes are fixed, ONNX Runtime joins sums into convolutions and computes all
-shapes ahead. So a size is left open only once it has varied.
+shapes ahead. One sequence needs no padding. So a size is left open only once it has varied.
 """
 
 import threading
 from collections.abc import Sequence
 
-from refluid.export import Lowered, input_spec, lower
-from refluid.export.program import image_axes
+from refluid.export import Lowered, input_spec, lod_name, lower
+from refluid.export.program import ONE_SEQUENCE, image_axes
 from refluid.inference.batches import Batch, spec_in
 from refluid.inference.engines import Declined, OnnxEngine, session_options
 from refluid.ir import Spec, Variable
@@ -30,7 +30,8 @@ def widened(specs: Specs, batch: Batch) -> Specs:
         shape = (None if axis in opened else size for axis, size in enumerate(spec.shape))
         return spec.with_shape(shape).with_lod_level(given.lod_level)
 
-    return {name: widen(spec, spec_in(batch, name)) for name, spec in specs.items()}
+    gone = {lod_name(name, 0) for name in specs} - batch.keys()
+    return {name: widen(specs[name], spec_in(batch, name)) for name in specs if name not in gone}
 
 
 def lowered(model: Frozen, specs: Specs) -> Lowered:
@@ -52,6 +53,7 @@ class Sessions:
         self._tried: tuple[Specs, OnnxEngine | None] = ({}, None)
         self._count = 0
         narrow, usual = ({v.name: form(v) for v in inputs} for form in (_one_image, input_spec))
+        narrow |= {lod_name(v.name, 0): ONE_SEQUENCE for v in inputs if v.lod_level == 1}
         try:
             self.current = self._open(narrow)
         except Exception:  # The declared sizes may not fit each other, or the first be no batch.
@@ -61,7 +63,7 @@ class Sessions:
 
     def _open(self, specs: Specs) -> OnnxEngine:
         graph = lowered(self._model, specs)
-        specs = {name: spec.with_lod_level(graph.inputs[name]) for name, spec in specs.items()}
+        specs = specs | {name: specs[name].with_lod_level(n) for name, n in graph.inputs.items()}
         return OnnxEngine(graph.session(session_options(self._threads)), specs)
 
     def widen(self, batch: Batch) -> Batch:

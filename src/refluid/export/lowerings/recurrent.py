@@ -8,7 +8,7 @@ from refluid.export.bodies import scan
 from refluid.export.graph import Sym, constant, op, several
 from refluid.export.lowerings.activation import activate
 from refluid.export.lowerings.sequence import reversed_rows
-from refluid.export.sequences import lengths, like, offsets_of, padded, unpadded
+from refluid.export.sequences import is_one_sequence, lengths, like, offsets_of, padded, unpadded
 from refluid.export.support import concat, fixed, full, pad, reshape, transpose
 from refluid.export.table import lowers
 from refluid.ops.recurrent.gates import ACTIVATIONS
@@ -29,10 +29,11 @@ def _native(
     offsets = offsets_of(x, "input")
     w, r, b, *rest = (weight and weight[None] for weight in weights)
     assert r is not None
+    counts = None if is_one_sequence(offsets, x.shape[0]) else lengths(offsets).to(np.int32)
     y = several(
         1,
         kind,
-        *(padded(x, time_first=True), w, r, b, lengths(offsets).to(np.int32), *rest),
+        *(padded(x, time_first=True), w, r, b, counts, *rest),
         hidden_size=r.shape[2],
         direction="reverse" if reverse else "forward",
         **attrs,

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from refluid.export.graph import Count, Sym, op
+from refluid.export.graph import Count, Sym, op, vector
 from refluid.export.lowerings.reduce import order_of
 from refluid.export.sequences import (
     from_lengths,
+    is_one_sequence,
     kept,
     lengths,
     like,
@@ -29,6 +30,7 @@ from refluid.export.support import (
     concat,
     decline,
     fixed,
+    full,
     greatest,
     numpy_type,
     pad,
@@ -43,6 +45,12 @@ def _lowest(x: Sym) -> float:
     return -math.inf if x.is_float else int(np.iinfo(x.dtype).min)
 
 
+def _column_sums(x: Sym) -> Sym:
+    """As one row. ONNX Runtime multiplies by ones several times faster than it sums rows."""
+    is_matrix = x.ndim == 2 and x.dtype == np.float32
+    return full([1, x.size(0)], 1, x.dtype) @ x if is_matrix else total(x, 0, keep=True)
+
+
 @lowers(ignores="is_test")
 def sequence_pool(x: Sym, *, pooltype: str, pad_value: float) -> Sym:
     offsets = offsets_of(x)
@@ -50,11 +58,17 @@ def sequence_pool(x: Sym, *, pooltype: str, pad_value: float) -> Sym:
     if pooltype in ("FIRST", "LAST"):
         rows = offsets[:-1] if pooltype == "FIRST" else offsets[1:] - 1
         return with_filler(x, pad_value)[op.Where(counts > 0, rows, -1)].with_lod(*x.lod[:-1])
-    pooled = greatest(padded(x, fill=_lowest(x)), 1) if pooltype == "MAX" else total(padded(x), 1)
+    if is_one := is_one_sequence(offsets, x.shape[0]):
+        pooled = greatest(x, 0, keep=True) if pooltype == "MAX" else _column_sums(x)
+        counts = vector([x.size(0)])
+    elif pooltype == "MAX":
+        pooled = greatest(padded(x, fill=_lowest(x)), 1)
+    else:
+        pooled = total(padded(x), 1)
     if pooltype in ("AVERAGE", "SQRT"):
         divisor = per_row(op.Max(counts.to(x.dtype), 1), x)
         pooled = pooled / (op.Sqrt(divisor) if pooltype == "SQRT" else divisor)
-    if pad_value or pooltype == "MAX":
+    if (pad_value or pooltype == "MAX") and not is_one:
         pooled = op.Where(per_row(counts > 0, x), pooled, pad_value)
     return pooled.with_lod(*x.lod[:-1])
 
@@ -152,6 +166,10 @@ def lod_reset(x: Sym, y: Sym | None, *, target_lod: list[int], append: bool) -> 
 def sequence_windows(x: Sym, start: int, length: int, fill: Sym | float = 0) -> Sym:
     """[rows, length, ...]. `fill` is one value, or a row for each place outside a sequence."""
     offsets = offsets_of(x)
+    if is_one_sequence(offsets, x.shape[0]) and not isinstance(fill, Sym):
+        margin = max(-start, 0)
+        wide = pad(x, {0: (margin, max(start + length - 1, 0))}, fill)
+        return wide[arange(x.size(0))[:, None] + (np.arange(length) + start + margin)]
     rows, owner = arange(x.size(0))[:, None] + np.arange(start, start + length), owners(offsets)
     before, beyond = rows - offsets[owner][:, None], rows - offsets[1:][owner][:, None]
     if not isinstance(fill, Sym):
@@ -194,7 +212,11 @@ def sequence_enumerate(x: Sym, *, win_size: int, pad_value: int) -> Sym:
 def patches(x: Sym, lengths: list[int], strides: list[int], dilations: list[int]) -> Sym:
     """[batch, channels, down, window's height, across, window's width]."""
     for axis, length, stride, gap in zip((2, 4), lengths, strides, dilations, strict=True):
-        starts = arange((x.size(axis) - gap * (length - 1) - 1) // stride + 1) * stride
+        size, sizes = x.size(axis), x.sizes()
+        if isinstance(size, int) and gap == 1 and length in (stride, size) and size % length == 0:
+            x = reshape(x, *sizes[:axis], size // length, length, *sizes[axis + 1 :])
+            continue
+        starts = arange((size - gap * (length - 1) - 1) // stride + 1) * stride
         x = op.Gather(x, starts[:, None] + np.arange(length) * gap, axis=axis)
     return x
 
