@@ -78,7 +78,26 @@ def windowed(act):
     return layers.reshape(layers.sequence_conv(x, 5, 4, act=act), [7, 5])
 
 
+def tower(middle=6, shared=False):
+    first = layers.fc(image(4, 3), middle, act="relu")
+    result = layers.fc(layers.fc(first, 5), 2, act="tanh")
+    return result + layers.mean(first) if shared else result
+
+
+def mean_loss(ignored=-100, probabilities_too=False):
+    probabilities = layers.softmax(image(9, 5))
+    label = fluid.data("label", [9, 1], "int64")
+    loss = layers.mean(layers.cross_entropy(probabilities, label, ignore_index=ignored))
+    return probabilities + loss if probabilities_too else loss
+
+
 CASES = {
+    "dense layers in a row": (tower, "fc_stack_fuse_pass", 2),
+    "one of them is read elsewhere": (lambda: tower(shared=True), "fc_stack_fuse_pass", 1),
+    "one of them is large": (lambda: tower(60000), "fc_stack_fuse_pass", 0),
+    "a mean loss": (mean_loss, "softmax_cross_entropy_fuse_pass", 1),
+    "with ignored rows": (lambda: mean_loss(1), "softmax_cross_entropy_fuse_pass", 1),
+    "and its probabilities": (lambda: mean_loss(1, True), "softmax_cross_entropy_fuse_pass", 1),
     "a window's bias and activation": (lambda: windowed("tanh"), "seqconv_act_fuse_pass", 2),
     "a window's bias alone": (lambda: windowed("softmax"), "seqconv_act_fuse_pass", 1),
     "bias and activation": (lambda: layers.fc(image(2, 3, 4), 5, 2, act="tanh"), "fc_fuse_pass", 2),
@@ -182,6 +201,8 @@ def test_planning_does_not_move_the_users_names(exe, monkeypatch, capsys):
     ("name", "fused"),
     [
         ("q, k and v", "fused_dot_attention"),
+        ("with ignored rows", "fused_mean_cross_entropy"),
+        ("and its probabilities", "fused_mean_cross_entropy"),
         ("a shift before a 1x1 convolution", "fused_shift_conv2d"),
     ],
 )

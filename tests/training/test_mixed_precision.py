@@ -78,7 +78,7 @@ def train(network, decorate=lambda optimizer: optimizer, fetch=()):
     assert {array.dtype.name for array in (*kept, *steps[0])} == {"float32"}
     assert not any(op.type == "cast" for op in main.global_block().ops)
     (job,) = main.plans.values()
-    return [*steps[0][:2], steps[-1][2], *steps[0][3:]], job.optimized
+    return [*steps[0][:2], steps[-1][2], *steps[0][3:]], job.plan.program
 
 
 def taking_bfloat16(program):

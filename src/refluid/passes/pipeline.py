@@ -26,9 +26,16 @@ def report(counts: Mapping[str, int], forced: bool = False) -> None:
 
 
 def optimize_for_run(
-    program: Program, feeds: Collection[str], fetches: Collection[str], policy: Policy | None = None
+    program: Program,
+    feeds: Collection[str],
+    fetches: Collection[str],
+    policy: Policy | None = None,
+    stacked: bool = True,
 ) -> collections.Counter[str]:
-    """Rewrite the Executor's own copy of a program, which may train, to give the same results sooner."""
+    """Rewrite the Executor's own copy of a program, which may train, to give the same results sooner.
+
+    Without `stacked`, no operator does the work of two layers that could be timed apart.
+    """
     remove_dead_code(program, fetches)
     ops, kept = list(walk(program.global_block().ops)), {*feeds, *fetches}
     kept |= precision.exact_names(program, policy)
@@ -36,10 +43,14 @@ def optimize_for_run(
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
     if not any(is_differentiated(op, ops) for op in passes[:-1]):
+        if policy is None:  # Its lists may name either operator.
+            counts += apply_rewrites(program, [training.fuse_mean_loss], kept)
         rules = [*products.RULES, *attention.RULES, *training.RULES]
         counts += apply_rewrites(program, [*rules, *([] if passes else convolutions.RULES)], kept)
         counts[slices.NAME] = slices.hoist_slices(program, kept)
         remove_dead_code(program, fetches)
+        if passes and stacked and policy is None:
+            counts += apply_rewrites(program, [products.stack_layers], kept)
     if policy is not None:
         counts[precision.NAME] = precision.lower_precision(program, policy, {*feeds, *fetches})
     share_gradients(program)

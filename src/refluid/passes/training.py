@@ -5,6 +5,7 @@ from typing import Any
 from refluid.ir import OPERATORS, Operator, Variable, emit, emit_all
 from refluid.ops.fused.batch_norm import fused_batch_norm
 from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS
+from refluid.ops.fused.losses import fused_mean_cross_entropy
 from refluid.ops.fused.sequences import fused_sequence_conv
 from refluid.ops.fused.shifted_convolution import fused_shift_conv2d
 from refluid.ops.loss.classification import (
@@ -14,6 +15,7 @@ from refluid.ops.loss.classification import (
 )
 from refluid.ops.math.activation import relu, softmax
 from refluid.ops.math.elementwise import elementwise_add
+from refluid.ops.math.reduce import mean
 from refluid.ops.nn.batch_norm import batch_norm
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import temporal_shift
@@ -107,6 +109,30 @@ def fuse_loss(
         return None
     same = {"Softmax": probabilities.block.resolve(probabilities.outputs["Out"][0])}
     return emit_all(softmax_with_cross_entropy, logits, label, ignore_index=ignored, into=same)[1]
+
+
+@rewrite(
+    "softmax_cross_entropy_fuse_pass",
+    Op(
+        mean,
+        Op(
+            [cross_entropy, cross_entropy2],
+            _PROBABILITIES,
+            Var("label", rank=2),
+            ignore_index=Attr("ignored"),
+        ),
+    ),
+)
+def fuse_mean_loss(
+    logits: Variable, label: Variable, axis: int, probabilities: Operator, ignored: int
+) -> Variable | None:
+    """It goes before RULES, of which one would take the inner part first."""
+    if logits.ndim != 2 or axis not in (-1, 1):
+        return None
+    emit_all(
+        softmax, logits, into={"Out": probabilities.block.resolve(probabilities.outputs["Out"][0])}
+    )
+    return emit(fused_mean_cross_entropy, logits, label, ignore_index=ignored)
 
 
 RULES = [

@@ -60,16 +60,20 @@ class Job:
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches
         self.conforming = must_conform(self.block, feeds)
-        self.optimized = _copied(self.selected)
-        optimize_for_run(self.optimized, self.feed_names, fetches, policy_for(program, device))
+        self.policy = policy_for(program, device)
         self.is_shared = trains_together(self.selected)
-        self.plan = Plan(self.optimized, self.feed_names, fetches)
+        self.plan = Plan(self._optimized(stacked=True), self.feed_names, fetches)
         self.strays = [name for name in feeds if name not in self.block.vars]
         self.warned_of_flaw = False
 
     @functools.cached_property
     def profiled_plan(self) -> Plan:
-        return Plan(_copied(self.optimized), self.feed_names, self.fetches, profiler.timed)
+        return Plan(self._optimized(stacked=False), self.feed_names, self.fetches, profiler.timed)
+
+    def _optimized(self, stacked: bool) -> Program:
+        program = _copied(self.selected)
+        optimize_for_run(program, self.feed_names, self.fetches, self.policy, stacked)
+        return program
 
     def _as_written(self, instrument: Instrument | None = None) -> Plan:
         return Plan(_copied(self.selected), self.feed_names, self.fetches, instrument)

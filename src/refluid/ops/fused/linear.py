@@ -1,21 +1,25 @@
-"""A product, its bias and its activation as one operator."""
+"""A product, its bias and its activation as one operator, and several of those in a row."""
 
-from collections.abc import Callable
-from typing import Literal
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias, cast
 
 import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
+from refluid.ops import gemm
 from refluid.ops.define import operator
 from refluid.ops.math.products import as_matrix, matrix_product, mul
 
+Activation: TypeAlias = Literal["", "relu", "sigmoid", "tanh"]
 # Each derivative needs only the result, so the product's own memory can be reused.
 IN_PLACE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu_,
     "sigmoid": torch.sigmoid_,
     "tanh": torch.tanh_,
 }
+# Multiplications. Fewer do not repay loading the compiler, and with more the calls cost nothing.
+_STACKED_WORK = range(1 << 22, 1 << 28)
 
 
 @operator(dtypes=FLOATS)
@@ -25,7 +29,7 @@ def fc(
     bias: Tensor | None = None,
     *,
     in_num_col_dims: int = 1,
-    activation_type: Literal["", "relu", "sigmoid", "tanh"] = "",
+    activation_type: Activation = "",
 ) -> Tensor:
     if bias is not None and bias.ndim > 1:
         bias = bias.reshape(-1)
@@ -39,3 +43,31 @@ def fc(
 def _fc_shape(input: Spec, w: Spec, *, in_num_col_dims: int) -> Spec:
     result: Spec = mul.rule(input, w, x_num_col_dims=in_num_col_dims, y_num_col_dims=1)
     return result
+
+
+def _is_chain(x: Tensor, w: Sequence[Tensor], bias: Sequence[Tensor]) -> bool:
+    width = x.shape[1]
+    for weight, offsets in zip(w, bias, strict=True):
+        if weight.shape != (width, *offsets.shape) or offsets.ndim != 1:
+            return False
+        if not (weight.numel() and weight.is_contiguous() and offsets.is_contiguous()):
+            return False
+        width = weight.shape[1]
+    return True
+
+
+@operator(dtypes=FLOATS, shape_rule=lambda x, w: x.with_shape((x.shape[0], w[-1].shape[1])))
+def fused_fc_stack(
+    x: Tensor, w: Sequence[Tensor], bias: Sequence[Tensor], *, activations: Sequence[str]
+) -> Tensor:
+    """Each `fc` takes the result of the one before."""
+    x = as_matrix(x, 1)
+    work = x.shape[0] * sum(map(Tensor.numel, w))
+    if work in _STACKED_WORK and gemm.pays(work, x, *w, *bias) and _is_chain(x, w, bias):
+        from refluid.ops.fused._stack import Stack
+
+        y: Tensor = Stack.apply(activations, work, x.contiguous(), *w, *bias)
+        return y
+    for weight, offsets, activation in zip(w, bias, activations, strict=True):
+        x = fc(x, weight, offsets, activation_type=cast(Activation, activation))
+    return x

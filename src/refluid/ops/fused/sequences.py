@@ -6,7 +6,7 @@ from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
-from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS
+from refluid.ops.fused.linear import IN_PLACE_ACTIVATIONS, Activation
 from refluid.ops.math.products import matrix_product
 from refluid.ops.recurrent.gates import Act
 from refluid.ops.recurrent.gru import gru
@@ -110,7 +110,7 @@ def fused_sequence_conv(
     *,
     contextLength: int,
     contextStart: int = 0,
-    activation_type: Literal["", "relu", "sigmoid", "tanh"] = "",
+    activation_type: Activation = "",
 ) -> Ragged:
     rows = convolve_sequences(x, filter, contextStart, contextLength, bias)
     return x.with_data(IN_PLACE_ACTIVATIONS[activation_type](rows) if activation_type else rows)

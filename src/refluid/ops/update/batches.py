@@ -67,13 +67,20 @@ def update(
     batches: dict[tuple[Settings, torch.dtype], list[list[Tensor]]] = {}
     for setting, param, grad, *state in zip(settings, params, grads, *states, strict=True):
         param = param.data
+        form = param.shape, param.stride(), param.dtype
         for item in state:
-            if (moved := _laid_out_as(param, item)) is not item:
-                item.data = moved  # Stays so in the scope, so this happens once.
+            if (item.shape, item.stride(), item.dtype) != form:
+                item.data = _laid_out_as(
+                    param, item
+                )  # Stays so in the scope, so this happens once.
         if isinstance(grad, SelectedRows):
             sparse_rule([param, *state], _checked(param, grad), setting)
         else:
-            row = [param, _laid_out_as(param, grad.data), *state]
+            if (grad.shape, grad.stride(), grad.dtype) != form or grad.requires_grad:
+                grad = _laid_out_as(param, grad.data)
+            row = [param, grad, *state]
+            if not param.is_contiguous() and param.is_contiguous(memory_format=torch.channels_last):
+                row = [item.permute(0, 2, 3, 1) for item in row]  # Or torch would copy each twice.
             batches.setdefault((setting, param.dtype), []).append(row)
     for (setting, _), rows in batches.items():
         dense_rule(*zip(*rows, strict=True), *setting)

@@ -1,0 +1,18 @@
+"""A classifier's loss, from its scores to one number."""
+
+import torch.nn.functional as F
+from torch import Tensor
+
+from refluid.ir import FLOATS, Spec
+from refluid.ops.define import operator
+from refluid.ops.loss.labels import class_ids
+
+
+@operator(dtypes=FLOATS, shape_rule=lambda logits: Spec((1,), logits.dtype), lod=None)
+def fused_mean_cross_entropy(logits: Tensor, label: Tensor, *, ignore_index: int) -> Tensor:
+    """An ignored row has a loss of zero, and still counts in the mean."""
+    rows, classes = logits.shape
+    ids, ignored = class_ids(label.reshape(rows), classes, ignore_index, "logits")
+    if ignored is None:
+        return F.cross_entropy(logits, ids).view(1)
+    return F.cross_entropy(logits, ids, reduction="none").masked_fill(ignored, 0).mean(0, True)
