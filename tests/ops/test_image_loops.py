@@ -8,7 +8,8 @@ from refluid.ops import gemm
 from refluid.ops.constants import as_constant, forms_of
 from refluid.ops.fused.convolution import fused_conv2d_act
 from refluid.ops.nn import methods
-from refluid.ops.nn._sliding import Depthwise, MaxPool, axes_of
+from refluid.ops.nn._pooling import MaxPool, MeanPool
+from refluid.ops.nn._sliding import Depthwise, axes_of
 from refluid.ops.nn._unfolded import Unfolded
 from refluid.ops.nn._winograd import Winograd
 from refluid.ops.nn.convolution import conv2d
@@ -71,6 +72,24 @@ def test_the_first_largest_value_takes_the_gradient(length, stride, padding, cei
     assert_same(
         lambda x: MaxPool.apply(x, *axes),
         lambda x: F.max_pool2d(x, length, stride, padding, ceil_mode=ceil),
+        x,
+        dtype=dtype,
+        error=error,
+    )
+
+
+@pytest.mark.parametrize(
+    ("length", "stride", "padding", "ceil"), [(2, 2, 0, True), (3, 2, 1, False), (2, 3, 0, False)]
+)
+@pytest.mark.parametrize("exclusive", [True, False])
+@pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-5), (torch.bfloat16, 3e-2)])
+def test_a_mean_shares_out_its_gradient(length, stride, padding, ceil, exclusive, dtype, error):
+    x, given = torch.randn(2, 21, 7, 9), ([length] * 2, [stride] * 2, [padding] * 2)
+    axes = axes_of(x, windows((7, 9), *given, "EXPLICIT"), ceil)
+    settings = *given, ceil, False, None if exclusive else length**2
+    assert_same(
+        lambda x: MeanPool.apply(x, *axes, *settings),
+        lambda x: F.avg_pool2d(x, *settings),
         x,
         dtype=dtype,
         error=error,

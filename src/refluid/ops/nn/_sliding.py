@@ -9,10 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from refluid.ops._compiled import Array, array, fresh, inner
-from refluid.ops._lanes import LANES, full, if_equal, if_greater, load, maximum, store
+from refluid.ops._lanes import LANES, full, load, maximum, store
 from refluid.ops._threads import part_count, threaded
 from refluid.ops.nn.windows import Window
 from refluid.ops.support import Function
@@ -40,12 +39,12 @@ def blank(like: Tensor, channels: int, height: int, width: int) -> Tensor:
     return fresh(len(like), channels, height, width, dtype=like.dtype, channels_last=True)
 
 
-def _parts(image: Tensor) -> int:
+def parts_for(image: Tensor) -> int:
     return part_count(16 * image.numel(), len(image) * image.shape[2])
 
 
 @inner
-def _taps(window: int, axis: Axis) -> tuple[int, int, int]:
+def taps_of(window: int, axis: Axis) -> tuple[int, int, int]:
     """Where a window begins, and which of its places are inside the image."""
     size, _, length, stride, padding = axis
     start = window * stride - padding
@@ -53,7 +52,7 @@ def _taps(window: int, axis: Axis) -> tuple[int, int, int]:
 
 
 @inner
-def _holders(position: int, axis: Axis) -> tuple[int, int, int]:
+def holders_of(position: int, axis: Axis) -> tuple[int, int, int]:
     """The windows that hold a position, and its place in window 0, which moves back by the stride."""
     _, count, length, stride, padding = axis
     tap = position + padding
@@ -74,10 +73,10 @@ def _weigh(
 ) -> None:
     lines, channels = len(y) // across[1], x.shape[1]
     for line in range(lines * part // parts, lines * (part + 1) // parts):
-        top, first, last = _taps(line % down[1], down)
+        top, first, last = taps_of(line % down[1], down)
         top += line // down[1] * down[0]
         for column in range(across[1]):
-            left, begin, end = _taps(column, across)
+            left, begin, end = taps_of(column, across)
             for c in range(0, channels, 2 * LANES):
                 n, d, m = channels - c, c + LANES, channels - c - LANES
                 low, high = load(bias, 0, c, n), load(bias, 0, d, m)
@@ -105,10 +104,10 @@ def _weigh_back(
     """Each part adds to its own rows of `dw`."""
     lines, channels, own = len(x) // across[0], x.shape[1], part * len(w)
     for line in range(lines * part // parts, lines * (part + 1) // parts):
-        high, first, last = _holders(line % down[0], down)
+        high, first, last = holders_of(line % down[0], down)
         image = line // down[0] * down[1]
         for column in range(across[0]):
-            wide, begin, end = _holders(column, across)
+            wide, begin, end = holders_of(column, across)
             pixel = line * across[0] + column
             for c in range(0, channels, 2 * LANES):
                 n, d, m = channels - c, c + LANES, channels - c - LANES
@@ -131,7 +130,7 @@ def _weigh_back(
 def weigh(
     x: Tensor, taps: Array, bias: Array, floor: float, down: Axis, across: Axis, y: Tensor
 ) -> None:
-    _weigh(_parts(x), down, across, pixels(x), taps, bias, floor, pixels(y))
+    _weigh(parts_for(x), down, across, pixels(x), taps, bias, floor, pixels(y))
 
 
 class Depthwise(Function):
@@ -150,7 +149,7 @@ class Depthwise(Function):
         (x, filter), (dy,), (down, across) = ctx.saved_tensors, gradients, ctx.axes
         if torch.is_grad_enabled():
             return plain_gradients(dy, x, filter, down, across, len(filter))
-        parts, dx = _parts(x), blank(x, *x.shape[1:])
+        parts, dx = parts_for(x), blank(x, *x.shape[1:])
         sums = np.zeros((parts * len(ctx.taps), len(filter)), np.float32)
         _weigh_back(parts, down, across, pixels(x), ctx.taps, pixels(dy), pixels(dx), sums)
         d_taps = torch.from_numpy(sums).view(parts, *ctx.taps.shape).sum(0)
@@ -169,92 +168,13 @@ def plain_gradients(
 
 
 @threaded
-def _peaks(
-    part: int, parts: int, down: Axis, across: Axis, x: Array, y: Array, winners: Array
-) -> None:
-    lines, channels = len(y) // across[1], x.shape[1]
-    for line in range(lines * part // parts, lines * (part + 1) // parts):
-        top, first, last = _taps(line % down[1], down)
-        top += line // down[1] * down[0]
-        for column in range(across[1]):
-            left, begin, end = _taps(column, across)
-            for c in range(0, channels, LANES):
-                n, best, winner = channels - c, full(-np.inf), full(first * across[2] + begin)
-                for i in range(first, last):
-                    for j in range(begin, end):
-                        value = load(x, (top + i) * across[0] + left + j, c, n)
-                        winner = if_greater(value, best, i * across[2] + j, winner)
-                        best = maximum(value, best)
-                store(y, line * across[1] + column, c, n, best)
-                store(winners, line * across[1] + column, c, n, winner)
-
-
-@threaded
-def _peaks_back(
-    part: int, parts: int, down: Axis, across: Axis, winners: Array, dy: Array, dx: Array
-) -> None:
-    lines, channels = len(dx) // across[0], dx.shape[1]
-    for line in range(lines * part // parts, lines * (part + 1) // parts):
-        high, first, last = _holders(line % down[0], down)
-        image = line // down[0] * down[1]
-        for column in range(across[0]):
-            wide, begin, end = _holders(column, across)
-            for c in range(0, channels, LANES):
-                n, total = channels - c, full(0)
-                for i in range(first, last):
-                    for j in range(begin, end):
-                        window = (image + i) * across[1] + j
-                        tap = (high - i * down[3]) * across[2] + wide - j * across[3]
-                        total = total + if_equal(
-                            load(winners, window, c, n), tap, load(dy, window, c, n), 0
-                        )
-                store(dx, line * across[0] + column, c, n, total)
-
-
-class _Scatter(Function):
-    """Gives each window's gradient to its winner."""
-
-    @staticmethod
-    def forward(ctx: Any, dy: Tensor, winners: Array, down: Axis, across: Axis) -> Tensor:
-        dx = blank(dy, dy.shape[1], down[0], across[0])
-        _peaks_back(_parts(dx), down, across, winners, pixels(dy), pixels(dx))
-        ctx.winners, ctx.axes = winners, (down, across)
-        return dx
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> Any:
-        (down, across), channels = ctx.axes, gradient.shape[1]
-        windows = unfold(gradient.float(), down, across).view(len(ctx.winners), -1, channels)
-        taps = torch.from_numpy(ctx.winners).view(torch.bfloat16).long()
-        picked = windows.gather(1, taps[:, None]).view(-1, down[1], across[1], channels)
-        return picked.permute(0, 3, 1, 2).to(gradient.dtype), None, None, None
-
-
-class MaxPool(Function):
-    """A window has at most 256 places, since bfloat16 holds the number of each winner."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, down: Axis, across: Axis) -> Tensor:
-        y = blank(x, x.shape[1], down[1], across[1])
-        results = pixels(y)
-        ctx.axes, ctx.winners = (down, across), np.empty(results.shape, np.int16)
-        _peaks(_parts(x), down, across, pixels(x), results, ctx.winners)
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        return _Scatter.apply(*gradients, ctx.winners, *ctx.axes), None, None
-
-
-@threaded
 def _unfold(part: int, parts: int, down: Axis, across: Axis, x: Array, windows: Array) -> None:
     lines, channels = len(windows) // across[1], x.shape[1]
     for line in range(lines * part // parts, lines * (part + 1) // parts):
-        top, first, last = _taps(line % down[1], down)
+        top, first, last = taps_of(line % down[1], down)
         top += line // down[1] * down[0]
         for column in range(across[1]):
-            left, begin, end = _taps(column, across)
+            left, begin, end = taps_of(column, across)
             for i in range(down[2]):
                 for j in range(across[2]):
                     inside = first <= i < last and begin <= j < end
@@ -268,10 +188,10 @@ def _unfold(part: int, parts: int, down: Axis, across: Axis, x: Array, windows: 
 def _fold(part: int, parts: int, down: Axis, across: Axis, windows: Array, dx: Array) -> None:
     lines, channels = len(dx) // across[0], dx.shape[1]
     for line in range(lines * part // parts, lines * (part + 1) // parts):
-        high, first, last = _holders(line % down[0], down)
+        high, first, last = holders_of(line % down[0], down)
         image = line // down[0] * down[1]
         for column in range(across[0]):
-            wide, begin, end = _holders(column, across)
+            wide, begin, end = holders_of(column, across)
             for c in range(0, channels, LANES):
                 n, total = channels - c, full(0)
                 for i in range(first, last):
@@ -286,12 +206,12 @@ def _fold(part: int, parts: int, down: Axis, across: Axis, windows: Array, dx: A
 def unfold(x: Tensor, down: Axis, across: Axis) -> Tensor:
     """Each window as a row, with the channels last."""
     windows = fresh(len(x) * down[1] * across[1], down[2] * across[2] * x.shape[1], dtype=x.dtype)
-    _unfold(_parts(x), down, across, pixels(x), array(windows))
+    _unfold(parts_for(x), down, across, pixels(x), array(windows))
     return windows
 
 
 def fold(windows: Tensor, like: Tensor, down: Axis, across: Axis) -> Tensor:
     """The sum of each pixel's copies."""
     dx = blank(like, *like.shape[1:])
-    _fold(_parts(like), down, across, array(windows), pixels(dx))
+    _fold(parts_for(like), down, across, array(windows), pixels(dx))
     return dx

@@ -48,15 +48,19 @@ def pool(
     axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
     lengths, strides, before, _, _ = zip(*found, strict=True)
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
-        if kind == "max" and _has_loop(x, lengths):
-            from refluid.ops.nn._sliding import MaxPool, axes_of
+        averaging = lengths, strides, before, ceil, False, None if exclusive else math.prod(lengths)
+        if _has_loop(x, lengths) and (kind == "max" or x.requires_grad):
+            from refluid.ops.nn._pooling import MaxPool, MeanPool
+            from refluid.ops.nn._sliding import axes_of
 
-            y: Tensor = MaxPool.apply(x, *axes_of(x, found, ceil))
+            given = x, *axes_of(x, found, ceil)
+            y: Tensor = (
+                MaxPool.apply(*given) if kind == "max" else MeanPool.apply(*given, *averaging)
+            )
         elif kind == "max":
             y = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
         else:
-            divisor = None if exclusive else math.prod(lengths)
-            y = _MEAN[axes](x, lengths, strides, before, ceil, False, divisor)
+            y = _MEAN[axes](x, *averaging)
         return y
     margins = [(window.before, window.overhang(size, ceil)) for size, window in pairs]
     if kind == "max":
