@@ -16,6 +16,7 @@ from refluid.ops.support import Function
 
 _WIDTH = 128
 _BLOCK = 256  # Rows that are summed in float32 before the sum moves to float64.
+_RUN = 1 << 16  # Values: enough for the processor to learn to fetch ahead.
 _MEAN, _GAIN, _BIAS, _INVERSE, _LEVEL, _TILT = range(6)  # The rows of `terms`.
 
 
@@ -71,13 +72,22 @@ def _settle(
             terms[_GAIN, j], terms[_BIAS, j] = scale[c] * inverse, bias[c]
 
 
+@inner
+def _row_at(turn: int, first: int, end: int, width: int) -> int:
+    """Runs go backwards, as the rows read last are still in the cache. Each is read forwards."""
+    run = max(_RUN // width, 1)
+    stop = end - turn // run * run
+    return max(stop - run, first) + turn % run
+
+
 @threaded
 def _normalize(
     part: int, parts: int, x: Array, z: Array, terms: Array, floor: float, y: Array
 ) -> None:
     (rows, width), least = x.shape, full(floor)
-    # Backwards: the rows that were read last are still in the cache.
-    for row in range(rows * (part + 1) // parts - 1, rows * part // parts - 1, -1):
+    first, end = rows * part // parts, rows * (part + 1) // parts
+    for turn in range(end - first):
+        row = _row_at(turn, first, end, width)
         for j in range(0, width, LANES):
             n = width - j
             centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
@@ -133,7 +143,9 @@ def _input_gradient(
     part: int, parts: int, dy: Array, x: Array, terms: Array, floor: float, dx: Array
 ) -> None:
     rows, width = x.shape
-    for row in range(rows * (part + 1) // parts - 1, rows * part // parts - 1, -1):
+    first, end = rows * part // parts, rows * (part + 1) // parts
+    for turn in range(end - first):
+        row = _row_at(turn, first, end, width)
         for j in range(0, width, LANES):
             n = width - j
             centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
