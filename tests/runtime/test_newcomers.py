@@ -36,6 +36,8 @@ def load_and_start(folder):
 
 ERRORS = {
     "fc needs a Variable, but it is given a ndarray": lambda: layers.fc(X, 3),
+    "label_smooth needs a Variable": lambda: layers.label_smooth(X),
+    "needs Variables or their names for `X`": lambda: rows().block.append_op("relu", {"X": X}),
     "batch_norm needs a Variable": lambda: layers.batch_norm(None),
     "fetch it": lambda: float(classifier()[0]),
     "rows are not known": lambda: list(rows()),

@@ -1,6 +1,6 @@
 """Block: a list of operators, and the variables that they name."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from refluid.errors import ArgumentError, ProgramError, RefluidError, nearest, user_source
@@ -155,13 +155,17 @@ class Block:
         self.program.touch()
 
     def _variables(self, slots: Slots | None) -> dict[str, list[Variable]]:
-        return {
-            slot: [
-                self.resolve(v) for v in ([given] if isinstance(given, Variable | str) else given)
-            ]
-            for slot, given in (slots or {}).items()
-            if given is not None
-        }
+        def listed(slot: str, given: Any) -> list[Variable]:
+            is_one = isinstance(given, Variable | str) or not isinstance(given, Iterable)
+            items = [given] if is_one else list(given)
+            if not all(isinstance(item, Variable | str) for item in items):
+                raise ArgumentError(
+                    f"needs Variables or their names for `{slot}`, but is given {given!r:.40}",
+                    fix="make a Variable of the values with fluid.layers.assign, or feed them",
+                )
+            return list(map(self.resolve, items))
+
+        return {slot: listed(slot, v) for slot, v in (slots or {}).items() if v is not None}
 
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         inside = "" if self.parent is None else f", inside block {self.parent_idx}"

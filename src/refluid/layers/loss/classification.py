@@ -104,7 +104,8 @@ def label_smooth(
     """Mix a share `epsilon` of a prior, uniform by default, into one-hot labels of any float type."""
     if not 0 <= epsilon <= 1:
         raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
-    return emit(ops.label_smooth, stopped(label), prior_dist, epsilon=epsilon, name=name)
+    label = stopped(label) if isinstance(label, Variable) else label  # `emit` refuses the rest.
+    return emit(ops.label_smooth, label, prior_dist, epsilon=epsilon, name=name)
 
 
 def dice_loss(
