@@ -7,6 +7,7 @@ import argparse
 import concurrent.futures
 import contextlib
 import functools
+import gc
 import itertools
 import multiprocessing
 import os
@@ -40,6 +41,7 @@ def fresh():
 
 def seconds_to_first_step(build, size):
     """Building, initializing, planning and one step."""
+    gc.collect()  # An earlier program's garbage is not this one's cost.
     with fresh():
         begin = time.perf_counter()
         net, exe = build(), fluid.Executor(fluid.CPUPlace())

@@ -1,5 +1,7 @@
 """Each pass gives the results of the program as it was written, and declines where it must."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -95,6 +97,11 @@ CASES = {
     "dense layers in a row": (tower, "fc_stack_fuse_pass", 2),
     "one of them is read elsewhere": (lambda: tower(shared=True), "fc_stack_fuse_pass", 1),
     "one of them is large": (lambda: tower(60000), "fc_stack_fuse_pass", 0),
+    "too many for one operator": (
+        lambda: functools.reduce(layers.fc, [3] * 10, image(4, 3)),
+        "fc_stack_fuse_pass",
+        8,
+    ),
     "a mean loss": (mean_loss, "softmax_cross_entropy_fuse_pass", 1),
     "with ignored rows": (lambda: mean_loss(1), "softmax_cross_entropy_fuse_pass", 1),
     "and its probabilities": (lambda: mean_loss(1, True), "softmax_cross_entropy_fuse_pass", 1),

@@ -160,7 +160,7 @@ class Block:
             items = [given] if is_one else list(given)
             if not all(isinstance(item, Variable | str) for item in items):
                 raise ArgumentError(
-                    f"needs Variables or their names for `{slot}`, but is given {given!r:.40}",
+                    f"needs Variables or their names for `{slot}`, but is given a {type(given).__name__}",
                     fix="make a Variable of the values with fluid.layers.assign, or feed them",
                 )
             return list(map(self.resolve, items))

@@ -37,6 +37,7 @@ def fuse_activation(
 
 
 _CACHED_WEIGHT = 1 << 18  # Each thread reads the whole of a stacked layer's weight.
+_MOST_LAYERS = 8  # A stack is rewritten for each layer that joins it.
 _OWN = _W, Param("bias", rank=1)
 _BEFORE = Either(
     Op(fused_fc_stack, _X, Vars("weights"), Vars("biases"), activations=Attr("activations")),
@@ -52,7 +53,9 @@ def stack_layers(
     weights = [*(before.get("weights") or [before["w0"]]), w]
     biases = [*(before.get("biases") or [before["bias0"]]), bias]
     activations = [*(before.get("activations") or [before["activation0"]]), activation]
-    if any(math.prod(weight.shape) > _CACHED_WEIGHT for weight in weights):
+    if len(weights) > _MOST_LAYERS or any(
+        math.prod(weight.shape) > _CACHED_WEIGHT for weight in weights
+    ):
         return None
     return emit(fused_fc_stack, x, weights, biases, activations=activations)
 

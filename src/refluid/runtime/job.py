@@ -9,6 +9,7 @@ import torch
 
 from refluid.errors import RefluidError, listing, warn
 from refluid.ir import Program
+from refluid.ir.garbage import uncollected
 from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import plain_kernels
 from refluid.passes import optimize_for_run
@@ -52,6 +53,7 @@ def _set_random_state(state: torch.Tensor, device: torch.device) -> None:
 class Job:
     """Runs a plan. When that fails, it replays the step as it was written, to find out why."""
 
+    @uncollected()
     def __init__(
         self, program: Program, feeds: Feeds, fetches: Sequence[str], device: torch.device
     ) -> None:

@@ -23,6 +23,7 @@ from refluid.ir import (
     program_guard,
     unique_name,
 )
+from refluid.ir.garbage import uncollected
 from refluid.layers.parameters import state
 from refluid.ops.math.activation import scale
 from refluid.ops.update.merging import MERGED
@@ -97,6 +98,7 @@ class Optimizer:
     def _attributes(self, param: Variable) -> Mapping[str, Any]:
         return {}
 
+    @uncollected()
     def minimize(
         self,
         loss: Variable,
