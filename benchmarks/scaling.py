@@ -78,9 +78,14 @@ def length(name):
 def operators():
     def timed(depth):
         build = functools.partial(nets.ernie, depth, width=16, heads=2, length=8)
-        return min(seconds_to_first_step(build, 2) for _ in range(2))
+        return seconds_to_first_step(build, 2)
 
-    return timed(100) / timed(10), MOST_GROWTH, "times the time to build, plan and run"
+    timed(10)  # Imports.
+    # In turns, and summed: the best of short runs would catch quiet moments that a long run cannot.
+    small, large = np.sum(
+        [(np.mean([timed(10) for _ in range(5)]), timed(100)) for _ in range(3)], 0
+    )
+    return large / small, MOST_GROWTH, "times the time to build, plan and run"
 
 
 def _drift(step, make_batch, count):
