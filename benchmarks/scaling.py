@@ -85,7 +85,7 @@ def operators():
     small, large = np.sum(
         [(np.mean([timed(10) for _ in range(5)]), timed(100)) for _ in range(3)], 0
     )
-    return large / small, MOST_GROWTH, "times the time to build, plan and run"
+    return float(large / small), MOST_GROWTH, "times the time to build, plan and run"
 
 
 def _drift(step, make_batch, count):
