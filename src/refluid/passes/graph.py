@@ -8,6 +8,7 @@ from refluid.ir import Operator, Program
 from refluid.ir.dataflow import is_persistable, reads, walk, writes
 
 Position = tuple[int, ...]  # A replacement goes inside the position of what it replaces.
+_MARKED = "stop_gradients", "clipped", "checkpoints"  # Where `backward` names variables.
 
 
 class Graph:
@@ -17,7 +18,7 @@ class Graph:
         self.position: dict[Operator, Position] = {}
         self.readers: dict[str, set[Operator]] = collections.defaultdict(set)
         self.writers: dict[str, set[Operator]] = collections.defaultdict(set)
-        stops = (op.attrs.get("stop_gradients", ()) for op in walk(self.block.ops))
+        stops = (op.attrs.get(key, ()) for op in walk(self.block.ops) for key in _MARKED)
         self._kept = {*kept, *itertools.chain.from_iterable(stops)}
         self.insert(self.block.ops, ())
 
@@ -45,7 +46,7 @@ class Graph:
         self.block.program.touch()
 
     def is_pinned(self, name: str) -> bool:
-        """Whether the variable matters in itself: fed, fetched, stored, or stopping a gradient."""
+        """Whether the variable matters in itself: fed, fetched, stored, or marked for `backward`."""
         return name in self._kept or is_persistable(self.block, name)
 
     def producer(self, name: str, reader: Operator) -> Operator | None:
