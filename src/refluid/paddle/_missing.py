@@ -4,6 +4,7 @@ import fnmatch
 import functools
 import pkgutil
 import sys
+from typing import Any
 
 from refluid.errors import UnsupportedError, nearest
 from refluid.paddle._paths import MODULES, SAME_MODULES
@@ -72,6 +73,10 @@ _USUAL_HOMES = ("paddle.fluid", "paddle.fluid.layers", "paddle.fluid.io", "paddl
 
 class MissingName(UnsupportedError, AttributeError):
     """An attribute of a Paddle module that refluid lacks."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.obj = ()  # If this is unset, Python 3.12 adds a suggestion of its own after the fix.
 
 
 class MissingImport(UnsupportedError, ModuleNotFoundError):
