@@ -17,7 +17,7 @@ torch.set_num_threads(1)  # Tests run side by side, on small tensors.
 def fresh_fluid(monkeypatch):
     """Each test has its own programs, names, scope and random numbers."""
     fluid = refluid.fluid
-    monkeypatch.setattr("refluid.layers.math.lining_up.dialect.called_enable_static", False)
+    monkeypatch.setattr("refluid.build.math.lining_up.dialect.called_enable_static", False)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
     with (
@@ -40,3 +40,16 @@ def two_threads(monkeypatch):
     yield
     assert torch.get_num_threads() == 2
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def fluid_mode():
+    with refluid.fluid.dygraph.guard():
+        yield
+
+
+@pytest.fixture
+def paddle2_mode(fluid_mode):
+    import paddle
+
+    paddle.disable_static()

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from refluid import errors, fluid
-from refluid.layers.sequence.vocabulary import _alias_table
+from refluid.api.fluid.layers.sequence.vocabulary import _alias_table
 from refluid.ops.recurrent.gru import gru_unit
 from refluid.ops.recurrent.lstm import lstm, lstmp
 from refluid.ops.recurrent.stacked import rnn

@@ -7,8 +7,8 @@ import paddle
 import pytest
 
 from refluid import fluid
+from refluid.eager import guard
 from refluid.errors import ArgumentError, DTypeError, ShapeError
-from refluid.imperative import guard
 
 layers = fluid.layers
 CUBE = np.arange(24, dtype="float32").reshape(2, 3, 4)
@@ -106,7 +106,7 @@ def test_create_parameter_gives_a_trainable_tensor(either_mode):
 
 
 def test_tensors_and_their_types_print_as_asked(monkeypatch):
-    monkeypatch.setattr("refluid.layers.v2.tensor.printing._options", {})
+    monkeypatch.setattr("refluid.api.v2.tensor.printing._options", {})
     monkeypatch.setenv("REFLUID_API", "2")
     with guard():
         x = paddle.to_tensor([1 / 3, 2.5])

@@ -6,9 +6,9 @@ import pytest
 from parity import store
 from parity.case import Input, _flatten, _rng
 from parity.compare import assert_same_arrays
-from refluid.imperative import guard
-from refluid.layers.v2 import tensor
-from refluid.layers.v2.tensor import linalg
+from refluid.api.v2 import tensor
+from refluid.api.v2.tensor import linalg
+from refluid.eager import guard
 
 CASES = store.table("v2_tensor")
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch.distributed as dist
 
-from refluid import layers
+from refluid.api.fluid import layers
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
 from refluid.ops.collective import operators as ops

@@ -8,9 +8,9 @@ from typing import Any
 
 import torch
 
+from refluid.eager import Layer
+from refluid.eager.gradients import AFTER_BACKWARD
 from refluid.errors import warn
-from refluid.imperative import Layer
-from refluid.imperative.gradients import AFTER_BACKWARD
 from refluid.ops.collective import world
 from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
 from refluid.settings import is_api_2

@@ -6,18 +6,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from refluid.build.training.support import is_static
 from refluid.distributed import checkpoints
 from refluid.distributed.data_parallel import DataParallel
 from refluid.distributed.roles import RoleMakerBase, no_servers
 from refluid.distributed.strategy import CollectiveOptimizer, DistributedStrategy
+from refluid.eager import Layer
 from refluid.errors import ArgumentError
-from refluid.imperative import Layer
 from refluid.io.inference import save_inference_model
 from refluid.io.variables import save_persistables
 from refluid.ir import Program, default_main_program, default_startup_program
 from refluid.ops.collective import world
 from refluid.ops.collective.operators import ALL_REDUCE
-from refluid.training.support import is_static
 from refluid.values import to_numpy, to_torch
 
 

@@ -3,6 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
+from refluid.build.training import mixed_precision
+from refluid.build.training.support import Pair
+from refluid.build.training.wrappers import (
+    GradientMergeOptimizer,
+    OptimizerWrapper,
+    RecomputeOptimizer,
+)
 from refluid.errors import UnsupportedError
 from refluid.ir import (
     BlockBuilder,
@@ -16,9 +23,6 @@ from refluid.ir import (
 from refluid.ops.collective import world
 from refluid.ops.collective.operators import c_broadcast
 from refluid.runtime import BuildStrategy, ExecutionStrategy
-from refluid.training import mixed_precision
-from refluid.training.support import Pair
-from refluid.training.wrappers import GradientMergeOptimizer, OptimizerWrapper, RecomputeOptimizer
 
 # Each would change the numbers. Any other switch only tuned Paddle's engine.
 _REFUSED = (

@@ -16,15 +16,15 @@ __getattr__ = on_demand(
     {
         "refluid.data.decorators": "batch",
         "refluid.distributed.data_parallel": "DataParallel",
-        "refluid.imperative": "Tensor disable_static grad no_grad set_grad_enabled "
+        "refluid.eager": "Tensor disable_static grad no_grad set_grad_enabled "
         "to_tensor in_dynamic_mode=in_dygraph_mode",
-        "refluid.imperative.autograd": "is_grad_enabled",
-        "refluid.imperative.files": "load save",
-        "refluid.imperative.fitting.model": "Model",
-        "refluid.imperative.state": "get_device set_device",
-        "refluid.imperative.summary": "summary",
-        "refluid.layers.parameters": "ParamAttr",
-        "refluid.layers.v2.tensor": "*",
+        "refluid.eager.autograd": "is_grad_enabled",
+        "refluid.eager.files": "load save",
+        "refluid.api.v2.hapi.model": "Model",
+        "refluid.eager.state": "get_device set_device",
+        "refluid.api.v2.hapi.summary": "summary",
+        "refluid.build.parameters": "ParamAttr",
+        "refluid.api.v2.tensor": "*",
         "refluid.paddle._static_mode": "enable_static",
         "refluid.paddle.fluid": "get_flags set_flags",
         "refluid.paddle.fluid.core": "disable_signal_handler is_compiled_with_npu "
@@ -34,4 +34,4 @@ __getattr__ = on_demand(
 )
 
 if major == "2":
-    importlib.import_module("refluid.imperative").disable_static()
+    importlib.import_module("refluid.eager").disable_static()

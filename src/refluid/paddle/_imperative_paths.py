@@ -1,6 +1,6 @@
 """The import paths under `paddle.fluid.dygraph`, and Paddle 2's for the same things."""
 
-_CORE, _DYGRAPH = "refluid.imperative", "paddle.fluid.dygraph"
+_CORE, _DYGRAPH = "refluid.eager", "paddle.fluid.dygraph"
 
 _BASE = {
     _CORE: "grad guard no_grad to_variable enabled=in_dygraph_mode",
@@ -14,12 +14,12 @@ _PARALLEL = {
     "refluid.distributed.environment": "ParallelEnv Env=ParallelEnv prepare_context",
 }
 _JIT = {
-    f"{_CORE}.jit.functions": "declarative",
-    f"{_CORE}.jit": "TracedLayer TranslatedLayer load not_to_static save to_static",
+    "refluid.jit.functions": "declarative",
+    "refluid.jit": "TracedLayer TranslatedLayer load not_to_static save to_static",
 }
-_DECAYS = {f"{_CORE}.decays": "*", f"{_CORE}.epoch_decays": "*"}
-_CALLBACKS = {f"{_CORE}.fitting.callbacks": "*"}
-_MODEL = {f"{_CORE}.fitting.model": "Model", f"{_CORE}.summary": "summary"}
+_DECAYS = {"refluid.api.fluid.dygraph.decays": "*", "refluid.api.fluid.dygraph.epoch_decays": "*"}
+_CALLBACKS = {"refluid.api.v2.hapi.callbacks": "*"}
+_MODEL = {"refluid.api.v2.hapi.model": "Model", "refluid.api.v2.hapi.summary": "summary"}
 _DEVICES = {
     f"{_CORE}.state": "get_device set_device",
     "refluid.values": "CPUPlace CUDAPinnedPlace CUDAPlace is_compiled_with_cuda",
@@ -33,19 +33,19 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
         **_PARALLEL,
         f"{_CORE}.containers": "LayerList ParameterList Sequential",
         **_DECAYS,
-        f"{_CORE}.fluid_layers": "*",
+        "refluid.api.fluid.dygraph.nn": "*",
         f"{_CORE}.layer": "Layer",
         "refluid.paddle.fluid": "dygraph_utils",
     },
     f"{_DYGRAPH}.base": _BASE,
     f"{_DYGRAPH}.checkpoint": _CHECKPOINTS,
     f"{_DYGRAPH}.container": {_CORE: "LayerList ParameterList Sequential"},
-    f"{_DYGRAPH}.io": {f"{_CORE}.jit": "TranslatedLayer"},
+    f"{_DYGRAPH}.io": {"refluid.jit": "TranslatedLayer"},
     f"{_DYGRAPH}.jit": _JIT,
     f"{_DYGRAPH}.layer_object_helper": {"refluid.paddle.fluid._object_helper": "LayerObjectHelper"},
     f"{_DYGRAPH}.layers": {_CORE: "Layer"},
     f"{_DYGRAPH}.learning_rate_scheduler": _DECAYS,
-    f"{_DYGRAPH}.nn": {f"{_CORE}.fluid_layers": "*", _CORE: "Layer"},
+    f"{_DYGRAPH}.nn": {"refluid.api.fluid.dygraph.nn": "*", _CORE: "Layer"},
     f"{_DYGRAPH}.parallel": _PARALLEL,
     "paddle.callbacks": _CALLBACKS,
     "paddle.hapi": _MODEL,
@@ -56,8 +56,8 @@ IMPERATIVE_MODULES: dict[str, dict[str, str]] = {
         **_DEVICES,
         _CORE: "grad no_grad in_dygraph_mode",
         f"{_CORE}.files": "load save",
-        "refluid.layers.parameters": "ParamAttr",
-        "refluid.layers.v2.tensor": "get_default_dtype seed set_default_dtype",
+        "refluid.build.parameters": "ParamAttr",
+        "refluid.api.v2.tensor": "get_default_dtype seed set_default_dtype",
         "refluid.paddle.fluid": "core",
     },
     "paddle.jit": _JIT,

@@ -1,12 +1,17 @@
 """Modules whose submodules, and the names that they take from elsewhere, load on first use."""
 
 import importlib
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
 EVERYTHING = "*"
+_LAYERS = re.compile(
+    r"refluid\.(api\.fluid\.layers|api\.v2\.(tensor|distribution|nn\.(functional|initializer))"
+    r"|build\.(?!training))"
+)
 
 
 def public_names(module: ModuleType) -> list[str]:
@@ -68,7 +73,7 @@ class Exports:
         found = None if name.startswith("__") else self._find(name)
         if found is None:
             raise AttributeError(name)  # The module's class words the message.
-        if isinstance(found, FunctionType) and found.__module__.startswith("refluid.layers."):
+        if isinstance(found, FunctionType) and _LAYERS.match(found.__module__):
             found = _offered(found, self.package, name)
         vars(sys.modules[self.package])[name] = found
         return found
@@ -76,7 +81,7 @@ class Exports:
 
 def _offered(layer: FunctionType, package: str, name: str) -> Callable[..., Any]:
     """The layer as scripts get it. It now lives here: pickle finds it, and nothing wraps it again."""
-    from refluid.layers.operands import checking_operands
+    from refluid.build.operands import checking_operands
 
     checked = checking_operands(layer)
     checked.__module__, checked.__qualname__ = package, name

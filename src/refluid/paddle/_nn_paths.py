@@ -1,11 +1,11 @@
 """The import paths under `paddle.nn` and `paddle.vision`."""
 
-_NN, _VISION = "refluid.imperative.nn", "refluid.imperative.vision"
+_NN, _VISION = "refluid.api.v2.nn", "refluid.api.v2.vision"
 _TOPICS = "attention cells convolution dense normalization recurrent stateless transformer"
 _LAYERS = {
     **{f"{_NN}.{topic}": "*" for topic in _TOPICS.split()},
-    "refluid.imperative": "Layer LayerDict LayerList ParameterList Sequential",
-    "refluid.imperative.fluid_layers": "BatchNorm SpectralNorm",
+    "refluid.eager": "Layer LayerDict LayerList ParameterList Sequential",
+    "refluid.api.fluid.dygraph.nn": "BatchNorm SpectralNorm",
 }
 # Libraries of models subclass or call these.
 _PRIVATE = {
@@ -18,11 +18,11 @@ _PRIVATE = {
 _LAYER_FILES = (
     "activation common container conv distance layers loss norm pooling rnn transformer vision"
 )
-_FUNCTIONS = {"refluid.layers.v2.functional": "*"}
+_FUNCTIONS = {"refluid.api.v2.nn.functional": "*"}
 _FUNCTION_FILES = "activation common conv extension input loss norm pooling vision"
-_INITIALIZERS = {"refluid.layers.v2.initializers": "*"}
+_INITIALIZERS = {"refluid.api.v2.nn.initializer": "*"}
 _CLIPS = {
-    "refluid.training.clipping": "ClipGradByGlobalNorm=GradientClipByGlobalNorm "
+    "refluid.build.training.clipping": "ClipGradByGlobalNorm=GradientClipByGlobalNorm "
     "ClipGradByNorm=GradientClipByNorm ClipGradByValue=GradientClipByValue"
 }
 _UTILS = {f"{_NN}.utils": "*"}
@@ -30,7 +30,9 @@ _MODELS = {f"{_VISION}.resnet": "*"}
 _TRANSFORMS = {f"{_VISION}.transforms": "*", f"{_VISION}.pictures": "*"}
 
 NN_MODULES: dict[str, dict[str, str]] = {
-    "paddle.nn": _LAYERS | _CLIPS | {"refluid.layers": "BeamSearchDecoder dynamic_decode"},
+    "paddle.nn": _LAYERS
+    | _CLIPS
+    | {"refluid.api.fluid.layers": "BeamSearchDecoder dynamic_decode"},
     "paddle.nn.clip": _CLIPS,
     "paddle.nn.layer": _LAYERS,
     **{f"paddle.nn.layer.{name}": _LAYERS | _PRIVATE for name in _LAYER_FILES.split()},

@@ -12,7 +12,7 @@ _EVERY_LAYER = {
     f"{_FLUID}.layer_helper": "LayerHelper",
     f"{_FLUID}.param_attr": "ParamAttr",
     f"{_FLUID}.initializer": "Constant Normal",
-    "refluid.training.schedules": "_decay_step_counter",
+    "refluid.api.fluid.training.schedules": "_decay_step_counter",
 }
 _LAYER_FILES = (
     "control_flow detection device distributions io learning_rate_scheduler loss metric_op nn ops "
@@ -26,16 +26,16 @@ _READERS = {
 }
 _MAP_STYLE = {"refluid.paddle.io": "*"}
 _TENSOR = {
-    "refluid.layers.v2.tensor": "*",
-    "refluid.layers.v2.tensor.linalg": "*",
-    "refluid.layers.v2.tensor.random": "gaussian",
-    "refluid.layers.control": "array_length array_read array_write create_array",
+    "refluid.api.v2.tensor": "*",
+    "refluid.api.v2.tensor.linalg": "*",
+    "refluid.api.v2.tensor.random": "gaussian",
+    "refluid.build.control": "array_length array_read array_write create_array",
     "refluid.paddle": "Tensor to_tensor",
 }
-_OPTIMIZERS = {"refluid.training.v2.rules": "*"}
+_OPTIMIZERS = {"refluid.api.v2.optimizer.rules": "*"}
 _OPTIMIZER_FILES = "adadelta adagrad adam adamax adamw lamb momentum optimizer rmsprop sgd"
 _TENSOR_FILES = "array attribute creation linalg logic manipulation math random search stat"
-_MIXED = {"refluid.training.mixed_precision": "*"}
+_MIXED = {"refluid.build.training.mixed_precision": "*"}
 _ROLES = {"refluid.distributed.roles": "*"}
 _FLEET = "paddle.fluid.incubate.fleet"
 
@@ -43,12 +43,12 @@ MODULES: dict[str, dict[str, str]] = {
     **IMPERATIVE_MODULES,
     **NN_MODULES,
     "paddle.amp": {
-        "refluid.imperative.autocast": "auto_cast decorate",
-        "refluid.imperative.scaler": "GradScaler",
+        "refluid.eager.autocast": "auto_cast decorate",
+        "refluid.eager.scaler": "GradScaler",
     },
     "paddle.fluid.dygraph.amp": {
-        "refluid.imperative.autocast": "amp_guard=auto_cast amp_decorate=decorate",
-        "refluid.imperative.scaler": "AmpScaler=GradScaler",
+        "refluid.eager.autocast": "amp_guard=auto_cast amp_decorate=decorate",
+        "refluid.eager.scaler": "AmpScaler=GradScaler",
     },
     "paddle.static.amp": _MIXED,
     "paddle.fluid.contrib.mixed_precision": _MIXED,
@@ -68,16 +68,16 @@ MODULES: dict[str, dict[str, str]] = {
     "paddle.distributed.parallel": {"refluid.distributed.environment": "*"},
     "paddle.tensor": _TENSOR,
     **{f"paddle.tensor.{name}": _TENSOR for name in _TENSOR_FILES.split()},
-    "paddle.distribution": {"refluid.layers.v2.distribution": "*"},
+    "paddle.distribution": {"refluid.api.v2.distribution": "*"},
     "paddle.optimizer": _OPTIMIZERS,
     **{f"paddle.optimizer.{name}": _OPTIMIZERS for name in _OPTIMIZER_FILES.split()},
-    "paddle.optimizer.lr": {"refluid.training.v2.lr": "*"},
+    "paddle.optimizer.lr": {"refluid.api.v2.optimizer.lr": "*"},
     "paddle.regularizer": {
-        "refluid.training.regularizers": "L1Decay=L1DecayRegularizer L2Decay=L2DecayRegularizer"
+        "refluid.build.training.regularizers": "L1Decay=L1DecayRegularizer L2Decay=L2DecayRegularizer"
     },
-    "paddle.metric": {"refluid.training.v2.metrics": "*"},
-    "paddle.metric.metrics": {"refluid.training.v2.metrics": "*"},
-    "paddle.linalg": {"refluid.layers.v2.tensor.linalg": "*"},
+    "paddle.metric": {"refluid.api.v2.metric": "*"},
+    "paddle.metric.metrics": {"refluid.api.v2.metric": "*"},
+    "paddle.linalg": {"refluid.api.v2.tensor.linalg": "*"},
     **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
     "paddle.batch": {"refluid.data.decorators": "batch"},
     "paddle.dataset": {},

@@ -1,7 +1,7 @@
 """`paddle.enable_static`."""
 
-from refluid import imperative
-from refluid.layers.math.lining_up import dialect
+from refluid import eager as imperative
+from refluid.build.math.lining_up import dialect
 
 
 def enable_static() -> None:

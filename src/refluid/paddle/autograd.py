@@ -1,6 +1,6 @@
 """`paddle.autograd`."""
 
-from refluid.imperative.autograd import (
+from refluid.eager.autograd import (
     PyLayer,
     PyLayerContext,
     backward,

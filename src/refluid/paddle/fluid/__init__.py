@@ -1,7 +1,7 @@
 """`paddle.fluid`."""
 
+import refluid.api.fluid.layers  # Gives variables their operators.
 import refluid.io.operators  # Operators that save and load.
-import refluid.layers  # Gives variables their operators.
 import refluid.paddle.fluid._old_methods  # noqa: F401
 from refluid.paddle._lazy import on_demand
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from refluid.build.support import Activation, activate
 from refluid.ir import Variable
-from refluid.layers.support import Activation, activate
 from refluid.paddle.fluid.layer_helper import LayerHelperBase
 
 

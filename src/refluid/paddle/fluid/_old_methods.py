@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from refluid import layers
+from refluid.api.fluid import layers
+from refluid.build.support import stopped
 from refluid.errors import MissingValueError, ProgramError, ShapeError
 from refluid.formats.graph import parse_program, serialize_program
 from refluid.ir import Block, Dim, DTypeLike, Operator, OpRole, Program, Variable, VarType, as_list
 from refluid.ir.dataflow import walk
 from refluid.ir.variable import needs_value
-from refluid.layers.support import stopped
 from refluid.values import Scope, global_scope
 
 

@@ -1,5 +1,5 @@
 """`paddle.fluid.average`."""
 
-from refluid.training.metrics import WeightedAverage
+from refluid.api.fluid.training.metrics import WeightedAverage
 
 __all__ = ["WeightedAverage"]

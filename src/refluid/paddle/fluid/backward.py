@@ -1,5 +1,5 @@
 """`paddle.fluid.backward`."""
 
-from refluid.training.backward import append_backward, calc_gradient, gradients
+from refluid.build.training.backward import append_backward, calc_gradient, gradients
 
 __all__ = ["append_backward", "calc_gradient", "gradients"]

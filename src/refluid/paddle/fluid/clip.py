@@ -1,6 +1,6 @@
 """`paddle.fluid.clip`."""
 
-from refluid.training.clipping import (
+from refluid.build.training.clipping import (
     BaseErrorClipAttr,
     ErrorClipByValue,
     GradientClipBase,

@@ -24,7 +24,7 @@ from refluid.values import (
 __getattr__ = on_demand(
     __name__,
     {
-        "refluid.imperative": "VarBase=Tensor",
+        "refluid.eager": "VarBase=Tensor",
         "refluid.inference": "AnalysisConfig AnalysisPredictor NativeConfig PaddleBuf PaddleDType "
         "PaddlePassBuilder PaddlePlace PaddlePredictor PaddleTensor ZeroCopyTensor "
         "create_paddle_predictor",

@@ -1,7 +1,7 @@
 """`paddle.fluid.dygraph_grad_clip`: the clips that `minimize(grad_clip=)` took up to Fluid 1.7."""
 
+from refluid.build.training import clipping
 from refluid.ir import DTypeLike
-from refluid.training import clipping
 
 __all__ = ["GradClipByGlobalNorm", "GradClipByNorm", "GradClipByValue"]
 

@@ -1,8 +1,8 @@
 """`paddle.fluid.dygraph_utils`: what hand-written Layers end their `forward` with."""
 
+from refluid.api.fluid.layers import elementwise_add
+from refluid.build.support import Activation, activate
 from refluid.ir import Variable
-from refluid.layers import elementwise_add
-from refluid.layers.support import Activation, activate
 
 
 def _append_activation_in_dygraph(

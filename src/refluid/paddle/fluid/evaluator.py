@@ -1,5 +1,10 @@
 """`paddle.fluid.evaluator`."""
 
-from refluid.training.evaluators import ChunkEvaluator, DetectionMAP, EditDistance, Evaluator
+from refluid.api.fluid.training.evaluators import (
+    ChunkEvaluator,
+    DetectionMAP,
+    EditDistance,
+    Evaluator,
+)
 
 __all__ = ["ChunkEvaluator", "DetectionMAP", "EditDistance", "Evaluator"]

@@ -52,7 +52,7 @@ __all__ = [
 __getattr__ = on_demand(
     __name__,
     {
-        "refluid.imperative": "ParamBase=Parameter _current_expected_place=current_place",
+        "refluid.eager": "ParamBase=Parameter _current_expected_place=current_place",
         "refluid.paddle.fluid": "core unique_name",
     },
 )

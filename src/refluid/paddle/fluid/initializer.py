@@ -1,6 +1,6 @@
 """`paddle.fluid.initializer`."""
 
-from refluid.layers.initializers import (
+from refluid.build.initializers import (
     MSRA,
     Bilinear,
     Constant,

@@ -4,6 +4,9 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from refluid.build.initializers import Initializer
+from refluid.build.parameters import AttrLike, ParamAttr, add_bias, as_attr, bias, weight
+from refluid.build.support import activate, layer_name
 from refluid.errors import ArgumentError, DTypeError
 from refluid.ir import (
     BlockBuilder,
@@ -25,9 +28,6 @@ from refluid.ir import (
     unique_name,
 )
 from refluid.ir.attributes import refuse_unknown
-from refluid.layers.initializers import Initializer
-from refluid.layers.parameters import AttrLike, ParamAttr, add_bias, as_attr, bias, weight
-from refluid.layers.support import activate, layer_name
 
 __all__ = ["LayerHelper", "LayerHelperBase"]
 

@@ -1,7 +1,7 @@
 """`paddle.fluid.metrics`."""
 
-from refluid.training.evaluators import DetectionMAP
-from refluid.training.metrics import (
+from refluid.api.fluid.training.evaluators import DetectionMAP
+from refluid.api.fluid.training.metrics import (
     Accuracy,
     Auc,
     ChunkEvaluator,

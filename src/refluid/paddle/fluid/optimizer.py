@@ -1,6 +1,8 @@
 """`paddle.fluid.optimizer`."""
 
-from refluid.training.adaptive import (
+from refluid.api.fluid.training.averaging import ExponentialMovingAverage, ModelAverage
+from refluid.api.fluid.training.compression import DGCMomentumOptimizer
+from refluid.build.training.adaptive import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamaxOptimizer,
@@ -9,17 +11,15 @@ from refluid.training.adaptive import (
     LambOptimizer,
     RMSPropOptimizer,
 )
-from refluid.training.averaging import ExponentialMovingAverage, ModelAverage
-from refluid.training.compression import DGCMomentumOptimizer
-from refluid.training.optimizer import Optimizer
-from refluid.training.rules import (
+from refluid.build.training.optimizer import Optimizer
+from refluid.build.training.rules import (
     DpsgdOptimizer,
     FtrlOptimizer,
     LarsMomentumOptimizer,
     MomentumOptimizer,
     SGDOptimizer,
 )
-from refluid.training.wrappers import (
+from refluid.build.training.wrappers import (
     GradientMergeOptimizer,
     LookaheadOptimizer,
     PipelineOptimizer,

@@ -1,6 +1,6 @@
 """`paddle.fluid.regularizer`."""
 
-from refluid.training.regularizers import (
+from refluid.build.training.regularizers import (
     L1DecayRegularizer,
     L2DecayRegularizer,
     WeightDecayRegularizer,

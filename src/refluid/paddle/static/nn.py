@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from refluid import layers
+from refluid.api.fluid import layers
+from refluid.build.parameters import AttrLike
 from refluid.ir import Variable
-from refluid.layers.parameters import AttrLike
 from refluid.paddle._lazy import on_demand
 
 _SEQUENCE_LAYERS = (
@@ -14,7 +14,7 @@ _SEQUENCE_LAYERS = (
 __getattr__ = on_demand(
     __name__,
     {
-        "refluid.layers": "batch_norm bilinear_tensor_product case cond conv2d conv2d_transpose "
+        "refluid.api.fluid.layers": "batch_norm bilinear_tensor_product case cond conv2d conv2d_transpose "
         "conv3d conv3d_transpose create_parameter crf_decoding data_norm group_norm instance_norm "
         "layer_norm multi_box_head nce prelu py_func row_conv spectral_norm switch_case while_loop "
         "StaticRNN " + " ".join(f"sequence_{name}" for name in _SEQUENCE_LAYERS.split()),

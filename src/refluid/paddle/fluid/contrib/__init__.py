@@ -12,7 +12,7 @@ __getattr__ = on_demand(
     __name__,
     {
         "layers": "*",
-        "refluid.training.mixed_precision": "decorate AutoMixedPrecisionLists",
+        "refluid.build.training.mixed_precision": "decorate AutoMixedPrecisionLists",
         "reader": "distributed_batch_reader",
         "extend_optimizer": "extend_with_decoupled_weight_decay",
     },

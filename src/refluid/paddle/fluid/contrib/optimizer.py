@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+from refluid.build.training.optimizer import Clip, Parameters, Rate
+from refluid.build.training.regularizers import L2DecayRegularizer
+from refluid.build.training.rules import MomentumOptimizer
 from refluid.errors import UnsupportedError
 from refluid.ir import Variable, VarType
-from refluid.training.optimizer import Clip, Parameters, Rate
-from refluid.training.regularizers import L2DecayRegularizer
-from refluid.training.rules import MomentumOptimizer
 
 __all__ = ["Momentum"]
 

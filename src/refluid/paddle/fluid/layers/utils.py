@@ -5,7 +5,7 @@ from typing import Any
 from refluid.errors import ArgumentError
 from refluid.paddle._lazy import on_demand
 
-__getattr__ = on_demand(__name__, {"refluid.layers.structures": "*"})
+__getattr__ = on_demand(__name__, {"refluid.build.structures": "*"})
 
 
 def convert_to_list(value: Any, n: int, name: str, dtype: type = int) -> list[Any]:

@@ -1,0 +1,1 @@
+"""Fluid: what `paddle.fluid` offers."""

@@ -1,0 +1,1 @@
+"""What `fluid.dygraph` adds to imperative mode."""

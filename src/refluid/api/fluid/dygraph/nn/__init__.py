@@ -1,0 +1,6 @@
+"""The layers of `fluid.dygraph`."""
+
+from refluid.api.fluid.dygraph.nn.dense import *
+from refluid.api.fluid.dygraph.nn.images import *
+from refluid.api.fluid.dygraph.nn.losses import *
+from refluid.api.fluid.dygraph.nn.normalization import *

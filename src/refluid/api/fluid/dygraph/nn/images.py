@@ -1,0 +1,163 @@
+"""Convolution and pooling."""
+
+import math
+from typing import Any, ClassVar
+
+from refluid.api.fluid import layers
+from refluid.api.fluid.dygraph.nn.scoped import FluidLayer, scoped
+from refluid.build.initializers import Normal
+from refluid.build.parameters import AttrLike
+from refluid.build.support import Activation, activate, repeated
+from refluid.build.windows import Padding, Size, padding_attrs
+from refluid.errors import ArgumentError
+from refluid.ir import AnyOp, DTypeLike, Variable, emit
+from refluid.ops.math.elementwise import elementwise_add
+from refluid.ops.nn import convolution as ops
+
+__all__ = ["Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose", "Pool2D"]
+
+
+class _Convolution(FluidLayer):
+    _op: ClassVar[AnyOp]
+    _axes: ClassVar[int] = 2
+
+    def __init__(
+        self,
+        num_channels: int,
+        num_filters: int,
+        filter_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int | None = None,
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        use_cudnn: bool = True,
+        act: Activation = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__(dtype)
+        axes, groups = self._axes, groups or 1
+        if num_channels % groups or num_filters % groups:
+            raise ArgumentError(
+                f"{type(self).__name__} cannot split {num_channels} channels and "
+                f"{num_filters} filters into {groups} groups",
+                fix="pass a `groups` that divides both",
+            )
+        self._num_channels, self._num_filters, self._groups = num_channels, num_filters, groups
+        self._filter_size, self._act = repeated(filter_size, axes, "filter_size"), act
+        self._attrs: dict[str, Any] = padding_attrs(padding, axes, "NCHW") | {
+            "strides": repeated(stride, axes, "stride"),
+            "dilations": repeated(dilation, axes, "dilation"),
+            "groups": groups,
+        }
+        default = Normal(0.0, (2 / (math.prod(self._filter_size) * num_channels)) ** 0.5)
+        transposed = "transpose" in self._op.type
+        rows, columns = (num_channels, num_filters) if transposed else (num_filters, num_channels)
+        self.weight = self.create_parameter(
+            [rows, columns // groups, *self._filter_size],
+            param_attr,
+            default_initializer=None if transposed else default,
+        )
+        self.bias = self.create_parameter([num_filters], bias_attr, is_bias=True)
+        self._adds_bias = True
+
+    def forward(self, input: Variable) -> Variable:
+        y = emit(self._op, input, self.weight, **self._attrs)
+        if self.bias is not None and self._adds_bias:
+            y = emit(elementwise_add, y, self.bias, axis=1)
+        return activate(y, self._act)
+
+
+class Conv2D(_Convolution):
+    """Slides learned filters over images, adds a bias, and applies `act`."""
+
+    _op = ops.conv2d
+    __init__ = scoped(layers.conv2d)(_Convolution.__init__)
+
+
+class Conv3D(_Convolution):
+    """Conv2D for volumes and clips."""
+
+    _op, _axes = ops.conv3d, 3
+    __init__ = scoped(layers.conv3d)(_Convolution.__init__)
+
+
+class Conv2DTranspose(_Convolution):
+    """Enlarges images with learned filters."""
+
+    _op = ops.conv2d_transpose
+
+    @scoped(layers.conv2d_transpose)
+    def __init__(
+        self,
+        num_channels: int,
+        num_filters: int,
+        filter_size: Size,
+        output_size: Size | None = None,
+        padding: Padding = 0,
+        stride: Size = 1,
+        dilation: Size = 1,
+        groups: int | None = None,
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        use_cudnn: bool = True,
+        act: Activation = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        sizes = num_channels, num_filters, filter_size, stride, padding, dilation, groups
+        super().__init__(*sizes, param_attr, bias_attr, use_cudnn, act, dtype)
+        if output_size is not None:
+            self._attrs["output_size"] = repeated(output_size, 2, "output_size")
+
+
+class Conv3DTranspose(_Convolution):
+    """Conv2DTranspose for volumes. As on Fluid, it adds its bias only if given a `bias_attr`."""
+
+    _op, _axes = ops.conv3d_transpose, 3
+
+    @scoped(layers.conv3d_transpose)
+    def __init__(
+        self,
+        num_channels: int,
+        num_filters: int,
+        filter_size: Size,
+        padding: Padding = 0,
+        stride: Size = 1,
+        dilation: Size = 1,
+        groups: int | None = None,
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        use_cudnn: bool = True,
+        act: Activation = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        sizes = num_channels, num_filters, filter_size, stride, padding, dilation, groups
+        super().__init__(*sizes, param_attr, bias_attr, use_cudnn, act, dtype)
+        self._adds_bias = bool(bias_attr)
+
+
+class Pool2D(FluidLayer):
+    """The largest value, or the mean, of each window."""
+
+    @scoped()
+    def __init__(
+        self,
+        pool_size: Size = -1,
+        pool_type: str = "max",
+        pool_stride: Size = 1,
+        pool_padding: Padding = 0,
+        global_pooling: bool = False,
+        use_cudnn: bool = True,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        data_format: str = "NCHW",
+        *,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__(dtype)
+        self._window = pool_size, pool_type.lower(), pool_stride, pool_padding, global_pooling
+        self._options = {"ceil_mode": ceil_mode, "exclusive": exclusive, "data_format": data_format}
+
+    def forward(self, input: Variable) -> Any:
+        return layers.pool2d(input, *self._window, **self._options)

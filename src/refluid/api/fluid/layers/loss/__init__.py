@@ -1,0 +1,6 @@
+"""Losses, and measures of a model's quality."""
+
+from refluid.api.fluid.layers.loss.classification import *
+from refluid.api.fluid.layers.loss.metrics import *
+from refluid.api.fluid.layers.loss.ranking import *
+from refluid.api.fluid.layers.loss.regression import *

@@ -1,0 +1,153 @@
+"""Losses for choosing among classes."""
+
+from refluid.api.fluid.layers.nn.names import skip_unnamed
+from refluid.build import math, tensor
+from refluid.build.support import layer_name, stopped
+from refluid.errors import ArgumentError
+from refluid.ir import DTypeLike, Variable, emit, emit_all
+from refluid.ops.loss import classification as ops
+from refluid.ops.loss import sampling
+
+__all__ = [
+    "cross_entropy",
+    "dice_loss",
+    "kldiv_loss",
+    "label_smooth",
+    "log_loss",
+    "sampled_softmax_with_cross_entropy",
+    "sigmoid_cross_entropy_with_logits",
+    "softmax_with_cross_entropy",
+    "teacher_student_sigmoid_loss",
+]
+
+
+def cross_entropy(
+    input: Variable, label: Variable, soft_label: bool = False, ignore_index: int = -100
+) -> Variable:
+    """-log of each label's probability. With `soft_label`, each label is a distribution."""
+    if soft_label:
+        return emit(ops.cross_entropy, input, label, soft_label=True, ignore_index=ignore_index)
+    return emit(ops.cross_entropy2, input, label, ignore_index=ignore_index)
+
+
+def softmax_with_cross_entropy(
+    logits: Variable,
+    label: Variable,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Variable | tuple[Variable, Variable]:
+    """`softmax` and then `cross_entropy`, in one step that is always numerically stable."""
+    softmax, loss = emit_all(
+        ops.softmax_with_cross_entropy,
+        logits,
+        label,
+        soft_label=soft_label,
+        ignore_index=ignore_index,
+        axis=axis,
+    )
+    return (loss, softmax) if return_softmax else loss
+
+
+def sigmoid_cross_entropy_with_logits(
+    x: Variable,
+    label: Variable,
+    ignore_index: int = -100,
+    name: str | None = None,
+    normalize: bool = False,
+) -> Variable:
+    """Binary cross entropy of each sigmoid(x). `normalize` divides by the labels not ignored."""
+    op = ops.sigmoid_cross_entropy_with_logits
+    return emit(op, x, label, ignore_index=ignore_index, normalize=normalize, name=name)
+
+
+def log_loss(
+    input: Variable, label: Variable, epsilon: float = 0.0001, name: str | None = None
+) -> Variable:
+    """Binary cross entropy of probabilities, with `epsilon` added inside each logarithm."""
+    return emit(ops.log_loss, input, label, epsilon=epsilon, name=name)
+
+
+def kldiv_loss(
+    x: Variable, target: Variable, reduction: str = "mean", name: str | None = None
+) -> Variable:
+    """target * (log(target) - x), reduced by "mean", "batchmean", "sum" or "none"."""
+    return emit(ops.kldiv_loss, x, target, reduction=reduction, name=name)
+
+
+def teacher_student_sigmoid_loss(
+    input: Variable,
+    label: Variable,
+    soft_max_up_bound: float = 15.0,
+    soft_max_lower_bound: float = -15.0,
+) -> Variable:
+    """Cross entropy with a click and with a teacher's score. No gradient outside the bounds."""
+    skip_unnamed(1)
+    return emit(
+        ops.teacher_student_sigmoid_loss,
+        input,
+        label,
+        soft_max_up_bound=soft_max_up_bound,
+        soft_max_lower_bound=soft_max_lower_bound,
+    )
+
+
+def label_smooth(
+    label: Variable,
+    prior_dist: Variable | None = None,
+    epsilon: float = 0.1,
+    dtype: DTypeLike = "float32",
+    name: str | None = None,
+) -> Variable:
+    """Mix a share `epsilon` of a prior, uniform by default, into one-hot labels of any float type."""
+    if not 0 <= epsilon <= 1:
+        raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
+    label = stopped(label) if isinstance(label, Variable) else label  # `emit` refuses the rest.
+    return emit(ops.label_smooth, label, prior_dist, epsilon=epsilon, name=name)
+
+
+def dice_loss(
+    input: Variable, label: Variable, epsilon: float = 1e-05, name: str | None = None
+) -> Variable:
+    """One less the mean overlap of each sample's probabilities with its labels."""
+    truth, axes = tensor.one_hot(label, input.shape[-1]), list(range(1, input.ndim))
+    overlap = math.reduce_sum(input * truth, axes)
+    total = math.reduce_sum(input, axes) + math.reduce_sum(truth, axes)
+    loss: Variable = math.reduce_mean(1 - overlap * 2 / (total + epsilon), name=name)
+    return loss
+
+
+def sampled_softmax_with_cross_entropy(
+    logits: Variable,
+    label: Variable,
+    num_samples: int,
+    num_true: int = 1,
+    remove_accidental_hits: bool = True,
+    use_customized_samples: bool = False,
+    customized_samples: Variable | None = None,
+    customized_probabilities: Variable | None = None,
+    seed: int = 0,
+) -> Variable:
+    """Cross entropy over the true classes and `num_samples` others, drawn log-uniformly."""
+    name = layer_name("sample_logits")
+    _, _, sampled, places = emit_all(
+        sampling.sample_logits,
+        logits,
+        label,
+        customized_samples,
+        customized_probabilities,
+        num_samples=num_samples,
+        use_customized_samples=use_customized_samples,
+        remove_accidental_hits=remove_accidental_hits,
+        seed=seed,
+        name=name,
+    )
+    columns = tensor.split(places, num_true, dim=1) if num_true > 1 else [places]
+    first, *others = (
+        emit_all(ops.softmax_with_cross_entropy, sampled, column, name=name)[1]
+        for column in columns
+    )
+    loss: Variable = sum(others, first) / num_true
+    return loss

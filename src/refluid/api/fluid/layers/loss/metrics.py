@@ -1,0 +1,56 @@
+"""Layers that measure a model."""
+
+from refluid.api.fluid.layers.nn.names import unnamed
+from refluid.build.parameters import state
+from refluid.build.support import layer_name, stopped
+from refluid.errors import warn
+from refluid.ir import Variable, VarType, emit, emit_all
+from refluid.ops.loss import metrics as ops
+from refluid.ops.tensor.ordering import top_k
+
+__all__ = ["accuracy", "auc", "mean_iou"]
+
+
+def accuracy(
+    input: Variable,
+    label: Variable,
+    k: int = 1,
+    correct: Variable | None = None,
+    total: Variable | None = None,
+) -> Variable:
+    """The share of samples whose label is among their `k` best scores."""
+    best, indices = map(stopped, emit_all(top_k, input, k=k))
+    return emit(ops.accuracy, indices, label, best, into={"Correct": correct, "Total": total})
+
+
+def auc(
+    input: Variable,
+    label: Variable,
+    curve: str = "ROC",
+    num_thresholds: int = 4095,
+    topk: int = 1,
+    slide_steps: int = 1,
+) -> tuple[Variable, Variable, list[Variable]]:
+    """The area under the ROC curve over all batches, that over the last `slide_steps`, and the
+    four histograms behind them. The last column of `input` is the chance of a positive."""
+    if curve != "ROC" or topk != 1:
+        message = "auc gives the ROC area, as Fluid did, whatever `curve` and `topk` are"
+        warn(message)
+    name, buckets = layer_name("auc"), num_thresholds + 1
+    shapes = [[(1 + slide_steps) * buckets + 1]] * 2 + [[1, buckets]] * 2
+    histograms = [state(unnamed(), shape, VarType.INT64) for shape in shapes]
+
+    def area(positive: Variable, negative: Variable, steps: int) -> Variable:
+        into = {"StatPosOut": positive, "StatNegOut": negative}
+        given = input, label, positive, negative
+        return emit(
+            ops.auc, *given, num_thresholds=num_thresholds, slide_steps=steps, name=name, into=into
+        )
+
+    overall = area(histograms[2], histograms[3], 0)
+    return overall, area(histograms[0], histograms[1], slide_steps), histograms
+
+
+def mean_iou(input: Variable, label: Variable, num_classes: int) -> tuple[Variable, ...]:
+    """The mean intersection over union of the classes present, and each one's misses and hits."""
+    return tuple(emit_all(ops.mean_iou, input, label, num_classes=num_classes))

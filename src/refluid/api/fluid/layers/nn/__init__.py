@@ -1,0 +1,12 @@
+"""The layers of neural networks."""
+
+from refluid.api.fluid.layers.nn.clicks import *
+from refluid.api.fluid.layers.nn.convolution import *
+from refluid.api.fluid.layers.nn.dense import *
+from refluid.api.fluid.layers.nn.embeddings import *
+from refluid.api.fluid.layers.nn.features import *
+from refluid.api.fluid.layers.nn.normalization import *
+from refluid.api.fluid.layers.nn.pooling import *
+from refluid.api.fluid.layers.nn.rearrange import *
+from refluid.api.fluid.layers.nn.resizing import *
+from refluid.build.noise import *

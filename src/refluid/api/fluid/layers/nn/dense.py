@@ -1,0 +1,34 @@
+"""Fully connected layers."""
+
+from collections.abc import Sequence
+
+from refluid.build.parameters import AttrLike, add_bias, weight
+from refluid.build.support import Activation, activate, layer_name
+from refluid.ir import Variable, as_list, emit, product
+from refluid.ops.math import products, reduce
+
+__all__ = ["fc"]
+
+
+def fc(
+    input: Variable | Sequence[Variable],
+    size: int,
+    num_flatten_dims: int = 1,
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+    act: Activation = None,
+    name: str | None = None,
+    *,
+    is_test: bool = False,  # Of Fluid 1.5, where it changed nothing.
+) -> Variable:
+    """act(sum of x @ W over the inputs, plus b). Axes from `num_flatten_dims` on form one row."""
+    name = layer_name("fc", name)
+    inputs = [input] if isinstance(input, Variable) else input
+    attrs = as_list(param_attr)
+    split = num_flatten_dims % inputs[0].ndim if num_flatten_dims < 0 else num_flatten_dims
+    terms = []
+    for x, attr in zip(inputs, attrs * len(inputs) if len(attrs) == 1 else attrs, strict=True):
+        matrix = weight(name, attr, [product(x.spec.shape[split:]), size], x.dtype)
+        terms.append(emit(products.mul, x, matrix, x_num_col_dims=split, name=name))
+    total = terms[0] if len(terms) == 1 else emit(reduce.sum, terms, name=name)
+    return activate(add_bias(total, name, bias_attr, split), act, name)

@@ -1,0 +1,78 @@
+"""Pooling layers."""
+
+from typing import Any
+
+from refluid.build.support import repeated
+from refluid.build.windows import Padding, Size, padding_attrs
+from refluid.errors import ArgumentError
+from refluid.ir import AnyOp, Variable, emit, emit_all
+from refluid.ops.nn import pooling as ops
+
+__all__ = ["adaptive_pool2d", "adaptive_pool3d", "pool2d", "pool3d"]
+
+
+def _pooling(op: AnyOp, axes: int, layout: str) -> Any:
+    def layer(
+        input: Variable,
+        pool_size: Size = -1,
+        pool_type: str = "max",
+        pool_stride: Size = 1,
+        pool_padding: Padding = 0,
+        global_pooling: bool = False,
+        use_cudnn: bool = True,
+        ceil_mode: bool = False,
+        name: str | None = None,
+        exclusive: bool = True,
+        data_format: str = layout,
+    ) -> Variable:
+        """The "max" or "avg" of each window. An `exclusive` mean leaves the padding out."""
+        if not global_pooling and pool_size == -1:
+            raise ArgumentError(
+                f"{op.type} needs the size of its window",
+                fix="pass `pool_size`, or global_pooling=True to pool each whole image",
+            )
+        return emit(
+            op,
+            input,
+            pooling_type=pool_type,
+            ksize=repeated(pool_size, axes, "pool_size"),
+            strides=repeated(pool_stride, axes, "pool_stride"),
+            global_pooling=global_pooling,
+            ceil_mode=ceil_mode,
+            exclusive=exclusive,
+            data_format=data_format,
+            name=name,
+            **padding_attrs(pool_padding, axes, data_format),
+        )
+
+    layer.__name__ = layer.__qualname__ = op.type
+    return layer
+
+
+def _adaptive(mean: AnyOp, largest: AnyOp, axes: int) -> Any:
+    def layer(
+        input: Variable,
+        pool_size: Size,
+        pool_type: str = "max",
+        require_index: bool = False,
+        name: str | None = None,
+    ) -> Variable | tuple[Variable, Variable]:
+        """Pool to an output of `pool_size`. With `require_index`, also where each maximum was."""
+        sizes = repeated(pool_size, axes, "pool_size")
+        if pool_type == "max":
+            y, index = emit_all(largest, input, ksize=sizes, adaptive=True, name=name)
+            return (y, index) if require_index else y
+        if require_index:
+            raise ArgumentError(
+                "a mean has no index", fix='pass pool_type="max" with require_index'
+            )
+        return emit(mean, input, pooling_type=pool_type, ksize=sizes, adaptive=True, name=name)
+
+    layer.__name__ = layer.__qualname__ = f"adaptive_{mean.type}"
+    return layer
+
+
+pool2d = _pooling(ops.pool2d, 2, "NCHW")
+pool3d = _pooling(ops.pool3d, 3, "NCDHW")
+adaptive_pool2d = _adaptive(ops.pool2d, ops.max_pool2d_with_index, 2)
+adaptive_pool3d = _adaptive(ops.pool3d, ops.max_pool3d_with_index, 3)

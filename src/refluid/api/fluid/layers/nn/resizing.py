@@ -1,0 +1,159 @@
+"""Resizing and warping images."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from refluid.build.support import Sizes, sizes_or_tensors, stopped
+from refluid.errors import ArgumentError, ShapeError
+from refluid.ir import Variable, emit, show_shape
+from refluid.ops.nn import warping
+from refluid.ops.nn.layout import is_last
+from refluid.ops.nn.resize import INTERPOLATIONS
+
+__all__ = [
+    "affine_grid",
+    "grid_sampler",
+    "image_resize",
+    "image_resize_short",
+    "interpolate",
+    "resize_bilinear",
+    "resize_linear",
+    "resize_nearest",
+    "resize_trilinear",
+]
+
+
+def size_attrs(wanted: Sizes, axes: int, argument: str) -> dict[str, Any]:
+    """The attributes and inputs that give the size of a resized image."""
+    target = sizes_or_tensors(wanted, "sizes", "out_size", "size_tensor")
+    sizes = target.pop("sizes", [-1] * axes)
+    if len(sizes) != axes:
+        raise ArgumentError(
+            f"resizing needs {axes} sizes in `{argument}`, but it is given {len(sizes)}",
+            fix="leave out the batch and the channels",
+        )
+    return target | {
+        f"out_{side}": int(size) for side, size in zip("dhw"[-axes:], sizes, strict=True)
+    }
+
+
+def _target(out_shape: Sizes | None, scale: float | Variable | None, axes: int) -> dict[str, Any]:
+    unset = {"out_d": -1, "out_h": -1, "out_w": -1}
+    if out_shape is not None:
+        return unset | size_attrs(out_shape, axes, "out_shape")
+    return {
+        **unset,
+        **({"scale_": stopped(scale)} if isinstance(scale, Variable) else {"scale": scale}),
+    }
+
+
+def image_resize(
+    input: Variable,
+    out_shape: Sizes | None = None,
+    scale: float | Variable | None = None,
+    name: str | None = None,
+    resample: str = "BILINEAR",
+    actual_shape: Variable | None = None,
+    align_corners: bool = True,
+    align_mode: int = 1,
+    data_format: str = "NCHW",
+) -> Variable:
+    """Resize to `out_shape` or by `scale`: "NEAREST", "LINEAR", "BILINEAR", "TRILINEAR", "BICUBIC".
+
+    With `align_corners` the corner pixels coincide. Otherwise `align_mode` 0 aligns the images'
+    edges, and 1 their first pixels. `actual_shape` overrides the size when the program runs.
+    """
+    if resample.lower() not in INTERPOLATIONS:
+        choices = ", ".join(repr(method.upper()) for method in INTERPOLATIONS)
+        raise ArgumentError(f"cannot resample by {resample!r}", fix=f"pass one of {choices}")
+    op = INTERPOLATIONS[resample.lower()]
+    target = _target(out_shape, scale, min(max(input.ndim - 2, 1), 3) if input.ndim else 2)
+    if actual_shape is not None:
+        target["out_size"] = actual_shape
+    layout = "NHWC" if is_last(data_format) else "NCHW"
+    return emit(
+        op,
+        input,
+        align_corners=align_corners,
+        align_mode=align_mode,
+        data_layout=layout,
+        name=name,
+        **target,
+    )
+
+
+interpolate = image_resize
+
+
+def _linear(method: str, layout: str) -> Any:
+    def layer(
+        input: Variable,
+        out_shape: Sizes | None = None,
+        scale: float | Variable | None = None,
+        name: str | None = None,
+        actual_shape: Variable | None = None,
+        align_corners: bool = True,
+        align_mode: int = 1,
+        data_format: str = layout,
+    ) -> Variable:
+        return image_resize(
+            input,
+            out_shape,
+            scale,
+            name,
+            method,
+            actual_shape,
+            align_corners,
+            align_mode,
+            data_format,
+        )
+
+    layer.__name__ = layer.__qualname__ = f"resize_{method}"
+    layer.__doc__ = f"`image_resize` with {method} interpolation."
+    return layer
+
+
+resize_linear = _linear("linear", "NCW")
+resize_bilinear = _linear("bilinear", "NCHW")
+resize_trilinear = _linear("trilinear", "NCDHW")
+
+
+def resize_nearest(
+    input: Variable,
+    out_shape: Sizes | None = None,
+    scale: float | Variable | None = None,
+    name: str | None = None,
+    actual_shape: Variable | None = None,
+    align_corners: bool = True,
+    data_format: str = "NCHW",
+) -> Variable:
+    """`image_resize` that copies the nearest pixel."""
+    return image_resize(
+        input, out_shape, scale, name, "NEAREST", actual_shape, align_corners, 1, data_format
+    )
+
+
+def image_resize_short(input: Variable, out_short_len: int, resample: str = "BILINEAR") -> Variable:
+    """Resize so that the shorter side is `out_short_len`, and the proportions stay."""
+    sides = input.shape[2:]
+    if len(sides) != 2 or min(sides) < 1:
+        raise ShapeError(
+            "image_resize_short needs images of a known height and width, "
+            f"but `{input.name}` is {show_shape(input.shape)}",
+            fix="declare it as [batch, channels, height, width], or use image_resize",
+        )
+    factor = out_short_len / min(sides)
+    return image_resize(input, [int(side * factor + 0.5) for side in sides], resample=resample)
+
+
+def affine_grid(
+    theta: Variable, out_shape: Variable | Sequence[int], name: str | None = None
+) -> Variable:
+    """Where each pixel of an [N, C, H, W] image comes from under the 2 x 3 matrices `theta`."""
+    tensor, fixed = (out_shape, None) if isinstance(out_shape, Variable) else (None, out_shape)
+    return emit(warping.affine_grid, theta, tensor, output_shape=fixed, name=name)
+
+
+def grid_sampler(x: Variable, grid: Variable, name: str | None = None) -> Variable:
+    """Sample images bilinearly at each (x, y) of `grid`, where -1 and 1 are the corner pixels."""
+    return emit(warping.grid_sampler, x, grid, name=name)

@@ -1,0 +1,1 @@
+"""What only Fluid trains with: schedules, averaging, evaluators and metrics."""

@@ -1,0 +1,75 @@
+"""`paddle.distribution`: Fluid's distributions, with what Paddle 2.2 added."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from refluid.api.v2 import tensor
+from refluid.api.v2.tensor.support import sizes
+from refluid.build.tensor import distributions as fluid
+from refluid.build.tensor.distributions import Distribution
+from refluid.ir import Variable
+
+__all__ = ["Categorical", "Distribution", "Normal", "Uniform"]
+
+
+def _precise(*given: Any) -> list[Any]:
+    """If an array is float64, all are. Fluid's distributions would make them float32."""
+    if not any(isinstance(item, np.ndarray) and item.dtype == "float64" for item in given):
+        return list(given)
+    return [
+        v if isinstance(v, Variable) else tensor.assign(np.asarray(v, "float64")) for v in given
+    ]
+
+
+class Uniform(fluid.Uniform):
+    """Uniform from `low` to `high`."""
+
+    def __init__(self, low: Any, high: Any, name: str | None = None) -> None:
+        super().__init__(*_precise(low, high))
+
+    def probs(self, value: Variable) -> Variable:
+        """The density."""
+        return tensor.exp(self.log_prob(value))
+
+
+class Normal(fluid.Normal):
+    """Normal with mean `loc` and standard deviation `scale`."""
+
+    def __init__(self, loc: Any, scale: Any, name: str | None = None) -> None:
+        super().__init__(*_precise(loc, scale))
+
+    def probs(self, value: Variable) -> Variable:
+        """The density."""
+        return tensor.exp(self.log_prob(value))
+
+
+class Categorical(fluid.Categorical):
+    """Classes along the last axis.
+
+    As on Paddle 2.2, `sample`, `probs` and `log_prob` read `logits` as weights that need not add up
+    to 1, while `entropy` and `kl_divergence` take their softmax.
+    """
+
+    def __init__(self, logits: Any, name: str | None = None) -> None:
+        super().__init__(*_precise(logits))
+
+    def sample(self, shape: Sequence[int] = ()) -> Variable:
+        """Classes of `shape`, followed by the leading shape of `logits`."""
+        *leading, classes = sizes(self.logits)
+        rows = tensor.reshape(self.logits, [-1, classes])
+        drawn = tensor.multinomial(rows, int(np.prod(shape)), True)
+        return tensor.reshape(tensor.t(drawn), [*shape, *leading])
+
+    def probs(self, value: Variable) -> Variable:
+        """The probabilities of the classes in the last axis of `value`."""
+        shares = self.logits / tensor.sum(self.logits, -1, keepdim=True)
+        if shares.ndim == 1:
+            return shares[value] if value.ndim > 1 else tensor.gather(shares, value)
+        if value.ndim == 1:
+            return tensor.index_select(shares, value, -1)
+        return tensor.take_along_axis(shares, value, -1)
+
+    def log_prob(self, value: Variable) -> Variable:
+        return tensor.log(self.probs(value))

@@ -1,0 +1,310 @@
+"""`paddle.Model`, in imperative mode and in one process."""
+
+import inspect
+import itertools
+import os
+from collections.abc import Callable, Sequence, Sized
+from typing import Any
+
+import numpy as np
+import torch
+
+from refluid import jit
+from refluid.api.v2.hapi.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
+from refluid.api.v2.hapi.summary import summary
+from refluid.data.loader import DataLoaderV2
+from refluid.data.samplers import Dataset
+from refluid.eager import files, to_tensor
+from refluid.eager.layer import Layer
+from refluid.eager.state import require_imperative
+from refluid.errors import ArgumentError, FileError, UnsupportedError, listing, warn
+from refluid.ir import Variable
+from refluid.ir.input_spec import InputSpec
+from refluid.ops.collective import world
+
+
+def _listed(value: Any) -> list[Any]:
+    if value is None:
+        return []
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _tensors(values: Any) -> list[Any]:
+    return [v if isinstance(v, Variable) else to_tensor(v) for v in _listed(values)]
+
+
+def _batches(data: Any, **options: Any) -> Any:
+    return DataLoaderV2(data, **options) if isinstance(data, Dataset) else data
+
+
+def _length(batches: Any) -> int | None:
+    try:
+        return len(batches) if isinstance(batches, Sized) else None
+    except (TypeError, ValueError):  # A loader of an IterableDataset.
+        return None
+
+
+def _required(forward: Callable[..., Any]) -> int:
+    parameters = inspect.signature(forward).parameters.values()
+    return sum(p.default is p.empty and p.kind == p.POSITIONAL_OR_KEYWORD for p in parameters) or 1
+
+
+class Model:
+    """A network with its loss, optimizer and metrics. `inputs` are InputSpecs."""
+
+    def __init__(self, network: Layer, inputs: Any = None, labels: Any = None) -> None:
+        require_imperative("paddle.Model")
+        self.network, self.stop_training = network, False
+        self._inputs = _listed(list(inputs.values()) if isinstance(inputs, dict) else inputs)
+        self._labels = _listed(labels)
+        self._seen: list[Any] = []  # The latest inputs, which stand in for missing InputSpecs.
+        self.prepare()
+
+    def prepare(
+        self, optimizer: Any = None, loss: Any = None, metrics: Any = None, amp_configs: Any = None
+    ) -> None:
+        if amp_configs not in (None, "O0"):
+            raise UnsupportedError(
+                "Model.prepare does not take `amp_configs`",
+                fix="call fit inside `with paddle.amp.auto_cast():`",
+            )
+        if optimizer is not None and world.size() > 1:
+            raise UnsupportedError(
+                f"paddle.Model trains in one process, but this job has {world.size()}",
+                fix="wrap the network in paddle.DataParallel and write the loop, or start one process",
+            )
+        self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
+
+    def parameters(self, *args: Any, **kwargs: Any) -> Any:
+        return self.network.parameters(*args, **kwargs)
+
+    def summary(self, input_size: Any = None, dtype: Any = None) -> dict[str, int]:
+        return summary(self.network, input_size or self._inputs or None, dtype)
+
+    def _forward(self, inputs: Any) -> list[Any]:
+        self._seen = _tensors(inputs)
+        return _listed(self.network(*self._seen))
+
+    def _scored(self, losses: list[Any], given: list[Any]) -> Any:
+        values = [loss.numpy() for loss in losses]
+        scores = [
+            metric.update(*(part.numpy() for part in _listed(metric.compute(*given))))
+            for metric in self._metrics
+        ]
+        return (values, scores) if values and scores else values or scores
+
+    def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
+        """Gives the losses, and with metrics their values too."""
+        if self._optimizer is None or self._loss is None:
+            raise ArgumentError(
+                "the Model has no optimizer or no loss", fix="call prepare(optimizer, loss) first"
+            )
+        self.network.train()
+        given = self._forward(inputs) + _tensors(labels)
+        losses = _listed(self._loss(*given))
+        total = sum(losses[1:], losses[0])
+        total.backward()
+        if update:
+            self._optimizer.minimize(total)
+            self.network.clear_gradients()
+        return self._scored(losses, given)
+
+    @torch.no_grad()
+    def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
+        self.network.eval()
+        given = self._forward(inputs) + _tensors(labels)
+        return self._scored(_listed(self._loss(*given)) if self._loss else [], given)
+
+    @torch.no_grad()
+    def predict_batch(self, inputs: Any) -> list[Any]:
+        self.network.eval()
+        return [output.numpy() for output in self._forward(inputs)]
+
+    def _parted(self, batch: Any) -> tuple[list[Any], list[Any]]:
+        """Without InputSpecs, `forward` gets as many fields as it requires."""
+        fields = _listed(batch)
+        count = len(self._inputs) or (
+            len(fields) - len(self._labels) if self._labels else _required(self.network.forward)
+        )
+        return fields[:count], fields[count:]
+
+    def _metric_names(self) -> list[str]:
+        names = [name for metric in self._metrics for name in _listed(metric.name())]
+        return ["loss"] * bool(self._loss) + names
+
+    def _teller(
+        self, given: Any, defaults: Sequence[Callback], **params: Any
+    ) -> Callable[..., None]:
+        """A function that calls one hook of every callback."""
+        callbacks = _listed(given)
+        callbacks += [d for d in defaults if not any(isinstance(c, type(d)) for c in callbacks)]
+        for callback in callbacks:
+            callback.set_model(self)
+            callback.set_params(params | {"metrics": self._metric_names()})
+
+        def tell(hook: str, *args: Any) -> None:
+            for callback in callbacks:
+                getattr(callback, f"on_{hook}")(*args)
+
+        return tell
+
+    def _pass(
+        self, mode: str, batches: Any, tell: Callable[..., None], most: int | None, every: int = 1
+    ) -> dict[str, Any]:
+        """One pass of training, with an update every so many batches, or of evaluation."""
+        logs: dict[str, Any] = {}
+        for metric in self._metrics:
+            metric.reset()
+        steps, updated = _length(batches), True
+        for step, batch in enumerate(itertools.islice(batches, most)):
+            inputs, labels = self._parted(batch)
+            tell(f"{mode}_batch_begin", step, logs)
+            if mode == "train":
+                updated = (step + 1) % every == 0 or step + 1 == steps
+                result = self.train_batch(inputs, labels, updated)
+            else:
+                result = self.eval_batch(inputs, labels)
+            losses = result[0] if self._loss and self._metrics else result
+            values = [[float(np.ravel(loss)[0]) for loss in losses]] if self._loss else []
+            values += [value for metric in self._metrics for value in _listed(metric.accumulate())]
+            logs |= zip(self._metric_names(), values, strict=True)
+            logs |= {"step": step, "batch_size": len(inputs[0])}
+            tell(f"{mode}_batch_end", step, logs)
+        if not updated:  # It was not known which batch would be the last.
+            self._optimizer.step()
+            self.network.clear_gradients()
+        return logs
+
+    def _evaluation(
+        self, batches: Any, tell: Callable[..., None], most: int | None = None
+    ) -> dict[str, Any]:
+        tell("eval_begin", {"steps": _length(batches), "metrics": self._metric_names()})
+        logs = self._pass("eval", batches, tell, most)
+        tell("eval_end", logs)
+        return {name: logs[name] for name in self._metric_names() if name in logs}
+
+    def fit(
+        self,
+        train_data: Any = None,
+        eval_data: Any = None,
+        batch_size: int = 1,
+        epochs: int = 1,
+        eval_freq: int = 1,
+        log_freq: int = 10,
+        save_dir: str | None = None,
+        save_freq: int = 1,
+        verbose: int = 2,
+        drop_last: bool = False,
+        shuffle: bool = True,
+        num_workers: int = 0,
+        callbacks: Any = None,
+        accumulate_grad_batches: int = 1,
+        num_iters: int | None = None,
+    ) -> None:
+        """The data are Datasets, or loaders, which keep their own batch size and order."""
+        if train_data is None:
+            raise ArgumentError(
+                "Model.fit needs `train_data`", fix="pass a Dataset or a DataLoader"
+            )
+        options = {"batch_size": batch_size, "num_workers": num_workers}
+        batches = _batches(train_data, shuffle=shuffle, drop_last=drop_last, **options)
+        held_out, steps = _batches(eval_data, **options), _length(batches)
+        if num_iters is not None and steps:
+            epochs = -(-num_iters // steps)
+        tell = self._teller(
+            callbacks,
+            [ProgBarLogger(log_freq, verbose), ModelCheckpoint(save_freq, save_dir), LRScheduler()],
+            epochs=epochs,
+            steps=steps,
+            verbose=verbose,
+            save_dir=save_dir,
+            batch_size=batch_size,
+        )
+        self.stop_training = False
+        logs: dict[str, Any] = {}
+        tell("train_begin", logs)
+        for epoch in range(epochs):
+            tell("epoch_begin", epoch, {})
+            logs = self._pass("train", batches, tell, num_iters, accumulate_grad_batches)
+            tell("epoch_end", epoch, logs)
+            if held_out is not None and epoch % eval_freq == 0:
+                self._evaluation(held_out, tell)
+            if num_iters is not None:
+                num_iters -= logs.get("step", -1) + 1
+            if self.stop_training or num_iters == 0:
+                break
+        tell("train_end", logs)
+
+    def evaluate(
+        self,
+        eval_data: Any,
+        batch_size: int = 1,
+        log_freq: int = 10,
+        verbose: int = 2,
+        num_workers: int = 0,
+        callbacks: Any = None,
+        num_iters: int | None = None,
+    ) -> dict[str, Any]:
+        """The metrics over all the data. As on Paddle, "loss" is that of the last batch."""
+        batches = _batches(eval_data, batch_size=batch_size, num_workers=num_workers)
+        tell = self._teller(callbacks, [ProgBarLogger(log_freq, verbose)], verbose=verbose)
+        return self._evaluation(batches, tell, num_iters)
+
+    def predict(
+        self,
+        test_data: Any,
+        batch_size: int = 1,
+        num_workers: int = 0,
+        stack_outputs: bool = False,
+        verbose: int = 1,
+        callbacks: Any = None,
+    ) -> list[Any]:
+        """For each output, its array of every batch, or with `stack_outputs` one array."""
+        batches = _batches(test_data, batch_size=batch_size, num_workers=num_workers)
+        tell, results = self._teller(callbacks, [], verbose=verbose), []
+        tell("predict_begin", {"steps": _length(batches)})
+        for step, batch in enumerate(batches):
+            tell("predict_batch_begin", step, {})
+            results.append(self.predict_batch(self._parted(batch)[0]))
+            tell("predict_batch_end", step, {"step": step})
+        tell("predict_end", {})
+        outputs = list(zip(*results, strict=True))
+        return [np.vstack(output) for output in outputs] if stack_outputs else outputs
+
+    def save(self, path: str, training: bool = True) -> None:
+        """Write PATH.pdparams and PATH.pdopt, or without `training` a model for prediction."""
+        if not training:
+            seen = [InputSpec([None, *given.shape[1:]], given.dtype) for given in self._seen]
+            jit.save(self.network, path, self._inputs or seen or None)
+            return
+        files.save(self.network.state_dict(), f"{path}.pdparams")
+        if self._optimizer is not None and (state := self._optimizer.state_dict()):
+            files.save(state, f"{path}.pdopt")
+
+    def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
+        """Nothing changes unless every weight fits, or `skip_mismatch` allows the rest to stay."""
+        prefix = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
+        stored, wanted = files.load(f"{prefix}.pdparams"), self.network.state_dict()
+        faults = {
+            name: f"`{name}` is {list(value.shape)} in the network, but "
+            + (f"{list(stored[name].shape)} in the file" if name in stored else "not in the file")
+            for name, value in wanted.items()
+            if name not in stored or list(stored[name].shape) != list(value.shape)
+        }
+        if faults and not skip_mismatch:
+            raise FileError(
+                f"{prefix}.pdparams does not fit the network",
+                details=faults.values(),
+                fix="pass skip_mismatch=True to load the weights that do",
+            )
+        if faults:
+            warn(
+                f"{prefix}.pdparams has nothing that fits {listing(faults)}, which stay as they are"
+            )
+        if (
+            self._optimizer is not None
+            and not reset_optimizer
+            and os.path.exists(f"{prefix}.pdopt")
+        ):
+            self._optimizer.set_state_dict(files.load(f"{prefix}.pdopt"))
+        self.network.set_state_dict({n: v if n in faults else stored[n] for n, v in wanted.items()})

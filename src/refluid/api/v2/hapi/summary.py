@@ -1,0 +1,64 @@
+"""`paddle.summary`: a table of a network's layers."""
+
+import contextlib
+import math
+from typing import Any
+
+import torch
+
+from refluid.api.v2.tensor import zeros
+from refluid.eager.layer import Layer
+from refluid.eager.state import require_imperative
+from refluid.errors import ArgumentError
+from refluid.ir import Variable
+from refluid.jit.saving import evaluating
+from refluid.jit.tracing import leaves
+
+
+def _examples(input_size: Any, dtypes: Any) -> list[Any]:
+    """An input of zeros for each shape or InputSpec, where an open size is 1."""
+    single = hasattr(input_size, "shape") or isinstance(input_size[0], int | None)
+    sizes = [input_size] if single else input_size
+    types = dtypes if isinstance(dtypes, list | tuple) else [dtypes] * len(sizes)
+    return [
+        zeros(
+            [max(size or 1, 1) for size in getattr(given, "shape", given)],
+            getattr(given, "dtype", None) if dtype is None else dtype,
+        )
+        for given, dtype in zip(sizes, types, strict=True)
+    ]
+
+
+def _count(parameters: list[Any]) -> int:
+    return sum(math.prod(parameter.shape) for parameter in parameters)
+
+
+def _shapes(given: Any) -> str:
+    return ", ".join(str(tensor.shape) for tensor in leaves(given, Variable))
+
+
+def summary(
+    net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
+) -> dict[str, int]:
+    """Print the shapes at each innermost layer, and give the counts of parameters."""
+    require_imperative("paddle.summary")
+    if input_size is None and input is None:
+        raise ArgumentError("summary has no example to run", fix="pass `input_size` or `input`")
+    rows = [("Layer", "Input", "Output", "Parameters")]
+
+    def note(layer: Layer, inputs: Any, outputs: Any) -> None:
+        count = f"{_count(layer.parameters()):,}"
+        rows.append((layer.full_name(), _shapes(inputs), _shapes(outputs), count))
+
+    with contextlib.ExitStack() as hooks, evaluating(net), torch.no_grad():
+        for layer in net.sublayers(include_self=True):
+            if not layer.sublayers():
+                hooks.callback(layer.register_forward_post_hook(note).remove)
+        net(*(_examples(input_size, dtypes) if input is None else [input]))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+    total = _count(net.parameters())
+    trainable = _count([parameter for parameter in net.parameters() if parameter.trainable])
+    print(f"Total params: {total:,}\nTrainable params: {trainable:,}")
+    return {"total_params": total, "trainable_params": trainable}

@@ -1,0 +1,142 @@
+"""Recurrent cells: one step of a recurrent network."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.functional.support import chosen
+from refluid.build.initializers import Uniform
+from refluid.build.parameters import AttrLike
+from refluid.build.structures import flatten
+from refluid.build.tensor import fill_constant_batch_size_like, split
+from refluid.eager.layer import Layer
+from refluid.errors import ArgumentError
+from refluid.ir import DTypeLike, Variable, emit
+from refluid.ops.math.products import matmul_v2
+
+__all__ = ["GRUCell", "LSTMCell", "RNNCellBase", "SimpleRNNCell"]
+
+
+class RNNCellBase(Layer):
+    """`forward(inputs, states)` gives the step's outputs and the new states."""
+
+    def get_initial_states(
+        self,
+        batch_ref: Any,
+        shape: Any = None,
+        dtype: DTypeLike | None = None,
+        init_value: float = 0.0,
+        batch_dim_idx: int = 0,
+    ) -> Any:
+        """A constant for each shape in the nest `state_shape`, with the batch size of `batch_ref`."""
+        like = flatten(batch_ref)[0]
+
+        def filled(nest: Any) -> Any:
+            if isinstance(nest, dict):
+                return {key: filled(item) for key, item in nest.items()}
+            if any(isinstance(item, Sequence | dict) for item in nest):
+                return type(nest)(map(filled, nest))
+            sizes = list(nest) if nest[0] == -1 else [-1, *nest]
+            element = self._dtype if dtype is None else dtype
+            return fill_constant_batch_size_like(like, sizes, element, init_value, batch_dim_idx)
+
+        return filled(self.state_shape if shape is None else shape)
+
+
+class GatedCell(RNNCellBase):
+    """A cell that the `rnn` operator can also run, over all steps at once."""
+
+    mode: str
+    _gates: ClassVar[int]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        if hidden_size < 1:
+            raise ArgumentError(f"a cell needs a positive `hidden_size`, but it is {hidden_size}")
+        self.input_size, self.hidden_size = input_size, hidden_size
+        rows, start = self._gates * hidden_size, Uniform(-(hidden_size**-0.5), hidden_size**-0.5)
+        self.weight_ih = self.create_parameter(
+            [rows, input_size], weight_ih_attr, None, False, start
+        )
+        self.weight_hh = self.create_parameter(
+            [rows, hidden_size], weight_hh_attr, None, False, start
+        )
+        self.bias_ih = self.create_parameter([rows], bias_ih_attr, None, True, start)
+        self.bias_hh = self.create_parameter([rows], bias_hh_attr, None, True, start)
+
+    @property
+    def state_shape(self) -> Any:
+        return (self.hidden_size,)
+
+    def forward(self, inputs: Variable, states: Any = None) -> tuple[Variable, Any]:
+        states = self.get_initial_states(inputs) if states is None else states
+        given = _affine(inputs, self.weight_ih, self.bias_ih)
+        kept = _affine(flatten(states)[0], self.weight_hh, self.bias_hh)
+        return self._step(given, kept, states)
+
+    def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
+        """From the products of the input and of the earlier output."""
+        raise NotImplementedError
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}"
+
+
+def _affine(x: Variable, weight: Variable, bias: Variable | None) -> Variable:
+    y = emit(matmul_v2, x, weight, trans_y=True)
+    return y if bias is None else y + bias
+
+
+class SimpleRNNCell(GatedCell):
+    """Elman's cell, with "tanh" or "relu"."""
+
+    _gates = 1
+
+    def __init__(
+        self, input_size: int, hidden_size: int, activation: str = "tanh", *args: Any, **kwargs: Any
+    ) -> None:
+        super().__init__(input_size, hidden_size, *args, **kwargs)
+        self.activation = chosen(activation, ("tanh", "relu"), "activation")
+        self.mode = f"RNN_{activation.upper()}"
+
+    def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
+        hidden = (F.tanh if self.activation == "tanh" else F.relu)(given + kept)
+        return hidden, hidden
+
+
+class LSTMCell(GatedCell):
+    """Its states are the pair (hidden, cell)."""
+
+    mode, _gates = "LSTM", 4
+
+    @property
+    def state_shape(self) -> Any:
+        return (self.hidden_size,), (self.hidden_size,)
+
+    def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
+        admit, retain, candidate, show = split(given + kept, 4)
+        cell = F.sigmoid(retain) * states[1] + F.sigmoid(admit) * F.tanh(candidate)
+        hidden = F.sigmoid(show) * F.tanh(cell)
+        return hidden, (hidden, cell)
+
+
+class GRUCell(GatedCell):
+    """The reset gate acts after the product with the earlier state, as in cuDNN."""
+
+    mode, _gates = "GRU", 3
+
+    def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
+        new, old = split(given, 3), split(kept, 3)
+        reset, update = F.sigmoid(new[0] + old[0]), F.sigmoid(new[1] + old[1])
+        candidate = F.tanh(new[2] + reset * old[2])
+        hidden = candidate + update * (states - candidate)
+        return hidden, hidden

@@ -1,0 +1,153 @@
+"""Convolution layers."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.functional.support import LAYOUTS, chosen
+from refluid.build.initializers import Normal
+from refluid.build.parameters import AttrLike
+from refluid.build.support import repeated
+from refluid.build.windows import Padding, Size
+from refluid.eager.layer import Layer
+from refluid.errors import ArgumentError
+from refluid.ir import Variable
+
+__all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
+
+
+class _Convolution(Layer):
+    _axes: ClassVar[int]
+    _function: ClassVar[Callable[..., Variable]]
+    _transposed: ClassVar[bool] = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str | None = None,
+    ) -> None:
+        super().__init__()
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ArgumentError(
+                f"{type(self).__name__} cannot split {in_channels} input and {out_channels} output "
+                f"channels into {groups} groups",
+                fix="pass a `groups` that divides both",
+            )
+        layouts, modes = LAYOUTS[self._axes], ("zeros", "reflect", "replicate", "circular")
+        self._in_channels, self._out_channels, self._groups = in_channels, out_channels, groups
+        self._kernel_size = repeated(kernel_size, self._axes, "kernel_size")
+        self._stride = repeated(stride, self._axes, "stride")
+        self._dilation = repeated(dilation, self._axes, "dilation")
+        self._padding: Any = padding
+        self._padding_mode = chosen(padding_mode, modes, "padding_mode")
+        self._data_format = chosen(data_format or layouts[0], layouts, "data_format")
+        self._param_attr, self._bias_attr = weight_attr, bias_attr
+        if self._transposed:
+            shape, default = [in_channels, out_channels // groups], None
+        else:
+            shape = [out_channels, in_channels // groups]
+            default = Normal(0.0, math.sqrt(2 / (math.prod(self._kernel_size) * in_channels)))
+        self.weight = self.create_parameter(
+            shape + self._kernel_size, weight_attr, default_initializer=default
+        )
+        self.bias = self.create_parameter([out_channels], bias_attr, is_bias=True)
+
+    def _convolve(self, x: Variable, padding: Padding, **more: Any) -> Variable:
+        window = {"dilation": self._dilation, "groups": self._groups, **more}
+        return type(self)._function(
+            x,
+            self.weight,
+            self.bias,
+            self._stride,
+            padding,
+            data_format=self._data_format,
+            **window,
+        )
+
+    def forward(self, x: Variable) -> Variable:
+        if self._padding_mode == "zeros":
+            return self._convolve(x, self._padding)
+        sizes = repeated(self._padding, self._axes, "padding")
+        margins = [size for size in reversed(sizes) for _ in range(2)]
+        return self._convolve(F.pad(x, margins, self._padding_mode, 0.0, self._data_format), 0)
+
+    def extra_repr(self) -> str:
+        window = f"kernel_size={self._kernel_size}, stride={self._stride}, padding={self._padding}"
+        return f"{self._in_channels}, {self._out_channels}, {window}, groups={self._groups}"
+
+
+class _Transposed(_Convolution):
+    _transposed = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        output_padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str | None = None,
+    ) -> None:
+        window = kernel_size, stride, padding, dilation, groups, "zeros"
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
+        self.output_padding = output_padding
+
+    def forward(self, x: Variable, output_size: Size | None = None) -> Variable:
+        if output_size is None:
+            return self._convolve(x, self._padding, output_padding=self.output_padding)
+        return self._convolve(x, self._padding, output_size=output_size)
+
+
+class Conv1D(_Convolution):
+    """Learned filters that slide along signals."""
+
+    _axes, _function = 1, F.conv1d
+
+
+class Conv2D(_Convolution):
+    """Learned filters that slide over images."""
+
+    _axes, _function = 2, F.conv2d
+
+
+class Conv3D(_Convolution):
+    """Learned filters that slide through volumes and clips."""
+
+    _axes, _function = 3, F.conv3d
+
+
+class Conv1DTranspose(_Transposed):
+    """Learned filters that enlarge signals. Alone of the three, it takes `groups` first."""
+
+    _axes, _function = 1, F.conv1d_transpose
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        later = "groups", "dilation", "weight_attr", "bias_attr", "data_format"
+        super().__init__(*args[:6], **(kwargs | dict(zip(later, args[6:], strict=False))))
+
+
+class Conv2DTranspose(_Transposed):
+    """Learned filters that enlarge images."""
+
+    _axes, _function = 2, F.conv2d_transpose
+
+
+class Conv3DTranspose(_Transposed):
+    """Learned filters that enlarge volumes and clips."""
+
+    _axes, _function = 3, F.conv3d_transpose

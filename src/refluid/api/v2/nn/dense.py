@@ -1,0 +1,136 @@
+"""Layers around one weight."""
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.functional.dense import padding_row
+from refluid.build.initializers import Constant
+from refluid.build.parameters import AttrLike
+from refluid.eager.layer import Layer
+from refluid.eager.state import in_dygraph_mode
+from refluid.errors import ArgumentError
+from refluid.ir import Variable
+
+__all__ = ["Bilinear", "Embedding", "HSigmoidLoss", "Linear", "PReLU"]
+
+
+class Linear(Layer):
+    """input @ weight + bias."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._weight_attr, self._bias_attr, self.name = weight_attr, bias_attr, name
+        self.weight = self.create_parameter([in_features, out_features], weight_attr)
+        self.bias = self.create_parameter([out_features], bias_attr, is_bias=True)
+
+    def forward(self, input: Variable) -> Variable:
+        return F.linear(input, self.weight, self.bias, self.name)
+
+    def extra_repr(self) -> str:
+        return "in_features={}, out_features={}".format(*self.weight.shape)
+
+
+class Bilinear(Layer):
+    """For each row, output i is x1 @ weight[i] @ x2 + bias[i]."""
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._name = name
+        self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
+        self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
+
+    def forward(self, x1: Variable, x2: Variable) -> Variable:
+        return F.bilinear(x1, x2, self.weight, self.bias, self._name)
+
+
+class Embedding(Layer):
+    """A learned row for each id, and zeros for `padding_idx`. `sparse` updates only used rows."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        padding_idx: int | None = None,
+        sparse: bool = False,
+        weight_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        if min(num_embeddings, embedding_dim) < 1:
+            raise ArgumentError(f"an Embedding cannot be {num_embeddings} x {embedding_dim}")
+        self._num_embeddings, self._embedding_dim = num_embeddings, embedding_dim
+        self._padding_idx, self._sparse, self._name = padding_idx, sparse, name
+        row = padding_row(padding_idx, num_embeddings)
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
+        if row is not None and in_dygraph_mode():
+            self.weight._data.data[row] = 0
+
+    def forward(self, x: Variable) -> Variable:
+        return F.embedding(x, self.weight, self._padding_idx, self._sparse, self._name)
+
+    def extra_repr(self) -> str:
+        return f"{self._num_embeddings}, {self._embedding_dim}"
+
+
+class PReLU(Layer):
+    """A leaky ReLU that learns its slope: one for all channels, or one for each."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        weight_attr: AttrLike = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._data_format, self._name = data_format, name
+        self._weight = self.create_parameter(
+            [num_parameters], weight_attr, default_initializer=Constant(init)
+        )
+
+    def forward(self, x: Variable) -> Variable:
+        return F.prelu(x, self._weight, self._data_format, self._name)
+
+
+class HSigmoidLoss(Layer):
+    """Hierarchical sigmoid over a complete binary tree or, if `is_custom`, over given paths."""
+
+    def __init__(
+        self,
+        feature_size: int,
+        num_classes: int,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        is_custom: bool = False,
+        is_sparse: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._num_classes, self._is_sparse, self._name = num_classes, is_sparse, name
+        nodes = num_classes - (not is_custom)
+        self.weight = self.create_parameter([nodes, feature_size], weight_attr)
+        self.bias = self.create_parameter([nodes, 1], bias_attr, is_bias=True)
+
+    def forward(
+        self,
+        input: Variable,
+        label: Variable,
+        path_table: Variable | None = None,
+        path_code: Variable | None = None,
+    ) -> Variable:
+        tree = self._num_classes, self.weight, self.bias, path_table, path_code
+        return F.hsigmoid_loss(input, label, *tree, self._is_sparse, self._name)

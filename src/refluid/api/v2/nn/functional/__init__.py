@@ -1,0 +1,11 @@
+"""`paddle.nn.functional`: Paddle 2's signatures for the operators of neural networks."""
+
+from refluid.api.v2.nn.functional.activation import *
+from refluid.api.v2.nn.functional.classification import *
+from refluid.api.v2.nn.functional.convolution import *
+from refluid.api.v2.nn.functional.dense import *
+from refluid.api.v2.nn.functional.distances import *
+from refluid.api.v2.nn.functional.images import *
+from refluid.api.v2.nn.functional.noise import *
+from refluid.api.v2.nn.functional.normalization import *
+from refluid.api.v2.nn.functional.pooling import *

@@ -1,0 +1,83 @@
+"""Products with weights, tables, and the encodings of labels."""
+
+from refluid.api.fluid.layers.sequence import sequence_mask
+from refluid.build.support import stopped
+from refluid.build.tensor import diag_embed
+from refluid.build.tensor.indexing import one_hot_v2
+from refluid.errors import ArgumentError
+from refluid.ir import Variable, emit
+from refluid.ops.control import beams
+from refluid.ops.loss import classification
+from refluid.ops.math.elementwise import elementwise_add
+from refluid.ops.math.products import matmul_v2
+from refluid.ops.nn.embedding import lookup_table_v2
+from refluid.ops.nn.features import bilinear_tensor_product
+
+__all__ = [
+    "bilinear",
+    "diag_embed",
+    "embedding",
+    "gather_tree",
+    "label_smooth",
+    "linear",
+    "one_hot",
+    "sequence_mask",
+]
+
+
+def linear(
+    x: Variable, weight: Variable, bias: Variable | None = None, name: str | None = None
+) -> Variable:
+    """x @ weight + bias, with `weight` as [in, out]."""
+    y = emit(matmul_v2, x, weight, name=name)
+    return y if bias is None else emit(elementwise_add, y, bias, name=name)
+
+
+def bilinear(
+    x1: Variable,
+    x2: Variable,
+    weight: Variable,
+    bias: Variable | None = None,
+    name: str | None = None,
+) -> Variable:
+    """For each row, output i is x1 @ weight[i] @ x2 + bias[i]."""
+    return emit(bilinear_tensor_product, x1, x2, weight, bias, name=name)
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ArgumentError(f"`padding_idx` is {padding_idx}, but the table has {rows} rows")
+    return None if padding_idx is None else padding_idx % rows
+
+
+def embedding(
+    x: Variable,
+    weight: Variable,
+    padding_idx: int | None = None,
+    sparse: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """The row of `weight` for each id, and zeros for `padding_idx`."""
+    row = padding_row(padding_idx, weight.shape[0])
+    return emit(lookup_table_v2, weight, x, is_sparse=sparse, padding_idx=row, name=name)
+
+
+def one_hot(x: Variable, num_classes: int | Variable, name: str | None = None) -> Variable:
+    return one_hot_v2(x, num_classes)
+
+
+def label_smooth(
+    label: Variable,
+    prior_dist: Variable | None = None,
+    epsilon: float = 0.1,
+    name: str | None = None,
+) -> Variable:
+    """Mix a share `epsilon` of a prior, uniform by default, into one-hot labels."""
+    if not 0 <= epsilon <= 1:
+        raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
+    return emit(classification.label_smooth, label, prior_dist, epsilon=epsilon, name=name)
+
+
+def gather_tree(ids: Variable, parents: Variable) -> Variable:
+    """Whole sequences, traced back from the last step of a beam search."""
+    return stopped(emit(beams.gather_tree, ids, parents))

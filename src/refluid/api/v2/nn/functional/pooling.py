@@ -1,0 +1,206 @@
+"""Pooling in one to three dimensions. `return_mask` also gives the place of each maximum."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from refluid.api.v2.nn.functional.support import (
+    LAYOUTS,
+    as_row,
+    chosen,
+    from_row,
+    named,
+    operator_layout,
+    row_attrs,
+)
+from refluid.build.support import repeated
+from refluid.build.windows import Padding, Size, padding_attrs
+from refluid.errors import ArgumentError, warn
+from refluid.ir import Variable, emit, emit_all
+from refluid.ops.nn import pooling as ops
+from refluid.ops.nn.layout import is_last
+from refluid.ops.nn.unpooling import unpool
+from refluid.ops.nn.windows import windows
+from refluid.ops.tensor.borders import pad
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+    "max_pool1d",
+    "max_pool2d",
+    "max_pool3d",
+    "max_unpool2d",
+]
+
+Pooled: TypeAlias = Variable | tuple[Variable, ...]
+Target: TypeAlias = int | Sequence[int | None]
+
+
+def _window(
+    axes: int, size: Size, stride: Size | None, pad: Padding, layout: str
+) -> dict[str, Any]:
+    return padding_attrs(pad, axes, layout) | {
+        "ksize": repeated(size, axes, "kernel_size"),
+        "strides": repeated(size if stride is None else stride, axes, "stride"),
+    }
+
+
+def _adaptive(x: Variable, axes: int, target: Any, layout: str) -> dict[str, Any]:
+    """A size of None keeps the input's."""
+    sides = x.shape[1:-1] if is_last(layout) else x.shape[2:]
+    sizes = repeated(target, axes, "output_size")
+    kept = [sides[axis] if size is None else size for axis, size in enumerate(sizes)]
+    return {"ksize": kept, "adaptive": True}
+
+
+def _pool(x: Variable, axes: int, data_format: str, kind: str, **attrs: Any) -> Variable:
+    layout = operator_layout(x, axes, data_format)
+    if axes == 1:
+        return from_row(_pool(as_row(x), 2, layout, kind, **row_attrs(attrs)))
+    op = ops.pool3d if axes == 3 else ops.pool2d
+    return emit(op, x, pooling_type=kind, data_format=layout, **attrs)
+
+
+def _largest(x: Variable, axes: int, data_format: str, mask: bool, **attrs: Any) -> Pooled:
+    if not mask:
+        return _pool(x, axes, data_format, "max", **attrs)
+    if is_last(operator_layout(x, axes, data_format)):
+        raise ArgumentError("`return_mask` needs the channels first", fix="transpose the input")
+    algorithm = attrs.pop("padding_algorithm", None)
+    if attrs.pop("ceil_mode", False) or algorithm == "SAME":
+        message = 'as on Paddle, `ceil_mode` and "SAME" padding have no effect with `return_mask`'
+        warn(message)
+    return _with_mask(x, axes, **attrs)
+
+
+def _with_mask(x: Variable, axes: int, **attrs: Any) -> tuple[Variable, ...]:
+    if axes == 1:
+        results = emit_all(ops.max_pool2d_with_index, as_row(x), **row_attrs(attrs))
+        return tuple(map(from_row, results))
+    op = ops.max_pool3d_with_index if axes == 3 else ops.max_pool2d_with_index
+    return tuple(emit_all(op, x, **attrs))
+
+
+def _max_pool(axes: int) -> Callable[..., Pooled]:
+    def function(
+        x: Variable,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = LAYOUTS[axes][0],
+        name: str | None = None,
+    ) -> Pooled:
+        attrs = _window(axes, kernel_size, stride, padding, data_format)
+        return _largest(x, axes, data_format, return_mask, ceil_mode=ceil_mode, name=name, **attrs)
+
+    return named(f"max_pool{axes}d", function)
+
+
+def _margins(x: Variable, axes: int, layout: str, attrs: dict[str, Any]) -> list[tuple[int, int]]:
+    sizes = x.spec.shape[1:-1] if is_last(operator_layout(x, axes, layout)) else x.spec.shape[2:]
+    algorithm = attrs.get("padding_algorithm", "EXPLICIT")
+    if len(sizes) != axes or (algorithm == "SAME" and None in sizes):
+        return []
+    found = windows(sizes, attrs["ksize"], attrs["strides"], attrs.get("paddings", ()), algorithm)
+    return [(window.before, window.after) for window in found]
+
+
+def _padded(x: Variable, sizes: Sequence[int], layout: str) -> Variable:
+    pairs = [size for size in sizes for _ in range(2)]
+    margins = [0, 0, *pairs, 0, 0] if is_last(layout) else [0, 0, 0, 0, *pairs]
+    return emit(pad, x, paddings=margins) if any(sizes) else x
+
+
+def _avg_pool(axes: int) -> Callable[..., Variable]:
+    def function(
+        x: Variable,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = LAYOUTS[axes][0],
+        name: str | None = None,
+    ) -> Variable:
+        attrs = _window(axes, kernel_size, stride, padding, data_format)
+        attrs |= {"ceil_mode": ceil_mode, "exclusive": exclusive, "name": name}
+        margins = [] if exclusive else _margins(x, axes, data_format, attrs)
+        if margins and (ceil_mode or any(after > before for before, after in margins)):
+            # Unlike Fluid's, Paddle 2's window counts the front padding at both ends, and no more.
+            x = _padded(x, [before for before, _ in margins], data_format)
+            rest = [size for before, after in margins for size in (0, after - before)]
+            attrs |= {"paddings": rest, "exclusive": True, "padding_algorithm": "EXPLICIT"}
+        y = _pool(x, axes, data_format, "avg", **attrs)
+        return y if divisor_override is None else y * (math.prod(attrs["ksize"]) / divisor_override)
+
+    return named(f"avg_pool{axes}d", function)
+
+
+def _adaptive_max_pool(axes: int) -> Callable[..., Pooled]:
+    def function(
+        x: Variable, output_size: Target, return_mask: bool = False, name: str | None = None
+    ) -> Pooled:
+        layout = LAYOUTS[axes][0]
+        attrs = _adaptive(x, axes, output_size, layout)
+        results = _with_mask(x, axes, name=name, **attrs)
+        return results if return_mask else results[0]
+
+    return named(f"adaptive_max_pool{axes}d", function)
+
+
+def _adaptive_avg_pool(axes: int) -> Callable[..., Variable]:
+    def function(
+        x: Variable,
+        output_size: Target,
+        data_format: str = LAYOUTS[axes][0],
+        name: str | None = None,
+    ) -> Variable:
+        attrs = _adaptive(x, axes, output_size, data_format)
+        return _pool(x, axes, data_format, "avg", name=name, **attrs)
+
+    return named(f"adaptive_avg_pool{axes}d", function)
+
+
+max_pool1d, max_pool2d, max_pool3d = map(_max_pool, LAYOUTS)
+_avg_pool1d, avg_pool2d, avg_pool3d = map(_avg_pool, LAYOUTS)
+adaptive_max_pool1d, adaptive_max_pool2d, adaptive_max_pool3d = map(_adaptive_max_pool, LAYOUTS)
+adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d = map(_adaptive_avg_pool, LAYOUTS)
+
+
+def avg_pool1d(
+    x: Variable,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Padding = 0,
+    exclusive: bool = True,
+    ceil_mode: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """Alone of the three, this takes `exclusive` before `ceil_mode`."""
+    return _avg_pool1d(x, kernel_size, stride, padding, ceil_mode, exclusive, name=name)
+
+
+def max_unpool2d(
+    x: Variable,
+    indices: Variable,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Size = 0,
+    data_format: str = "NCHW",
+    output_size: Sequence[int] | None = None,
+    name: str | None = None,
+) -> Variable:
+    """Put each value back at the place that `max_pool2d` found it, among zeros."""
+    attrs = _window(2, kernel_size, stride, padding, chosen(data_format, ["NCHW"], "data_format"))
+    sizes = None if output_size is None else output_size[-2:]
+    return emit(unpool, x, indices, output_size=sizes, name=name, **attrs)

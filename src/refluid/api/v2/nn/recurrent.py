@@ -1,0 +1,204 @@
+"""Running cells over padded sequences: [batch, steps, ...], or [steps, batch, ...] if `time_major`."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+from refluid.api.v2.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
+from refluid.api.v2.nn.functional.support import chosen
+from refluid.build.structures import flatten, map_structure, pack_sequence_as
+from refluid.build.tensor import (
+    cast,
+    concat,
+    fill_constant_batch_size_like,
+    reshape,
+    squeeze,
+    stack,
+    transpose,
+    unsqueeze,
+    unstack,
+    zeros,
+)
+from refluid.eager.containers import LayerList
+from refluid.eager.layer import Layer
+from refluid.errors import ArgumentError, ShapeError
+from refluid.ir import Variable, emit, emit_all
+from refluid.ops.recurrent.stacked import rnn
+from refluid.ops.tensor.borders import flip
+
+__all__ = ["GRU", "LSTM", "RNN", "BiRNN", "SimpleRNN"]
+
+
+def _all_steps(
+    cells: Sequence[GatedCell],
+    inputs: Variable,
+    states: Sequence[Variable] | None,
+    time_major: bool,
+    **attrs: Any,
+) -> tuple[Variable, list[Variable]]:
+    """One operator for every step of every cell. States are [cells, batch, units]."""
+    first = cells[0]
+    x = inputs if time_major else transpose(inputs, [1, 0, 2])
+    if states is None:
+        shape = [len(cells), -1, first.hidden_size]
+        start = fill_constant_batch_size_like(x, shape, x.dtype, 0.0, 1, 1)
+        states = [start] * (1 + (first.mode == "LSTM"))
+    weights = [weight for cell in cells for weight in (cell.weight_ih, cell.weight_hh)]
+    weights += [
+        zeros([cell.weight_hh.shape[0]], x.dtype) if bias is None else bias
+        for cell in cells
+        for bias in (cell.bias_ih, cell.bias_hh)
+    ]
+    attrs |= {"mode": first.mode, "input_size": first.input_size, "hidden_size": first.hidden_size}
+    y, *last = emit_all(rnn, x, states, weights, **attrs)
+    return y if time_major else transpose(y, [1, 0, 2]), last
+
+
+class RNN(Layer):
+    """Runs any cell over the steps. A sequence's state stops changing at its `sequence_length`."""
+
+    def __init__(self, cell: Layer, is_reverse: bool = False, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell, self.is_reverse, self.time_major = cell, is_reverse, time_major
+
+    def forward(
+        self,
+        inputs: Any,
+        initial_states: Any = None,
+        sequence_length: Variable | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Any]:
+        cell, states = self.cell, initial_states
+        if states is None:
+            states = cell.get_initial_states(inputs, batch_dim_idx=int(self.time_major))
+        hooked = cell._forward_pre_hooks or cell._forward_post_hooks
+        standard = type(cell) in (SimpleRNNCell, LSTMCell, GRUCell) and not (hooked or kwargs)
+        if standard and sequence_length is None:
+            return self._at_once(cell, inputs, states)
+        return self._step_by_step(inputs, states, sequence_length, kwargs)
+
+    def _ordered(self, x: Variable) -> Variable:
+        return emit(flip, x, axis=[int(not self.time_major)]) if self.is_reverse else x
+
+    def _at_once(self, cell: Any, inputs: Variable, states: Any) -> tuple[Variable, Any]:
+        first = [unsqueeze(state, 0) for state in flatten(states)]
+        y, last = _all_steps([cell], self._ordered(inputs), first, self.time_major)
+        last = [squeeze(state, [0]) for state in last]
+        return self._ordered(y), tuple(last) if len(last) > 1 else last[0]
+
+    def _step_by_step(
+        self, inputs: Any, states: Any, lengths: Variable | None, options: dict[str, Any]
+    ) -> tuple[Any, Any]:
+        axis, leaves = int(not self.time_major), flatten(inputs)
+        if leaves[0].shape[axis] < 1:
+            raise ShapeError(
+                f"RNN must know how many steps `{leaves[0].name}` has, to repeat its cell",
+                fix="declare that size, or use nn.LSTM, nn.GRU or nn.SimpleRNN, which take any",
+            )
+        steps = list(enumerate(zip(*(unstack(leaf, axis) for leaf in leaves), strict=True)))
+        outputs = {}
+        for index, step in reversed(steps) if self.is_reverse else steps:
+            outputs[index], new = self.cell(pack_sequence_as(inputs, list(step)), states, **options)
+            states = new if lengths is None else _where(lengths > index, new, states)
+        ordered = (outputs[index] for index, _ in steps)
+        return map_structure(lambda *items: stack(list(items), axis), *ordered), states
+
+
+def _where(live: Variable, new: Any, old: Any) -> Any:
+    def mixed(one: Variable, other: Variable) -> Variable:
+        mask = cast(reshape(live, [-1] + [1] * (one.ndim - 1)), one.dtype)
+        return one * mask + other * (1 - mask)
+
+    return pack_sequence_as(new, list(map(mixed, flatten(new), flatten(old))))
+
+
+class BiRNN(Layer):
+    """One cell forwards and one backwards, with their outputs side by side."""
+
+    def __init__(self, cell_fw: Layer, cell_bw: Layer, time_major: bool = False) -> None:
+        super().__init__()
+        self.cell_fw, self.cell_bw, self.time_major = cell_fw, cell_bw, time_major
+
+    def forward(
+        self,
+        inputs: Any,
+        initial_states: Any = None,
+        sequence_length: Variable | None = None,
+        **kwargs: Any,
+    ) -> tuple[Any, Any]:
+        first = initial_states or (None, None)
+        (ahead, last_ahead), (back, last_back) = (
+            RNN(cell, bool(index), self.time_major)(inputs, first[index], sequence_length, **kwargs)
+            for index, cell in enumerate((self.cell_fw, self.cell_bw))
+        )
+        return map_structure(lambda *pair: concat(pair, -1), ahead, back), (last_ahead, last_back)
+
+
+class RNNBase(LayerList):
+    """Stacked cells. States are [layers * directions, batch, units]; padded steps give zeros."""
+
+    _cell: ClassVar[type[GatedCell]]
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        *attrs: Any,
+        **named_attrs: Any,
+    ) -> None:
+        super().__init__()
+        both = chosen(direction, ("forward", "bidirect", "bidirectional"), "direction") != "forward"
+        if num_layers < 1:
+            raise ArgumentError(f"`num_layers` must be positive, but it is {num_layers}")
+        self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
+        self.time_major, self.dropout, self.num_directions = time_major, dropout, 1 + both
+        for level in range(num_layers):
+            width = hidden_size * self.num_directions if level else input_size
+            cells = [self._cell(width, hidden_size, *attrs, **named_attrs) for _ in range(1 + both)]
+            self.append(
+                BiRNN(cells[0], cells[1], time_major) if both else RNN(cells[0], False, time_major)
+            )
+            # Paddle's checkpoints hold each parameter twice: in its cell, and under cuDNN's name.
+            for cell, suffix in zip(cells, ("", "_reverse"), strict=False):
+                for key, parameter in cell.named_parameters():
+                    self.add_parameter(f"{key}_l{level}{suffix}", parameter)
+
+    def flatten_parameters(self) -> None:
+        """On Paddle this packs the weights for cuDNN. It changes no result."""
+
+    def forward(
+        self,
+        inputs: Variable,
+        initial_states: Any = None,
+        sequence_length: Variable | None = None,
+    ) -> tuple[Variable, Any]:
+        y, last = _all_steps(
+            [cell for level in self.children() for cell in level.sublayers()],
+            inputs,
+            None if initial_states is None else flatten(initial_states),
+            self.time_major,
+            sequence_length=sequence_length,
+            num_layers=self.num_layers,
+            is_bidirec=self.num_directions == 2,
+            dropout_prob=self.dropout * (self.num_layers > 1),
+            is_test=not self.training,
+        )
+        return y, tuple(last) if len(last) > 1 else last[0]
+
+    def extra_repr(self) -> str:
+        return f"{self.input_size}, {self.hidden_size}, num_layers={self.num_layers}"
+
+
+class SimpleRNN(RNNBase):
+    _cell = SimpleRNNCell
+
+
+class LSTM(RNNBase):
+    _cell = LSTMCell
+
+
+class GRU(RNNBase):
+    _cell = GRUCell

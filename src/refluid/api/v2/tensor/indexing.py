@@ -1,0 +1,97 @@
+"""Reading and writing elements at places that a tensor names."""
+
+from typing import Any
+
+from refluid.api.v2.tensor.shaping import expand, expand_as
+from refluid.api.v2.tensor.support import Number, axes_of, constant, sizes, tensor
+from refluid.build.math.activation import number_or_tensor
+from refluid.build.tensor.indexing import index_sample, multiplex, scatter_nd, shard_index
+from refluid.ir import Variable, emit
+from refluid.ops.tensor import indexing as ops
+
+__all__ = [
+    "gather",
+    "gather_nd",
+    "index_add",
+    "index_sample",
+    "index_select",
+    "masked_select",
+    "multiplex",
+    "put_along_axis",
+    "scatter",
+    "scatter_nd",
+    "scatter_nd_add",
+    "shard_index",
+    "take_along_axis",
+]
+
+
+def gather(
+    x: Variable, index: Variable, axis: int | Variable | None = None, name: str | None = None
+) -> Variable:
+    """The slices along an axis, the first by default, that `index` names."""
+    return emit(ops.gather, x, index, name=name, **number_or_tensor(axis, "axis", "axis_"))
+
+
+def gather_nd(x: Variable, index: Variable, name: str | None = None) -> Variable:
+    """For each row of `index`, the element or the slice that it names."""
+    return emit(ops.gather_nd, x, index, name=name)
+
+
+def index_select(x: Variable, index: Variable, axis: int = 0, name: str | None = None) -> Variable:
+    """The slices along an axis that `index` names."""
+    return emit(ops.index_select, x, index, dim=axis, name=name)
+
+
+def masked_select(x: Variable, mask: Variable, name: str | None = None) -> Variable:
+    """The elements where `mask` is true, as a vector whose length depends on the data."""
+    return emit(ops.masked_select, x, mask, name=name)
+
+
+def scatter(
+    x: Variable, index: Variable, updates: Variable, overwrite: bool = True, name: str | None = None
+) -> Variable:
+    """x with rows replaced: by their last update, or by the sum if not `overwrite`."""
+    return emit(ops.scatter, x, index, updates, overwrite=overwrite, name=name)
+
+
+def scatter_nd_add(
+    x: Variable, index: Variable, updates: Variable, name: str | None = None
+) -> Variable:
+    """x with updates added at the places that the rows of `index` name."""
+    return emit(ops.scatter_nd_add, x, index, updates, name=name)
+
+
+def index_add(
+    x: Variable, index: Variable, axis: int, value: Variable, name: str | None = None
+) -> Variable:
+    """x with the slices of `value` added to those along an axis that `index` names."""
+    return emit(ops.index_add, x, index, value, axis=axis, name=name)
+
+
+def _spread(indices: Variable, arr: Variable, axis: int) -> Variable:
+    """Indices stretched to the shape of `arr` on the other axes."""
+    shape: list[Any] = [
+        whole if size == 1 else -1
+        for whole, size in zip(sizes(arr), indices.spec.shape, strict=False)
+    ]
+    shape[axes_of(arr, axis)[0]] = -1
+    return expand(indices, shape)
+
+
+def take_along_axis(arr: Variable, indices: Variable, axis: int) -> Variable:
+    """For each place in `indices`, the element at that index along an axis."""
+    return emit(
+        ops.take_along_axis, arr, _spread(indices, tensor(arr, "take_along_axis"), axis), Axis=axis
+    )
+
+
+def put_along_axis(
+    arr: Variable, indices: Variable, values: Number, axis: int, reduce: str = "assign"
+) -> Variable:
+    """`arr` with values assigned, added ("add") or multiplied in ("mul") along an axis."""
+    indices = _spread(indices, tensor(arr, "put_along_axis"), axis)
+    values = values if isinstance(values, Variable) else constant(values, arr.dtype)
+    return emit(
+        ops.put_along_axis, arr, indices, expand_as(values, indices), Axis=axis, Reduce=reduce
+    )

@@ -1,0 +1,168 @@
+"""Products of tensors, and norms."""
+
+import math
+import string
+from collections.abc import Sequence
+from typing import Any
+
+from refluid.api.v2.tensor import elementwise, reductions, shaping
+from refluid.api.v2.tensor.support import Axes, as_type, axes_of, listed, tensor
+from refluid.build.math.products import bmm, dot
+from refluid.errors import ArgumentError
+from refluid.ir import Variable, VarType, emit
+from refluid.ops.math import linalg, products, reduce, scans
+
+__all__ = [
+    "addmm",
+    "bmm",
+    "cholesky",
+    "cross",
+    "dist",
+    "dot",
+    "einsum",
+    "inner",
+    "inverse",
+    "kron",
+    "matmul",
+    "mm",
+    "mv",
+    "norm",
+    "outer",
+    "tensordot",
+    "trace",
+]
+
+
+def matmul(
+    x: Variable,
+    y: Variable,
+    transpose_x: bool = False,
+    transpose_y: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """x @ y over the last two axes, which may each be transposed first."""
+    return emit(products.matmul_v2, x, y, trans_x=transpose_x, trans_y=transpose_y, name=name)
+
+
+def mm(input: Variable, mat2: Variable, name: str | None = None) -> Variable:
+    """input @ mat2."""
+    return matmul(input, mat2, name=name)
+
+
+def mv(x: Variable, vec: Variable, name: str | None = None) -> Variable:
+    """A matrix times a vector."""
+    return emit(linalg.mv, x, vec, name=name)
+
+
+def addmm(
+    input: Variable,
+    x: Variable,
+    y: Variable,
+    beta: float = 1.0,
+    alpha: float = 1.0,
+    name: str | None = None,
+) -> Variable:
+    """beta * input + alpha * x @ y."""
+    return emit(linalg.addmm, input, x, y, Alpha=alpha, Beta=beta, name=name)
+
+
+def kron(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """The Kronecker product: a copy of y for each element of x, scaled by it."""
+    return emit(linalg.kron, x, y, name=name)
+
+
+def cross(x: Variable, y: Variable, axis: int | None = None, name: str | None = None) -> Variable:
+    """The cross product along an axis, by default the first of size 3."""
+    return emit(linalg.cross, x, y, dim=axis, name=name)
+
+
+def trace(
+    x: Variable, offset: int = 0, axis1: int = 0, axis2: int = 1, name: str | None = None
+) -> Variable:
+    """The sum of a diagonal of two axes."""
+    return emit(linalg.trace, x, offset=offset, axis1=axis1, axis2=axis2, name=name)
+
+
+def einsum(equation: str, *operands: Variable) -> Variable:
+    """Sums of products, in Einstein's notation."""
+    return emit(linalg.einsum, [x for given in operands for x in listed(given)], equation=equation)
+
+
+def outer(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """Each element of x times each element of y, as a matrix."""
+    return matmul(shaping.reshape(x, [-1, 1]), shaping.reshape(y, [1, -1]), name=name)
+
+
+def inner(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """Sums of products over the last axis of each."""
+    if 1 in (tensor(x, "inner").spec.size, tensor(y, "inner").spec.size):
+        return elementwise.multiply(x, y, name)
+    return tensordot(x, y, [[-1], [-1]])
+
+
+def tensordot(x: Variable, y: Variable, axes: Any = 2, name: str | None = None) -> Variable:
+    """Sums of products over axes: so many last of x and first of y, one list for both, or a pair."""
+    if isinstance(axes, int):
+        pair = [list(range(-axes, 0)), list(range(axes))]
+    else:
+        pair = (
+            [listed(part) for part in axes]
+            if any(isinstance(a, Sequence) for a in axes)
+            else [list(axes)]
+        )
+    ours, theirs = pair[0], pair[-1]
+    # The shorter list goes on as the longer does.
+    ours, theirs = [*ours, *theirs[len(ours) :]], [*theirs, *ours[len(theirs) :]]
+    rank = tensor(x, "tensordot").ndim
+    left, right = string.ascii_letters[:rank], list(string.ascii_letters[rank : rank + y.ndim])
+    for one, other in zip(ours, theirs, strict=True):
+        right[axes_of(y, other)[0]] = left[axes_of(x, one)[0]]
+    both = [*left, *right]
+    return einsum(
+        f"{left},{''.join(right)}->{''.join(c for c in both if both.count(c) == 1)}", x, y
+    )
+
+
+def norm(
+    x: Variable,
+    p: float | str = "fro",
+    axis: Axes = None,
+    keepdim: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """The p-norm of the elements along one or two axes, or of all. "fro" is the 2-norm."""
+    if isinstance(p, str) and p != "fro":
+        raise ArgumentError(
+            f"norm cannot take p={p!r}", fix="pass 'fro' or a number, such as np.inf"
+        )
+    order, axes = 2.0 if isinstance(p, str) else float(p), listed(axis)
+    if len(axes) < 2:
+        along = axes[0] if axes else None
+        return emit(
+            scans.p_norm, x, porder=order, axis=along, keepdim=keepdim, asvector=not axes, name=name
+        )
+    if order == 2:
+        return emit(reduce.frobenius_norm, x, dim=axes, keep_dim=keepdim, name=name)
+    if order == 0:
+        return reductions.sum(as_type(x, VarType.BOOL), axes, x.dtype, keepdim, name)
+    if math.isinf(order):
+        return (reductions.max if order > 0 else reductions.min)(
+            elementwise.abs(x), axes, keepdim, name
+        )
+    total = reductions.sum(elementwise.pow(elementwise.abs(x), order), axes, None, keepdim)
+    return elementwise.pow(total, 1 / order, name)
+
+
+def dist(x: Variable, y: Variable, p: float = 2, name: str | None = None) -> Variable:
+    """The p-norm of x - y."""
+    return emit(scans.dist, x, y, p=p, name=name)
+
+
+def inverse(x: Variable, name: str | None = None) -> Variable:
+    """The inverse of each square matrix."""
+    return emit(linalg.inverse, x, name=name)
+
+
+def cholesky(x: Variable, upper: bool = False, name: str | None = None) -> Variable:
+    """The triangular L with L @ L.T == x, or its transpose if `upper`."""
+    return emit(linalg.cholesky, x, upper=upper, name=name)

@@ -1,0 +1,169 @@
+"""Sorting, searching and counting."""
+
+from collections.abc import Callable
+
+from refluid.api.v2.tensor.dtypes import chosen
+from refluid.api.v2.tensor.support import Number, called, constant, listed, paired
+from refluid.build.math.activation import number_or_tensor
+from refluid.build.support import stopped
+from refluid.build.tensor import indexing as fluid
+from refluid.errors import ArgumentError
+from refluid.ir import AnyOp, DTypeLike, Variable, as_dtype, emit, emit_all
+from refluid.ops.tensor import distinct, indexing, ordering
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "argsort",
+    "bincount",
+    "histogram",
+    "kthvalue",
+    "nonzero",
+    "searchsorted",
+    "sort",
+    "topk",
+    "unique",
+    "unique_consecutive",
+    "where",
+]
+
+
+def _place_of(title: str, op: AnyOp, which: str) -> Callable[..., Variable]:
+    def function(
+        x: Variable,
+        axis: int | None = None,
+        keepdim: bool = False,
+        dtype: DTypeLike = "int64",
+        name: str | None = None,
+    ) -> Variable:
+        options = {"keepdims": keepdim, "flatten": axis is None, "dtype": as_dtype(dtype)}
+        return stopped(emit(op, x, axis=axis, name=name, into=None, **options))
+
+    return called(title, f"The index of the {which} value along an axis, or among all.", function)
+
+
+argmax = _place_of("argmax", ordering.arg_max, "largest")
+argmin = _place_of("argmin", ordering.arg_min, "smallest")
+
+
+def sort(
+    x: Variable, axis: int = -1, descending: bool = False, name: str | None = None
+) -> Variable:
+    """The values in order along an axis."""
+    return emit(ordering.argsort, x, axis=axis, descending=descending, name=name)
+
+
+def argsort(
+    x: Variable, axis: int = -1, descending: bool = False, name: str | None = None
+) -> Variable:
+    """The indices that put the values in order along an axis."""
+    return fluid.argsort(x, axis, descending, name)[1]
+
+
+def topk(
+    x: Variable,
+    k: int | Variable,
+    axis: int | None = None,
+    largest: bool = True,
+    sorted: bool = True,
+    name: str | None = None,
+) -> tuple[Variable, Variable]:
+    """The k largest or smallest values along an axis, the last by default, and their indices."""
+    count = number_or_tensor(k, "k", "k_")
+    values, indices = emit_all(
+        ordering.top_k_v2, x, axis=axis, largest=largest, sorted=sorted, name=name, **count
+    )
+    return values, stopped(indices)
+
+
+def kthvalue(
+    x: Variable, k: int, axis: int | None = None, keepdim: bool = False, name: str | None = None
+) -> tuple[Variable, Variable]:
+    """The k-th smallest value along an axis, counting from 1, and its index."""
+    values, indices = emit_all(ordering.kthvalue, x, k=k, axis=axis, keepdim=keepdim, name=name)
+    return values, stopped(indices)
+
+
+def searchsorted(
+    sorted_sequence: Variable,
+    values: Variable,
+    out_int32: bool = False,
+    right: bool = False,
+    name: str | None = None,
+) -> Variable:
+    """Where each value would go in a sorted last axis: before its equals, or after if `right`."""
+    return emit(
+        ordering.searchsorted, sorted_sequence, values, out_int32=out_int32, right=right, name=name
+    )
+
+
+def nonzero(x: Variable, as_tuple: bool = False) -> Variable | tuple[Variable, ...]:
+    """The places of the elements that are not 0: as [count, rank], or a column for each axis."""
+    return fluid.nonzero(x, as_tuple)
+
+
+def where(
+    condition: Variable, x: Number | None = None, y: Number | None = None, name: str | None = None
+) -> Variable:
+    """x where the condition holds and y elsewhere. With neither, `nonzero` as a tuple."""
+    if x is None and y is None:
+        return nonzero(condition, True)  # type: ignore[return-value]
+    if x is None or y is None:
+        raise ArgumentError("where needs both `x` and `y`, or neither")
+    if not isinstance(x, Variable) and not isinstance(y, Variable):
+        x = constant(x, "int64" if isinstance(x + y, int) else chosen(None))
+    return emit(indexing.where, condition, *paired(x, y), name=name)
+
+
+def _wanted(values: Variable, *extras: tuple[bool, Variable]) -> Variable | tuple[Variable, ...]:
+    asked = [extra for flag, extra in extras if flag]
+    return (values, *asked) if asked else values
+
+
+def unique(
+    x: Variable,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable | tuple[Variable, ...]:
+    """The distinct values in order; on request where each first is, each element's, and counts."""
+    found = emit_all(
+        distinct.unique, x, dtype=as_dtype(dtype), axis=listed(axis), is_sorted=True, name=name
+    )
+    values, inverse, first, counts = map(stopped, found)
+    return _wanted(
+        values, (return_index, first), (return_inverse, inverse), (return_counts, counts)
+    )
+
+
+def unique_consecutive(
+    x: Variable,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable | tuple[Variable, ...]:
+    """One value for each run of equal ones; on request each element's run, and their lengths."""
+    found = emit_all(
+        distinct.unique_consecutive, x, dtype=as_dtype(dtype), axis=listed(axis), name=name
+    )
+    values, inverse, counts = map(stopped, found)
+    return _wanted(values, (return_inverse, inverse), (return_counts, counts))
+
+
+def bincount(
+    x: Variable, weights: Variable | None = None, minlength: int = 0, name: str | None = None
+) -> Variable:
+    """How often each integer from 0 up occurs, or the sum of its weights."""
+    return stopped(emit(distinct.bincount, x, weights, minlength=minlength, name=name))
+
+
+def histogram(
+    input: Variable, bins: int = 100, min: int = 0, max: int = 0, name: str | None = None
+) -> Variable:
+    """Counts in equal bins from `min` to `max`, or over the data's range if both are 0."""
+    return emit(distinct.histogram, input, bins=bins, min=min, max=max, name=name)

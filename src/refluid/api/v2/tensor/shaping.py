@@ -1,0 +1,198 @@
+"""Reshaping, joining, parting and repeating."""
+
+from collections.abc import Sequence
+
+from refluid.api.v2.tensor.support import Axes, axes_of, listed, sizes, tensor
+from refluid.build.math.activation import number_or_tensor
+from refluid.build.support import Sizes, sizes_or_tensors
+from refluid.build.tensor import shaping as fluid
+from refluid.build.tensor.shaping import FAR as FAR
+from refluid.build.tensor.shaping import crop_tensor as crop
+from refluid.build.tensor.shaping import slice, stack, t, transpose, unbind, unstack
+from refluid.errors import ArgumentError, ShapeError
+from refluid.ir import Spec, Variable, emit, emit_all
+from refluid.ops.math import elementwise
+from refluid.ops.tensor import borders, join
+from refluid.ops.tensor import reshape as ops
+
+__all__ = [
+    "broadcast_shape",
+    "broadcast_tensors",
+    "broadcast_to",
+    "chunk",
+    "concat",
+    "crop",
+    "expand",
+    "expand_as",
+    "flatten",
+    "flip",
+    "moveaxis",
+    "repeat_interleave",
+    "reshape",
+    "reverse",
+    "roll",
+    "rot90",
+    "slice",
+    "split",
+    "squeeze",
+    "stack",
+    "strided_slice",
+    "t",
+    "tile",
+    "transpose",
+    "unbind",
+    "unsqueeze",
+    "unstack",
+]
+
+
+def reshape(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
+    """The same elements in another shape. A 0 copies that size from x; one -1 takes what is left."""
+    return emit(
+        ops.reshape2, x, name=name, **sizes_or_tensors(shape, "shape", "shape_", "shape_tensor")
+    )
+
+
+def flatten(
+    x: Variable, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
+) -> Variable:
+    """The axes from `start_axis` to `stop_axis`, with both, as one."""
+    return emit(
+        ops.flatten_contiguous_range, x, start_axis=start_axis, stop_axis=stop_axis, name=name
+    )
+
+
+def squeeze(x: Variable, axis: Axes = None, name: str | None = None) -> Variable:
+    """Drop these axes where their size is 1; with none named, every such axis."""
+    return emit(ops.squeeze2, x, axes=listed(axis), name=name)
+
+
+def unsqueeze(x: Variable, axis: int | Sizes, name: str | None = None) -> Variable:
+    """Insert axes of size 1, one after another."""
+    return fluid.unsqueeze(x, axis, name)
+
+
+def moveaxis(x: Variable, source: Axes, destination: Axes, name: str | None = None) -> Variable:
+    """x with some axes moved, and the others in their old order."""
+    old, new = axes_of(tensor(x, "moveaxis"), source), axes_of(x, destination)
+    if not len(old) == len(new) == len(set(old)) == len(set(new)):
+        raise ArgumentError(
+            f"moveaxis cannot move the axes {source} to {destination}",
+            fix="give each axis one place, and name none twice",
+        )
+    order = [axis for axis in range(x.ndim) if axis not in old]
+    for place, axis in sorted(zip(new, old, strict=True)):
+        order.insert(place, axis)
+    return transpose(x, order, name)
+
+
+def concat(
+    x: Variable | Sequence[Variable], axis: int | Variable = 0, name: str | None = None
+) -> Variable:
+    """Join tensors along an axis."""
+    return fluid.concat(x, axis, name)
+
+
+def split(
+    x: Variable,
+    num_or_sections: int | Sequence[int | Variable],
+    axis: int | Variable = 0,
+    name: str | None = None,
+) -> list[Variable]:
+    """Part an axis into so many equal pieces, or into pieces of these sizes."""
+    return fluid.split(tensor(x, "split"), num_or_sections, axis, name)
+
+
+def chunk(
+    x: Variable, chunks: int, axis: int | Variable = 0, name: str | None = None
+) -> list[Variable]:
+    """Part an axis into so many equal pieces."""
+    return split(x, chunks, axis, name)
+
+
+def strided_slice(
+    x: Variable,
+    axes: Sequence[int],
+    starts: Sizes,
+    ends: Sizes,
+    strides: Sizes,
+    name: str | None = None,
+) -> Variable:
+    """x[start:end:stride] on each of `axes`."""
+    return fluid.strided_slice(x, axes, starts, ends, strides)
+
+
+def expand(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
+    """x with its sizes of 1 stretched to this shape. A -1 leaves a size as it is."""
+    return emit(
+        join.expand_v2, x, name=name, **sizes_or_tensors(shape, "shape", "shape_", "shapes")
+    )
+
+
+broadcast_to = expand
+
+
+def expand_as(x: Variable, y: Variable, name: str | None = None) -> Variable:
+    """x with its sizes of 1 stretched to the shape of y."""
+    return expand(x, sizes(tensor(y, "expand_as")), name)
+
+
+def tile(x: Variable, repeat_times: Sizes, name: str | None = None) -> Variable:
+    """x repeated along its last axes so many times."""
+    times = sizes_or_tensors(repeat_times, "repeat_times", "repeat_times_", "repeat_times_tensor")
+    return emit(join.tile, x, name=name, **times)
+
+
+def repeat_interleave(
+    x: Variable, repeats: int | Variable, axis: int | None = None, name: str | None = None
+) -> Variable:
+    """Each slice along an axis, or each element, repeated."""
+    times = number_or_tensor(repeats, "Repeats", "repeats_tensor")
+    return emit(
+        join.repeat_interleave, flatten(x) if axis is None else x, dim=axis, name=name, **times
+    )
+
+
+def broadcast_tensors(input: Sequence[Variable], name: str | None = None) -> list[Variable]:
+    """Tensors stretched to their common shape."""
+    return emit_all(join.broadcast_tensors, input, name=name)
+
+
+def broadcast_shape(x_shape: Sequence[int], y_shape: Sequence[int]) -> list[int]:
+    """The shape that arithmetic on tensors of these shapes gives."""
+    try:
+        common = elementwise.broadcast_shape(Spec.of([1, *x_shape]), Spec.of([1, *y_shape]))
+    except ShapeError:
+        raise ShapeError(
+            f"the shapes {list(x_shape)} and {list(y_shape)} do not broadcast",
+            fix="counting from the last axis, make each size equal to the other's, or 1",
+        ) from None
+    return [-1 if size is None else size for size in common.shape[1:]]
+
+
+def flip(x: Variable, axis: Axes, name: str | None = None) -> Variable:
+    """x backwards along these axes."""
+    return emit(borders.flip, x, axis=listed(axis), name=name)
+
+
+reverse = flip
+
+
+def roll(
+    x: Variable, shifts: int | Sequence[int] | Variable, axis: Axes = None, name: str | None = None
+) -> Variable:
+    """x rotated along these axes, or as one flat list."""
+    steps = number_or_tensor(shifts, "shifts", "shifts_tensor")
+    return emit(borders.roll, x, axis=listed(axis), name=name, **steps)
+
+
+def rot90(
+    x: Variable, k: int = 1, axes: Sequence[int] = (0, 1), name: str | None = None
+) -> Variable:
+    """x turned by `k` right angles, from the first of two axes towards the second."""
+    plane = axes_of(tensor(x, "rot90"), axes)
+    if len(plane) != 2 or plane[0] == plane[1]:
+        raise ArgumentError(f"rot90 needs two different axes, not {list(axes)}")
+    if k % 2 == 0:
+        return flip(x, plane, name) if k % 4 else x
+    return moveaxis(flip(x, plane[k % 4 == 1]), plane, plane[::-1], name)

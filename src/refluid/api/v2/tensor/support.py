@@ -1,0 +1,85 @@
+"""Arguments that the 2.x functions take in several forms."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from refluid.api.v2.tensor.dtypes import chosen
+from refluid.build.initializers import listing_of
+from refluid.build.support import stopped
+from refluid.build.tensor import creation
+from refluid.errors import ArgumentError
+from refluid.ir import FLOATS, INTEGERS, DTypeLike, Variable, as_dtype, emit
+from refluid.ops.shapes import axis_of
+from refluid.ops.tensor.creation import assign_value
+
+Axes: TypeAlias = int | Sequence[int] | None
+Number: TypeAlias = float | Variable
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def called(name: str, text: str, function: Function) -> Function:
+    """Give one of a family of functions its name and its docstring."""
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = text
+    return function
+
+
+def tensor(x: Variable, function: str) -> Variable:
+    """For a function that reads a shape or a type before it emits anything."""
+    if not isinstance(x, Variable):
+        raise ArgumentError(
+            f"{function} needs a Tensor, but it is given a {type(x).__name__}",
+            fix="convert it with paddle.to_tensor",
+        )
+    return x
+
+
+def as_type(x: Variable, dtype: DTypeLike | None) -> Variable:
+    """x itself, if it has that type or none is asked for."""
+    return x if dtype is None or x.dtype == as_dtype(dtype) else creation.cast(x, dtype)
+
+
+def as_float(x: Variable) -> Variable:
+    return as_type(x, chosen(None)) if getattr(x, "dtype", None) in INTEGERS else x
+
+
+def constant(given: Any, dtype: DTypeLike) -> Variable:
+    """A number, a list or an array as a tensor of this type."""
+    if not np.ndim(given):
+        return creation.fill_constant([1], dtype, given)
+    array, dtype = np.asarray(given), as_dtype(dtype)
+    return stopped(emit(assign_value, shape=array.shape, dtype=dtype, **listing_of(array, dtype)))
+
+
+def paired(x: Any, y: Any) -> tuple[Any, Any]:
+    """Two operands, of which one may be a plain number. A fraction makes integers into floats."""
+    if isinstance(x, Variable) == isinstance(y, Variable):
+        return x, y
+    if isinstance(y, Variable):
+        return paired(y, x)[::-1]
+    if not isinstance(y, int | float | np.generic):
+        return x, y
+    if x.dtype not in FLOATS and not float(y).is_integer():
+        x = as_type(x, chosen(None))
+    return x, constant(y, x.dtype)
+
+
+def listed(given: Any) -> list[Any]:
+    """The items of a list, a single item as a list, or nothing for None."""
+    if isinstance(given, list | tuple | range) or (isinstance(given, np.ndarray) and given.ndim):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def axes_of(x: Variable, axes: Axes) -> list[int]:
+    """Axes counted from the front; all of them if none is named."""
+    return [axis_of(x.spec, axis) for axis in listed(axes) or range(x.ndim)]
+
+
+def sizes(x: Variable) -> list[int | Variable]:
+    """The shape, with each unknown size read at run time."""
+    known = x.spec.shape
+    whole = creation.shape(x) if None in known else x
+    return [whole[axis] if size is None else size for axis, size in enumerate(known)]

@@ -1,0 +1,246 @@
+"""Functions of one picture: a Pillow image, an [H, W, C] array, or a [C, H, W] tensor."""
+
+import importlib
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from refluid import eager as imperative
+from refluid.api.v2 import tensor
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.functional.support import chosen
+from refluid.build.support import repeated
+from refluid.errors import ArgumentError, UnsupportedError
+
+__all__ = [
+    "adjust_brightness",
+    "adjust_contrast",
+    "adjust_hue",
+    "adjust_saturation",
+    "center_crop",
+    "crop",
+    "hflip",
+    "normalize",
+    "pad",
+    "resize",
+    "to_grayscale",
+    "to_tensor",
+    "vflip",
+]
+
+Picture: TypeAlias = Any
+
+_PACKAGES = {"PIL": "Pillow", "cv2": "opencv-python"}
+_OPENCV_FILTERS = {
+    "nearest": "NEAREST",
+    "bilinear": "LINEAR",
+    "area": "AREA",
+    "bicubic": "CUBIC",
+    "lanczos": "LANCZOS4",
+}
+_PILLOW_FILTERS = "nearest", "bilinear", "bicubic", "box", "lanczos", "hamming"
+_MID_GREY = 74  # About which Paddle stretches the contrast of an array.
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        package = _PACKAGES[name.partition(".")[0]]
+        raise UnsupportedError(
+            f"this transform needs {package}", fix=f"pip install {package}"
+        ) from None
+
+
+def _is_pillow(img: Picture) -> bool:
+    if isinstance(img, np.ndarray | imperative.Tensor):
+        return False
+    if not hasattr(img, "getbands"):
+        raise ArgumentError(
+            f"a transform needs a picture, but it is given a {type(img).__name__}",
+            fix="pass a Pillow image, an [H, W, C] array or a [C, H, W] tensor",
+        )
+    return True
+
+
+def _pixels(img: Picture) -> Any:
+    """As an array with the channels, if any, last."""
+    if _is_pillow(img) or isinstance(img, np.ndarray):
+        return np.asarray(img)
+    return np.moveaxis(img.numpy(), -3, -1)
+
+
+def _like(img: Picture, pixels: Any) -> Picture:
+    """The inverse of `_pixels`."""
+    if isinstance(img, imperative.Tensor):
+        return imperative.to_tensor(np.moveaxis(pixels, -1, -3).copy())
+    if not _is_pillow(img):
+        return np.ascontiguousarray(pixels)
+    made = _library("PIL.Image").fromarray(pixels)
+    if img.mode == "P":
+        made.putpalette(img.getpalette())
+    return made
+
+
+def sides(img: Picture) -> tuple[int, int]:
+    """The height and the width."""
+    if _is_pillow(img):
+        return img.height, img.width
+    height, width = img.shape[:2] if isinstance(img, np.ndarray) else img.shape[-2:]
+    return height, width
+
+
+def to_tensor(pic: Picture, data_format: str = "CHW") -> Picture:
+    """A tensor. Bytes become floats from 0 to 1."""
+    pixels = np.atleast_3d(_pixels(pic))
+    if pixels.dtype in (np.uint8, np.bool_):
+        pixels = pixels.astype("float32") / (255 if pixels.dtype == np.uint8 else 1)
+    first = chosen(data_format, ("CHW", "HWC"), "data_format") == "CHW"
+    return imperative.to_tensor(
+        np.ascontiguousarray(pixels.transpose(2, 0, 1) if first else pixels)
+    )
+
+
+def normalize(
+    img: Picture,
+    mean: Sequence[float],
+    std: Sequence[float],
+    data_format: str = "CHW",
+    to_rgb: bool = False,
+) -> Picture:
+    """(img - mean) / std for each channel. `to_rgb` first reverses the last axis of an array."""
+    shape = (-1, 1, 1) if chosen(data_format, ("CHW", "HWC"), "data_format") == "CHW" else (-1,)
+    centre, spread = (np.array(given, "float32").reshape(shape) for given in (mean, std))
+    if isinstance(img, imperative.Tensor):
+        return (img - imperative.to_tensor(centre)) / imperative.to_tensor(spread)
+    return (_pixels(img)[..., :: -1 if to_rgb else 1] - centre) / spread
+
+
+def resize(img: Picture, size: int | Sequence[int], interpolation: str = "bilinear") -> Picture:
+    """To (height, width), or so that the shorter side is `size`."""
+    old = sides(img)
+    new = [size * side // min(old) for side in old] if isinstance(size, int) else size
+    height, width = repeated(new, 2, "size")
+    if _is_pillow(img):
+        method = chosen(interpolation, _PILLOW_FILTERS, "interpolation").upper()
+        return img.resize((width, height), _library("PIL.Image").Resampling[method])
+    if isinstance(img, imperative.Tensor):
+        return F.interpolate(tensor.unsqueeze(img, 0), [height, width], mode=interpolation)[0]
+    cv2, method = (
+        _library("cv2"),
+        _OPENCV_FILTERS[chosen(interpolation, _OPENCV_FILTERS, "interpolation")],
+    )
+    pixels = cv2.resize(img, (width, height), interpolation=getattr(cv2, f"INTER_{method}"))
+    return pixels.reshape(height, width, *img.shape[2:])
+
+
+def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
+    if _is_pillow(img):
+        return img.crop((left, top, left + width, top + height))
+    rows, columns = slice(top, top + height), slice(left, left + width)
+    return img[rows, columns] if isinstance(img, np.ndarray) else img[..., rows, columns]
+
+
+def center_crop(img: Picture, output_size: int | Sequence[int]) -> Picture:
+    (rows, columns), (height, width) = sides(img), repeated(output_size, 2, "output_size")
+    return crop(img, round((rows - height) / 2), round((columns - width) / 2), height, width)
+
+
+def _flip(img: Picture, axis: int) -> Picture:
+    if isinstance(img, imperative.Tensor):
+        return tensor.flip(img, [axis - 2])
+    return _like(img, np.flip(_pixels(img), axis))
+
+
+def hflip(img: Picture) -> Picture:
+    return _flip(img, 1)
+
+
+def vflip(img: Picture) -> Picture:
+    return _flip(img, 0)
+
+
+def pad(
+    img: Picture,
+    padding: int | Sequence[int],
+    fill: float | Sequence[float] = 0,
+    padding_mode: str = "constant",
+) -> Picture:
+    """By one size, by (sideways, up and down), or by (left, top, right, bottom)."""
+    pair = isinstance(padding, Sequence) and len(padding) == 2
+    left, top, right, bottom = repeated(
+        np.tile(padding, 2).tolist() if pair else padding, 4, "padding"
+    )
+    mode: Any = chosen(padding_mode, ("constant", "edge", "reflect", "symmetric"), "padding_mode")
+    pixels = _pixels(img)
+    padded = np.pad(pixels, [(top, bottom), (left, right), (0, 0)][: pixels.ndim], mode)
+    if mode == "constant":
+        padded[...] = fill
+        padded[top : top + len(pixels), left : left + pixels.shape[1]] = pixels
+    return _like(img, padded)
+
+
+def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
+    if num_output_channels not in (1, 3):
+        raise ArgumentError(f"a grey picture has 1 or 3 channels, not {num_output_channels}")
+    if _is_pillow(img):
+        return img.convert("L").convert("L" if num_output_channels == 1 else "RGB")
+    grey = (_pixels(img) * [0.299, 0.587, 0.114]).sum(-1, keepdims=True)
+    dtype = _pixels(img).dtype
+    grey = (grey if dtype.kind == "f" else grey.round()).astype(dtype)
+    return _like(img, grey.repeat(num_output_channels, -1))
+
+
+def _bytes(img: Picture) -> Any:
+    pixels = _pixels(img)
+    if pixels.dtype != np.uint8:
+        raise ArgumentError(
+            f"colours can be adjusted only in bytes, but the picture is {pixels.dtype}",
+            fix="adjust them before ToTensor and Normalize",
+        )
+    return pixels
+
+
+def _enhance(img: Picture, quality: str, factor: float) -> Picture:
+    return getattr(_library("PIL.ImageEnhance"), quality)(img).enhance(factor)
+
+
+def _stretch(img: Picture, about: float, factor: float) -> Picture:
+    table = ((np.arange(256) - about) * factor + about).clip(0, 255).astype("uint8")
+    return _like(img, table[_bytes(img)])
+
+
+def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
+    if _is_pillow(img):
+        return _enhance(img, "Brightness", brightness_factor)
+    return _stretch(img, 0, brightness_factor)
+
+
+def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
+    if _is_pillow(img):
+        return _enhance(img, "Contrast", contrast_factor)
+    return _stretch(img, _MID_GREY, contrast_factor)
+
+
+def _through_pillow(function: Any, img: Picture, factor: float) -> Picture:
+    return _like(img, np.array(function(_library("PIL.Image").fromarray(_bytes(img)), factor)))
+
+
+def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
+    if _is_pillow(img):
+        return _enhance(img, "Color", saturation_factor)
+    return _through_pillow(adjust_saturation, img, saturation_factor)
+
+
+def adjust_hue(img: Picture, hue_factor: float) -> Picture:
+    """Turn the colour wheel by this share of a full turn, from -0.5 to 0.5."""
+    if not -0.5 <= hue_factor <= 0.5:
+        raise ArgumentError(f"`hue_factor` must be from -0.5 to 0.5, but it is {hue_factor}")
+    if not _is_pillow(img):
+        return _through_pillow(adjust_hue, img, hue_factor)
+    if len(img.getbands()) == 1 and img.mode != "P":
+        return img
+    hue, *others = img.convert("HSV").split()
+    turned = hue.point([(level + int(hue_factor * 255)) % 256 for level in range(256)])
+    return _library("PIL.Image").merge("HSV", (turned, *others)).convert(img.mode)

@@ -1,0 +1,1 @@
+"""What both dialects build programs from: parameters, tensors, control flow and training."""

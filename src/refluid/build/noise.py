@@ -1,0 +1,55 @@
+"""Dropout."""
+
+from dataclasses import dataclass
+
+from refluid.build.support import program_seed
+from refluid.ir import BlockBuilder, Variable, current_builder, emit
+from refluid.ops.nn import dropout as ops
+
+__all__ = ["dropout"]
+
+
+@dataclass
+class Mode:
+    training: bool = True  # What the latest Layer.train or Layer.eval said.
+
+
+mode = Mode()
+
+
+def dropout(
+    x: Variable,
+    dropout_prob: float,
+    is_test: bool = False,
+    seed: int | None = None,
+    name: str | None = None,
+    dropout_implementation: str = "downgrade_in_infer",
+) -> Variable:
+    """Zero each element with probability p in training.
+
+    "downgrade_in_infer" multiplies by 1 - p when testing; "upscale_in_train" divides in training.
+    Outside a plain Program it also tests after any Layer's `eval`, as on Fluid.
+    """
+    is_test = is_test or not (mode.training or type(current_builder()) is BlockBuilder)
+    return drop(x, dropout_prob, is_test, seed, name, dropout_implementation)
+
+
+def drop(
+    x: Variable,
+    dropout_prob: float,
+    is_test: bool,
+    seed: int | None = None,
+    name: str | None = None,
+    dropout_implementation: str = "downgrade_in_infer",
+) -> Variable:
+    chosen = program_seed(seed)
+    return emit(
+        ops.dropout,
+        x,
+        dropout_prob=dropout_prob,
+        is_test=is_test,
+        fix_seed=bool(chosen) or seed is not None,
+        seed=chosen,
+        dropout_implementation=dropout_implementation,
+        name=name,
+    )

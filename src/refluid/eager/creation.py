@@ -1,0 +1,75 @@
+"""Tensors from NumPy's arrays and Python's numbers."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from refluid.api.v2.tensor.dtypes import chosen
+from refluid.build.tensor.creation import assign
+from refluid.data.batches import set_tensor_maker
+from refluid.eager.state import as_place, in_dygraph_mode
+from refluid.eager.tensor import Tensor
+from refluid.errors import DTypeError
+from refluid.ir import DTypeLike, Variable, as_dtype, current_builder
+from refluid.ir.variable import imperative_only
+from refluid.ops.support import torch_dtype
+from refluid.values import LoDTensor, Place, dense, moved, to_torch
+
+
+def _as_torch(data: Any, floats: torch.dtype | None) -> torch.Tensor:
+    """`floats` is the type that Python's own floats get."""
+    if isinstance(data, Tensor):
+        return dense(data._data).detach()
+    try:
+        value = to_torch(np.asarray(data))
+    except ValueError:
+        raise DTypeError(
+            "cannot make a tensor from rows of different lengths", fix="pad them to one length"
+        ) from None
+    plain = value.dtype == torch.float64 and not isinstance(data, np.ndarray | LoDTensor)
+    return value.to(floats) if plain and floats else value
+
+
+def _in_program(what: str, data: Any, dtype: DTypeLike | None, floats: Any) -> Variable:
+    """While a layer is traced, an array becomes a constant of the Program."""
+    if not getattr(current_builder(), "tracing", False):
+        raise imperative_only(what)
+    if not isinstance(data, Variable):
+        data = assign(_as_torch(data, floats).numpy())
+    return data if dtype is None or as_dtype(dtype) == data.dtype else data.astype(dtype)  # type: ignore[no-any-return]
+
+
+def to_tensor(
+    data: Any,
+    dtype: DTypeLike | None = None,
+    place: Place | str | None = None,
+    stop_gradient: bool = True,
+) -> Any:
+    """A tensor with a copy of `data`. A number gets the shape [1]."""
+    floats = torch_dtype(chosen(None)) if dtype is None else None
+    if not in_dygraph_mode():
+        return _in_program("paddle.to_tensor", data, dtype, floats)
+    value = _as_torch(data, floats)
+    wanted = value.dtype if dtype is None else torch_dtype(as_dtype(dtype))
+    tensor = Tensor.holding(value.to(as_place(place).device, wanted, copy=True))
+    tensor.stop_gradient = stop_gradient
+    return tensor
+
+
+def to_variable(
+    value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None
+) -> Any:
+    """A tensor with the values of an array. A tensor is given back as it is."""
+    if isinstance(value, Variable):
+        return value
+    if not in_dygraph_mode():
+        return _in_program("fluid.dygraph.to_variable", value, dtype, None)
+    tensor = to_tensor(_as_torch(value, None).numpy(), dtype)  # Python's floats stay float64.
+    if isinstance(value, LoDTensor) and value.structure is not None:
+        tensor._data = moved(value.value, tensor._data.device)
+    tensor._name = name
+    return tensor
+
+
+set_tensor_maker(lambda batch: Tensor.holding(moved(batch.value, as_place(None).device)))

@@ -1,0 +1,50 @@
+"""Switching between static and imperative mode."""
+
+import contextlib
+from collections.abc import Iterator
+
+from refluid.build.noise import mode
+from refluid.build.training.support import LIVE_PARAMETERS
+from refluid.eager.autocast import as_requested
+from refluid.eager.builder import EagerBuilder
+from refluid.eager.state import as_place, settings
+from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
+from refluid.settings import is_api_2
+from refluid.values import Place
+
+
+def disable_static(place: Place | str | None = None) -> None:
+    """From here on, layers compute at once."""
+    if place is not None:
+        settings.place = as_place(place)
+    settings.fluid_rules = False
+    switch_builder(as_requested(EagerBuilder()))
+
+
+def enable_dygraph(place: Place | str | None = None) -> None:
+    """Fluid's `disable_static`, after which a backward pass replaces earlier gradients."""
+    disable_static(place)
+    settings.fluid_rules = not is_api_2()
+
+
+def enable_static() -> None:
+    """From here on, layers build a Program."""
+    switch_builder(BlockBuilder())
+
+
+@contextlib.contextmanager
+def guard(place: Place | str | None = None) -> Iterator[None]:
+    """Imperative mode inside the block, with automatic names that count from zero."""
+    before = settings.place, settings.fluid_rules, mode.training
+    settings.place, settings.fluid_rules, mode.training = as_place(place), not is_api_2(), True
+    outer = dict(LIVE_PARAMETERS)
+    LIVE_PARAMETERS.clear()
+    previous = switch_builder(as_requested(EagerBuilder()))
+    try:
+        with program_guard(Program(), Program()), unique_name.guard():
+            yield
+    finally:
+        switch_builder(previous)
+        LIVE_PARAMETERS.clear()
+        LIVE_PARAMETERS.update(outer)
+        settings.place, settings.fluid_rules, mode.training = before

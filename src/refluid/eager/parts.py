@@ -1,0 +1,151 @@
+"""What a Layer holds, and how it is reached: as attributes, and by walking the tree."""
+
+import collections
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from refluid.eager.state import in_dygraph_mode
+from refluid.eager.tensor import Tensor
+from refluid.errors import ArgumentError, ProgramError
+from refluid.ir import Parameter, Variable
+
+_STORES = {"_parameters": "Parameter", "_sub_layers": "Layer", "_buffers": "Tensor"}
+
+
+def joined(prefix: str, name: str) -> str:
+    return f"{prefix}.{name}" if prefix else name
+
+
+def _once(named: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, member in named:
+        if member is not None and id(member) not in seen:
+            seen.add(id(member))
+            yield name, member
+
+
+class Parts:
+    """A Layer's parameters, buffers and sublayers."""
+
+    def __init__(self) -> None:
+        self._parameters: dict[str, Any] = collections.OrderedDict()
+        self._sub_layers: dict[str, Any] = collections.OrderedDict()
+        self._buffers: dict[str, Any] = collections.OrderedDict()
+        self._non_persistable_buffer_names_set: set[str] = set()
+
+    def _put(self, store: str, name: str, value: Any, kind: type) -> Any:
+        if store not in vars(self):
+            raise ProgramError(
+                f"{type(self).__name__} is given `{name}` before Layer.__init__ has run",
+                fix="call super().__init__() first",
+            )
+        if not isinstance(name, str) or not name:
+            raise ArgumentError(f"a part of a layer needs a name, but it is given {name!r}")
+        if value is not None and not isinstance(value, kind):
+            raise ArgumentError(
+                f"`{name}` must be a {_STORES[store]} or None, but it is a {type(value).__name__}",
+                fix="to change a parameter's values, call its set_value" * (kind is Parameter),
+            )
+        for other in (vars(self), *(vars(self)[key] for key in _STORES if key != store)):
+            other.pop(name, None)
+        vars(self)[store][name] = value
+        return value
+
+    def add_parameter(self, name: str, parameter: Any) -> Any:
+        return self._put("_parameters", name, parameter, Parameter)
+
+    def add_sublayer(self, name: str, sublayer: Any) -> Any:
+        return self._put("_sub_layers", name, sublayer, Parts)
+
+    def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
+        """Keep a tensor that is not trained. `state_dict` has it if it is `persistable`."""
+        self._put("_buffers", name, tensor, Variable)
+        hidden = self._non_persistable_buffer_names_set
+        (hidden.discard if persistable else hidden.add)(name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        own = vars(self)
+        if isinstance(getattr(type(self), name, None), property):
+            object.__setattr__(self, name, value)
+        elif isinstance(value, Parameter) or name in own.get("_parameters", ()):
+            self.add_parameter(name, value)
+        elif isinstance(value, Parts) or name in own.get("_sub_layers", ()):
+            self.add_sublayer(name, value)
+        elif name in own.get("_buffers", ()) and isinstance(value, Variable | None):
+            self._buffers[name] = value
+        elif isinstance(value, Tensor) and "_buffers" in own and in_dygraph_mode():
+            self.register_buffer(name, value, persistable=False)
+        else:
+            own.get("_buffers", {}).pop(name, None)
+            own[name] = value
+
+    def __getattr__(self, name: str) -> Any:
+        own = vars(self)
+        for store in _STORES:
+            if name in own.get(store, ()):
+                return own[store][name]
+        advice = "" if "_parameters" in own else ": its __init__ must call super().__init__() first"
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{advice}")
+
+    def __delattr__(self, name: str) -> None:
+        for store in _STORES:
+            if name in vars(self)[store]:
+                del vars(self)[store][name]
+                return
+        object.__delattr__(self, name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *(name for store in _STORES for name in vars(self)[store])]
+
+    def named_children(self) -> Iterator[tuple[str, Any]]:
+        return _once(self._sub_layers.items())
+
+    def children(self) -> Iterator[Any]:
+        return (layer for _, layer in self.named_children())
+
+    def _walk(self, prefix: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
+        """Every layer under each of its names."""
+        yield prefix, self
+        above = (*above, id(self))
+        for name, layer in self._sub_layers.items():
+            if layer is not None and id(layer) not in above:
+                yield from layer._walk(joined(prefix, name), above)
+
+    def named_sublayers(
+        self,
+        prefix: str = "",
+        include_sublayers: bool = True,
+        include_self: bool = False,
+        layers_set: Any = None,
+    ) -> Iterator[tuple[str, Any]]:
+        layers = _once(self._walk(prefix))
+        return itertools.islice(layers, not include_self, None if include_sublayers else 1)
+
+    def sublayers(self, include_sublayers: bool = True, include_self: bool = False) -> list[Any]:
+        below = [layer for _, layer in self.named_sublayers()]
+        return [self] * include_self + (below if include_sublayers else list(self.children()))
+
+    def _members(self, store: str, prefix: str, deep: bool) -> Iterator[tuple[str, Any]]:
+        layers = self._walk(prefix) if deep else [(prefix, self)]
+        return _once(
+            (joined(path, name), member)
+            for path, layer in layers
+            for name, member in vars(layer)[store].items()
+        )
+
+    def named_parameters(
+        self, prefix: str = "", include_sublayers: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        return self._members("_parameters", prefix, include_sublayers)
+
+    def parameters(self, include_sublayers: bool = True) -> list[Any]:
+        return [parameter for _, parameter in self._members("_parameters", "", include_sublayers)]
+
+    def named_buffers(
+        self, prefix: str = "", include_sublayers: bool = True
+    ) -> Iterator[tuple[str, Any]]:
+        return self._members("_buffers", prefix, include_sublayers)
+
+    def buffers(self, include_sublayers: bool = True) -> list[Any]:
+        return [buffer for _, buffer in self._members("_buffers", "", include_sublayers)]

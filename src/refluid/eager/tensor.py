@@ -1,0 +1,371 @@
+"""Tensor and Parameter: Variables that hold their values."""
+
+import copy
+import itertools
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+import refluid.api.fluid.layers  # noqa: F401  Gives variables their operators.
+from refluid import ir
+from refluid.api.v2.tensor.printing import shown
+from refluid.eager import gradients, subscripts
+from refluid.eager.explain import SizedBy
+from refluid.eager.state import as_place, in_dygraph_mode, place_of
+from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
+from refluid.ir import Block, Spec, Variable, VarType, default_main_program, emit
+from refluid.ops.support import fluid_dtype, spec_of
+from refluid.ops.tensor.creation import assign
+from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch
+
+_numbers = itertools.count()
+
+
+class Tensor(Variable):
+    """A value that was computed at once, and remembers how, so that `backward` can work."""
+
+    _data: Any  # A torch tensor, or another kind of run-time value.
+    _name: str | None = None
+    _persistable = False
+    _sized_by: SizedBy | None = None
+    _attached: Any = None  # The value with its history, while `stop_gradient` hides that.
+    op = error_clip = source = None
+    is_data = need_check_feed = belong_to_optimizer = False
+
+    def __init__(self, value: Any = (), place: Place | None = None, **options: Any) -> None:
+        data = value._data.detach() if isinstance(value, Tensor) else to_torch(value)
+        self._data = data.to(as_place(place).device, copy=True)
+        for name in ("name", "persistable", "stop_gradient"):
+            if options.get(name) is not None:
+                setattr(self, name, options[name])
+
+    @classmethod
+    def holding(cls, data: Any) -> Self:
+        """A tensor of this very run-time value: nothing is copied or detached."""
+        tensor = object.__new__(cls)
+        tensor._data = data
+        return tensor
+
+    @property
+    def name(self) -> str:
+        if self._name is None:
+            self._name = f"generated_tensor_{next(_numbers)}"
+        return self._name
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def persistable(self) -> bool:
+        return self._persistable
+
+    @persistable.setter
+    def persistable(self, persistable: bool) -> None:
+        self._persistable = bool(persistable)
+
+    @property
+    def spec(self) -> Spec:  # type: ignore[override]
+        return spec_of(self._data) or Spec()
+
+    @property
+    def block(self) -> Block:  # type: ignore[override]
+        return default_main_program().global_block()
+
+    @property
+    def shape(self) -> list[int]:  # type: ignore[override]
+        data = self._data
+        return list(data.shape if data.__class__ is torch.Tensor else super().shape)
+
+    @property
+    def ndim(self) -> int:
+        data = self._data
+        return data.ndim if data.__class__ is torch.Tensor else super().ndim
+
+    @property
+    def dtype(self) -> VarType:
+        data = self._data
+        return fluid_dtype(data.dtype) if data.__class__ is torch.Tensor else super().dtype
+
+    @property
+    def lod_level(self) -> int:
+        return self._data.lod.depth if self._data.__class__ is Ragged else 0
+
+    @property
+    def type(self) -> VarType:
+        return VarType.SELECTED_ROWS if self._data.__class__ is SelectedRows else self.spec.kind
+
+    @property
+    def is_tensor(self) -> bool:
+        return True
+
+    @property
+    def size(self) -> int:
+        return dense(self._data).numel()
+
+    @property
+    def place(self) -> Place:
+        return place_of(dense(self._data).device)
+
+    @property
+    def is_leaf(self) -> bool:
+        return dense(self._data).is_leaf
+
+    @property
+    def stop_gradient(self) -> bool:
+        data = self._data.data if self._data.__class__ is Ragged else self._data
+        return not getattr(data, "requires_grad", False)
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if bool(stop) == self.stop_gradient:
+            return
+        ragged, data = isinstance(self._data, Ragged), dense(self._data)
+        if self._attached is not None:
+            data, self._attached = self._attached, None
+        elif not data.is_leaf:
+            data, self._attached = data.detach(), data
+        elif data.is_floating_point() or data.is_complex():
+            data.requires_grad_(not stop)
+        self._data = self._data.with_data(data) if ragged else data
+
+    def _store(self, value: Any, fresh: bool = False) -> None:
+        """Take a new value. `fresh`: nothing else holds its memory."""
+        old = self._data
+        if value is old:
+            return
+        self._attached = self._sized_by = None
+        if value.__class__ is not torch.Tensor or old.__class__ is not torch.Tensor:
+            self._data = value
+        elif self._persistable:  # It stays the leaf that hooks and optimizers know.
+            old.data = value.detach() if fresh else value.detach().clone()
+        else:
+            self._data = value
+            if value.requires_grad:
+                gradients.follow(weakref.ref(self))
+            elif old.requires_grad and old.is_leaf:
+                self._data = value.detach()
+                self.stop_gradient = False
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the values."""
+        return to_numpy(dense(self._data))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self.numpy(), dtype)
+
+    def tolist(self) -> list[Any]:
+        return dense(self._data).tolist()
+
+    def item(self, *index: int) -> Any:
+        """The only element, or the one at `index`, as a Python number."""
+        return self.numpy().item(*index) if index else self._only("item()")
+
+    def _only(self, wanted_by: str) -> Any:
+        if self.size != 1:
+            raise ShapeError(
+                f"{wanted_by} needs a tensor with one element, but this has the shape {self.shape}",
+                fix="reduce it first, with mean, sum, any or all",
+            )
+        return dense(self._data).item()
+
+    def __bool__(self) -> bool:
+        return bool(self._only("a condition"))
+
+    def __float__(self) -> float:
+        return float(self._only("float()"))
+
+    def __int__(self) -> int:
+        return int(self._only("int()"))
+
+    def __index__(self) -> int:
+        if self.dtype in ir.FLOATS:
+            raise DTypeError(f"a {self.dtype.label} tensor cannot be an index or a size")
+        return int(self._only("an index"))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Variable]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, item: Any) -> Variable:
+        value = subscripts.read(self._data, item) if in_dygraph_mode() else None
+        if value is None:
+            return super().__getitem__(item)
+        result = computed(value.clone() if self._persistable else value)
+        result._sized_by = subscripts.sized_by(item, value)
+        return result
+
+    def __setitem__(self, item: Any, value: Any) -> None:  # type: ignore[override]
+        if not in_dygraph_mode():  # It is being traced.
+            super().__setitem__(item, value)
+            return
+        self._store(subscripts.written(dense(self._data), item, value), fresh=True)
+
+    def set_value(self, value: Any) -> None:
+        """Replace the values with others of the same shape."""
+        old = dense(self._data)
+        new = dense(value._data).detach() if isinstance(value, Tensor) else to_torch(value)
+        if new.shape != old.shape:
+            raise ShapeError(
+                f"`{self.name}` has the shape {self.shape}, "
+                f"so it cannot take values of the shape {list(new.shape)}"
+            )
+        if new.is_floating_point() and not old.is_floating_point():
+            raise DTypeError(f"`{self.name}` is {self.dtype.label}, so it cannot take fractions")
+        old.data = torch.empty_like(old).copy_(new)
+
+    def value(self) -> "Tensor":
+        return self
+
+    def get_tensor(self) -> LoDTensor:
+        return _View(self)
+
+    def detach(self) -> "Tensor":
+        """The same values, without their history."""
+        return Tensor.holding(dense(self._data).detach())
+
+    def clone(self) -> Variable:
+        return emit(assign, self)
+
+    def _to(self, place: Place | str) -> "Tensor":
+        return computed(dense(self._data).to(as_place(place).device, copy=True))
+
+    def cpu(self) -> "Tensor":
+        return self._to("cpu")
+
+    pin_memory = cpu
+
+    def cuda(self, device_id: int = 0, blocking: bool = True) -> "Tensor":
+        return self._to(f"gpu:{device_id or 0}")
+
+    def backward(
+        self, grad_tensor: Any = None, retain_graph: bool = False, *, backward_strategy: Any = None
+    ) -> None:
+        """Add to the gradient of each tensor that this one came from."""
+        seed = grad_tensor._data if isinstance(grad_tensor, Tensor) else None
+        gradients.backward([dense(self._data)], [seed], retain_graph)
+
+    @property
+    def grad(self) -> "Tensor | None":
+        found = gradients.gathered(dense(self._data))
+        if found is None:
+            return None
+        gradient = Tensor.holding(found)
+        # As a persistable tensor it is written in place, so `x.grad.scale_(2)` takes effect.
+        gradient.name, gradient.persistable = self.grad_name, True
+        return gradient
+
+    @grad.setter
+    def grad(self, gradient: "Tensor | None") -> None:
+        self._data.grad = None if gradient is None else dense(gradient._data).detach()
+
+    def _grad_ivar(self) -> "Tensor | None":
+        return self.grad
+
+    def gradient(self) -> Any:
+        """The gradient as an array; a sparse one as its values and their rows; or None."""
+        found = gradients.gathered(dense(self._data))
+        if isinstance(found, SelectedRows):
+            return to_numpy(found.values), to_numpy(found.rows)
+        return None if found is None else to_numpy(found)
+
+    def clear_gradient(self, set_to_zero: bool = True) -> None:
+        gradients.clear(dense(self._data), set_to_zero)
+
+    clear_grad = clear_gradient
+
+    def register_hook(self, hook: Callable[["Tensor"], "Tensor | None"]) -> Any:
+        """Call `hook` on the gradient when it is computed. What it returns replaces that."""
+        if self.stop_gradient:
+            raise ProgramError(
+                "a tensor whose stop_gradient is True gets no gradient, so it takes no hook"
+            )
+
+        def on_gradient(gradient: torch.Tensor) -> Any:
+            result = hook(Tensor.holding(gradient))
+            if not isinstance(result, Tensor | None):
+                raise ArgumentError(f"a hook must return a Tensor or None, not {result!r:.60}")
+            return None if result is None else result._data
+
+        return dense(self._data).register_hook(on_gradient)
+
+    def __getstate__(self) -> dict[str, Any]:
+        data = dense(self._data)
+        kept = vars(self) | {"_data": data.detach().clone().requires_grad_(data.requires_grad)}
+        return kept | {"_attached": None}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        twin.name = ir.unique_name.generate(f"{self.name}_deepcopy")
+        return twin
+
+    def __repr__(self) -> str:
+        values = shown(np.asarray(self), indent=7)
+        return (
+            f"Tensor(shape={self.shape}, dtype={self.dtype.label}, place={self.place}, "
+            f"stop_gradient={self.stop_gradient},\n       {values})"
+        )
+
+    def __format__(self, spec: str) -> str:
+        return format(self._only("a number's format"), spec) if spec else str(self)
+
+
+class Parameter(Tensor, ir.Parameter):
+    """A persistable Tensor that an optimizer may change."""
+
+    _persistable = True
+    is_distributed = False
+    need_clip = True
+
+    @classmethod
+    def of(cls, data: torch.Tensor, trainable: bool = True, **options: Any) -> Self:
+        parameter = cls.holding(data)
+        parameter.trainable = trainable
+        unset = dict.fromkeys(("regularizer", "gradient_clip_attr", "do_model_average"))
+        vars(parameter).update(unset | {"optimize_attr": {"learning_rate": 1.0}} | options)
+        return parameter
+
+    @property
+    def trainable(self) -> bool:
+        return not self.stop_gradient
+
+    @trainable.setter
+    def trainable(self, trainable: bool) -> None:
+        self.stop_gradient = not trainable
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+class _View(LoDTensor):
+    """`tensor.value().get_tensor()`, through which old code reads and sets values."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.value, self._tensor = tensor._data, tensor
+
+    def set(self, array: Any, place: Place | None = None, zero_copy: bool = False) -> None:
+        super().set(array, place or self._tensor.place)
+        self._tensor._store(self.data, fresh=True)
+
+
+def computed(value: Any) -> Tensor:
+    """The tensor for an operator's result."""
+    tensor = object.__new__(Tensor)
+    if value.__class__ is torch.Tensor and value.requires_grad:
+        if torch.is_grad_enabled():
+            gradients.follow(weakref.ref(tensor))
+        else:  # A view of what has a gradient claims one even then.
+            value = value.detach()
+    tensor._data = value
+    return tensor
+
+
+def tensors_in(given: Tensor | Sequence[Tensor | None] | None) -> list[Any]:
+    """One tensor or several, as a list."""
+    return list(given) if isinstance(given, list | tuple) else [] if given is None else [given]
