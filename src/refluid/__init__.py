@@ -4,8 +4,9 @@ import importlib
 from types import ModuleType
 
 from refluid.launch import install, shorten_tracebacks
+from refluid.settings import plain
 
-__all__ = ["__version__", "install"]
+__all__ = ["__version__", "install", "plain"]
 __version__ = "0.1.0"
 
 

@@ -1,6 +1,8 @@
 """What the environment says to more than one package. Each is read anew: scripts change them."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 
 
 def is_api_2() -> bool:
@@ -17,3 +19,26 @@ def selected_gpus() -> list[int]:
     """The GPUs that a launcher, or the user, has given this process. Empty if nobody chose."""
     listed = os.environ.get("FLAGS_selected_gpus", "")  # noqa: SIM112
     return [int(index) for index in listed.split(",") if index]
+
+
+def is_plain() -> bool:
+    """Whether programs run as they were written: no rewrite, and no hand-made kernel."""
+    return os.environ.get("REFLUID_PLAIN") == "1"
+
+
+@contextlib.contextmanager
+def plain() -> Iterator[None]:
+    """Run programs as they were written, on PyTorch's own kernels, as `refluid run --plain` does.
+
+    It is slower, and is the first thing to try when a number looks odd. It holds for the whole
+    process, with its threads and the children that it starts, until the block ends.
+    """
+    before = os.environ.get("REFLUID_PLAIN")
+    os.environ["REFLUID_PLAIN"] = "1"
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop("REFLUID_PLAIN", None)
+        else:
+            os.environ["REFLUID_PLAIN"] = before

@@ -49,6 +49,9 @@ def _require_module(module: str) -> None:
     help="bf16 computes products and convolutions in bfloat16. The weights stay float32.",
 )
 @click.option(
+    "--plain", is_flag=True, help="Run programs as written: no rewrite, and no hand-made kernel."
+)
+@click.option(
     "--nproc",
     type=click.IntRange(min=1),
     help="Run this many workers, which share their weights and average their gradients.",
@@ -65,6 +68,7 @@ def command(
     cpu: bool,
     api: str | None,
     precision: str | None,
+    plain: bool,
     nproc: int | None,
     profile: bool,
 ) -> None:
@@ -79,6 +83,8 @@ def command(
         os.environ["REFLUID_API"] = api
     if precision:
         os.environ["REFLUID_PRECISION"] = precision
+    if plain:
+        os.environ["REFLUID_PLAIN"] = "1"
     os.environ["PATH"] = path_with_this_python()
     install(old_aliases=True)
     (_require_module if is_module else _require_script)(script)

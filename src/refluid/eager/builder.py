@@ -19,6 +19,7 @@ from refluid.ops.nn.batch_norm import batch_norm
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.layout import is_last, keep_packed
 from refluid.ops.support import torch_dtype
+from refluid.settings import is_plain
 from refluid.values import dense
 
 
@@ -67,7 +68,7 @@ class EagerBuilder:
 
     def apply(self, call: Call) -> list[Variable]:
         definition, inputs, attrs, into, _ = (
-            _faster(call) if call.definition is batch_norm else call
+            _faster(call) if call.definition is batch_norm and not is_plain() else call
         )
         given: list[Any] = []
         first: Any = None

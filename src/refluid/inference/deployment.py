@@ -19,6 +19,7 @@ from refluid.passes.inference import Frozen, freeze, optimize_for_inference
 from refluid.passes.pipeline import report
 from refluid.runtime import profiler
 from refluid.runtime.selection import select
+from refluid.settings import is_plain
 from refluid.values import Scope
 
 
@@ -67,6 +68,10 @@ class Deployment:
             weakref.finalize(self, profiler.stop_profiler, "total", None)
 
     def _choose(self) -> None:
+        if is_plain():
+            self._sessions = None
+            self._use(self._as_written, EXECUTOR, "plain mode is on")
+            return
         objection, self._sessions = choosing.why_executor(self.model.program, self.options), None
         try:
             if not objection:
@@ -122,6 +127,8 @@ class Deployment:
         return results
 
     def run(self, batch: Batch) -> Batch:
+        if is_plain():
+            return self._as_written(batch)
         try:
             return self._fast(batch)
         except Exception:

@@ -15,6 +15,7 @@ from refluid.passes.matcher import apply_rewrites
 from refluid.passes.merge_updates import merge_updates
 from refluid.passes.recompute import recompute_between_checkpoints
 from refluid.passes.share_gradients import share_gradients
+from refluid.settings import is_plain
 
 
 def report(counts: Mapping[str, int], forced: bool = False) -> None:
@@ -42,7 +43,7 @@ def optimize_for_run(
     counts: collections.Counter[str] = collections.Counter()
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
-    if not any(is_differentiated(op, ops) for op in passes[:-1]):
+    if not is_plain() and not any(is_differentiated(op, ops) for op in passes[:-1]):
         if policy is None:  # Its lists may name either operator.
             counts += apply_rewrites(program, [training.fuse_mean_loss], kept)
         rules = [*products.RULES, *attention.RULES, *training.RULES]
@@ -54,7 +55,8 @@ def optimize_for_run(
     if policy is not None:
         counts[precision.NAME] = precision.lower_precision(program, policy, {*feeds, *fetches})
     share_gradients(program)
-    merge_updates(program, fetches)
+    if not is_plain():
+        merge_updates(program, fetches)
     recompute_between_checkpoints(program, fetches)
     report(counts)
     return counts

@@ -14,6 +14,7 @@ from refluid.runtime.feeds import Feeds, read_feed
 from refluid.runtime.fetches import as_fetched, joined, read_fetch_list
 from refluid.runtime.job import Job
 from refluid.runtime.replicas import split_feed
+from refluid.settings import is_plain
 from refluid.values import CPUPlace, Place, Ragged, Scope, global_scope
 
 
@@ -41,7 +42,7 @@ def _job(program: Program, feeds: Feeds, request: Request) -> Job:
     fetches, updated = read_fetch_list(request.fetch_list)
     targets = fetches + updated if request.use_prune else None
     device = request.place.device
-    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets, device)
+    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets, device, is_plain())
     plans = program.plans
     if key not in plans:
         plans[key] = Job(

@@ -14,6 +14,7 @@ from refluid.passes.inference import affine, cleaning, fusing, linear, padding, 
 from refluid.passes.inference.frozen import Frozen, FrozenGraph
 from refluid.passes.matcher import rewrite_graph
 from refluid.passes.patterns import Rewrite, root_types
+from refluid.settings import is_plain
 from refluid.values import Scope
 
 Pass: TypeAlias = Callable[[Frozen], int]  # Gives the number of its changes.
@@ -77,7 +78,7 @@ def freeze(
 def optimize_for_inference(model: Frozen, names: Iterable[str]) -> collections.Counter[str]:
     """Run the named passes in order, and count what each changed. Unknown names do nothing."""
     counts: collections.Counter[str] = collections.Counter()
-    for name in filter(PASSES.__contains__, names):
+    for name in () if is_plain() else filter(PASSES.__contains__, names):
         if count := PASSES[name](model):
             counts[name] += count
             remove_dead_code(model.program, model.fetches)
