@@ -17,7 +17,7 @@ torch.set_num_threads(1)  # Tests run side by side, on small tensors.
 def fresh_fluid(monkeypatch):
     """Each test has its own programs, names, scope and random numbers."""
     fluid = refluid.fluid
-    monkeypatch.setattr("refluid.build.math.lining_up.dialect.called_enable_static", False)
+    monkeypatch.setattr("refluid.ir.dialect._current", None)
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
     with (

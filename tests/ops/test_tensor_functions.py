@@ -9,6 +9,7 @@ import pytest
 from refluid import fluid
 from refluid.eager import guard
 from refluid.errors import ArgumentError, DTypeError, ShapeError
+from refluid.ir.dialect import FLUID, PADDLE_2, switch_dialect
 
 layers = fluid.layers
 CUBE = np.arange(24, dtype="float32").reshape(2, 3, 4)
@@ -107,7 +108,7 @@ def test_create_parameter_gives_a_trainable_tensor(either_mode):
 
 def test_tensors_and_their_types_print_as_asked(monkeypatch):
     monkeypatch.setattr("refluid.api.v2.tensor.printing._options", {})
-    monkeypatch.setenv("REFLUID_API", "2")
+    switch_dialect(PADDLE_2)
     with guard():
         x = paddle.to_tensor([1 / 3, 2.5])
         paddle.set_printoptions(precision=2)
@@ -134,9 +135,9 @@ def test_the_default_type_is_that_of_new_tensors(either_mode):
     assert paddle.is_tensor(paddle.ones([1])) and not paddle.is_complex(paddle.ones([1]))
 
 
-@pytest.mark.parametrize(("api", "expected"), [("1", [1, 2]), ("2", [1.5, 2])])
-def test_integers_divided_by_a_number_follow_the_api(api, expected, either_mode, monkeypatch):
-    monkeypatch.setenv("REFLUID_API", api)
+@pytest.mark.parametrize(("api", "expected"), [(FLUID, [1, 2]), (PADDLE_2, [1.5, 2])])
+def test_integers_divided_by_a_number_follow_the_api(api, expected, either_mode):
+    switch_dialect(api)
     assert value(paddle.arange(3, 5) / 2).tolist() == expected
 
 

@@ -3,18 +3,18 @@
 from dataclasses import dataclass
 
 from refluid.build.support import program_seed
-from refluid.ir import BlockBuilder, Variable, current_builder, emit
+from refluid.ir import Mode, Variable, current_builder, emit
 from refluid.ops.nn import dropout as ops
 
 __all__ = ["dropout"]
 
 
 @dataclass
-class Mode:
+class Phase:
     training: bool = True  # What the latest Layer.train or Layer.eval said.
 
 
-mode = Mode()
+mode = Phase()
 
 
 def dropout(
@@ -30,7 +30,7 @@ def dropout(
     "downgrade_in_infer" multiplies by 1 - p when testing; "upscale_in_train" divides in training.
     Outside a plain Program it also tests after any Layer's `eval`, as on Fluid.
     """
-    is_test = is_test or not (mode.training or type(current_builder()) is BlockBuilder)
+    is_test = is_test or not (mode.training or current_builder().mode is Mode.STATIC)
     return drop(x, dropout_prob, is_test, seed, name, dropout_implementation)
 
 

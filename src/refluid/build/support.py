@@ -9,11 +9,9 @@ import refluid.ops  # noqa: F401  Fills the operator table.
 from refluid.errors import ArgumentError, nearest
 from refluid.ir import (
     OPERATORS,
-    BlockBuilder,
     Variable,
     VarType,
     current_builder,
-    default_main_program,
     emit,
     unique_name,
 )
@@ -45,9 +43,7 @@ def activate(x: Variable, act: Activation, name: str | None = None) -> Variable:
 
 def program_seed(seed: int | None = 0) -> int:
     """A random operator's own seed, or else that of the program that is being built."""
-    builder = current_builder()
-    program = builder.block.program if isinstance(builder, BlockBuilder) else default_main_program()
-    return seed or program.random_seed
+    return seed or current_builder().block.program.random_seed
 
 
 def repeated(value: int | Sequence[int], count: int, argument: str) -> list[int]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from refluid.data.decorators import groups
 from refluid.errors import FeedError, listing
-from refluid.ir import BlockBuilder, Variable, VarType, current_builder
+from refluid.ir import Variable, VarType
 from refluid.values import LoDTensor, Place, to_torch
 
 Places: TypeAlias = Place | str | Sequence[Place | str] | None
@@ -19,10 +19,6 @@ def set_tensor_maker(make: Callable[[LoDTensor], Any]) -> None:
     """Imperative mode says here how a loader's results become its Tensors."""
     global _make_tensor
     _make_tensor = make
-
-
-def is_imperative() -> bool:
-    return not isinstance(current_builder(), BlockBuilder)
 
 
 def place_count(places: Places) -> int:

@@ -13,14 +13,13 @@ from refluid.data.batches import (
     batch_tensors,
     for_imperative,
     for_places,
-    is_imperative,
     place_count,
 )
 from refluid.data.decorators import batch, require_reader
 from refluid.data.feeder import feed_variables, sample_tensors
 from refluid.data.workers import Reader, merged, prefetched, process_method
 from refluid.errors import ArgumentError, FeedError
-from refluid.ir import Variable
+from refluid.ir import Variable, in_dygraph_mode
 from refluid.values import CUDAPlace, LoDTensor, pinned
 
 
@@ -85,7 +84,7 @@ class GeneratorLoader(Passes):
         drop_last: bool = True,
         use_multiprocess: bool = False,
     ) -> None:
-        self._imperative = is_imperative()
+        self._imperative = in_dygraph_mode()
         self._variables = [] if self._imperative else feed_variables(feed_list or ())
         if not (self._imperative or self._variables):
             raise ArgumentError(

@@ -16,7 +16,6 @@ from refluid.data.batches import (
     batch_tensors,
     for_imperative,
     for_places,
-    is_imperative,
     map_arrays,
     place_count,
 )
@@ -28,7 +27,7 @@ from refluid.data.samplers import BatchSampler, IterableDataset
 from refluid.data.slots import DatasetBase
 from refluid.data.workers import interleaved, mapped, prefetched, process_method
 from refluid.errors import ArgumentError
-from refluid.ir import Variable
+from refluid.ir import Variable, in_dygraph_mode
 
 _AHEAD = 2  # Batches that each worker prepares before they are asked for.
 
@@ -178,7 +177,7 @@ class DataLoader:
                 fetcher.streamed(None) if self._streams else fetcher.indexed(None, self._requests())
             )
             # A data set may compute with Tensors, and imperative mode's state is not for threads.
-            return own if is_imperative() else prefetched(lambda: own, ahead)
+            return own if in_dygraph_mode() else prefetched(lambda: own, ahead)
         method, seed = process_method(fetcher), int(np.random.randint(2**31 - count))
         infos = [
             WorkerInfo(i, count, self.dataset, None if method == "thread" else seed + i)
@@ -196,7 +195,7 @@ class DataLoader:
         return map_arrays(as_tensor, batch if isinstance(batch, list | Mapping) else [batch])
 
     def __iter__(self) -> Passes:
-        if is_imperative():
+        if in_dygraph_mode():
             return _Pass(map(for_imperative, self._batches()))
         return _Pass(self._feeds())
 

@@ -11,9 +11,9 @@ import torch
 from refluid.eager import Layer
 from refluid.eager.gradients import AFTER_BACKWARD
 from refluid.errors import warn
+from refluid.ir import current_dialect
 from refluid.ops.collective import world
 from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
-from refluid.settings import is_api_2
 from refluid.values import SelectedRows, dense
 
 _ABSENT, _SPARSE, _DENSE = range(3)
@@ -60,7 +60,7 @@ class DataParallel(Layer):
         super().__init__(f"{layers.full_name()}_data_parallel")
         self._layers = layers
         self._bucket_bytes = int(comm_buffer_size * 2**20)
-        self._by_hand = strategy is not None and not is_api_2()
+        self._by_hand = strategy is not None and not current_dialect().always_averages_gradients
         self._paused = self._due = False
         if world.size() > 1:
             take_from_first([dense(tensor._data) for tensor in layers.state_dict().values()])

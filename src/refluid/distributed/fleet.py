@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from refluid.build.training.support import is_static
 from refluid.distributed import checkpoints
 from refluid.distributed.data_parallel import DataParallel
 from refluid.distributed.roles import RoleMakerBase, no_servers
@@ -15,7 +14,7 @@ from refluid.eager import Layer
 from refluid.errors import ArgumentError
 from refluid.io.inference import save_inference_model
 from refluid.io.variables import save_persistables
-from refluid.ir import Program, default_main_program, default_startup_program
+from refluid.ir import Program, default_main_program, default_startup_program, in_dygraph_mode
 from refluid.ops.collective import world
 from refluid.ops.collective.operators import ALL_REDUCE
 from refluid.values import to_numpy, to_torch
@@ -49,7 +48,7 @@ class Fleet(RoleMakerBase):
     ) -> Any:
         """In imperative mode `distributed_model` shares the gradients, and the optimizer stays."""
         self._strategy = strategy or self._strategy
-        if not is_static():
+        if in_dygraph_mode():
             self._strategy.check(imperative=True)
             return optimizer
         self._optimizer = CollectiveOptimizer(optimizer, self._strategy)

@@ -6,8 +6,9 @@ from refluid.eager.containers import LayerDict, LayerList, ParameterList, Sequen
 from refluid.eager.creation import to_tensor, to_variable
 from refluid.eager.layer import Layer
 from refluid.eager.mode import disable_static, enable_static, guard
-from refluid.eager.state import current_place, in_dygraph_mode, require_imperative
+from refluid.eager.state import current_place, require_imperative
 from refluid.eager.tensor import Parameter, Tensor
+from refluid.ir import in_dygraph_mode
 
 __all__ = [
     "Layer",

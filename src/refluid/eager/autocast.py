@@ -1,12 +1,21 @@
 """Mixed precision in imperative mode: a builder that casts each operator's inputs on the way in."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from refluid.eager.state import current_place, in_dygraph_mode
+from refluid.eager.state import current_place
 from refluid.errors import ArgumentError
-from refluid.ir import Call, Spec, Variable, VarType, building, current_builder, switch_builder
+from refluid.ir import (
+    Call,
+    Variable,
+    VarType,
+    WrappingBuilder,
+    building,
+    current_builder,
+    in_dygraph_mode,
+    switch_builder,
+)
 from refluid.ir.builder import Builder
 from refluid.ops import precision
 from refluid.ops.precision import Policy
@@ -15,11 +24,11 @@ from refluid.ops.tensor.creation import cast
 _LOW, _FULL = VarType.BF16, VarType.FP32
 
 
-class CastingBuilder:
+class CastingBuilder(WrappingBuilder):
     """Without a policy it only widens: what an `auto_cast` block gave fits whatever follows it."""
 
     def __init__(self, inner: Builder, policy: Policy | None) -> None:
-        self.inner: Builder = inner.inner if isinstance(inner, CastingBuilder) else inner
+        super().__init__(inner.inner if isinstance(inner, CastingBuilder) else inner)
         self.policy = policy
 
     def _given(self, tensor: Variable, low: bool) -> Variable:
@@ -48,15 +57,6 @@ class CastingBuilder:
             for slot, tensors in call.inputs.items()
         }
         return self.inner.apply(call._replace(inputs=inputs))
-
-    def declare(
-        self,
-        name: str,
-        spec: Spec,
-        initialize: Callable[[Variable], object],
-        parameter: Mapping[str, Any] | None = None,
-    ) -> Variable:
-        return self.inner.declare(name, spec, initialize, parameter)
 
 
 def as_requested(builder: Builder) -> Builder:

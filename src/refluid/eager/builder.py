@@ -10,7 +10,7 @@ from refluid.eager.explain import SIZED_BY_VALUES, explained, note_sizes
 from refluid.eager.state import current_place
 from refluid.eager.tensor import Parameter, Tensor, computed
 from refluid.errors import ProgramError, RefluidError
-from refluid.ir import AnyOp, Call, Spec, Variable
+from refluid.ir import AnyOp, Builder, Call, Mode, Spec, Variable
 from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import Run
 from refluid.ops.fused.batch_norm import fused_batch_norm
@@ -50,7 +50,11 @@ def _faster(call: Call) -> Call:
     return call._replace(definition=fused_batch_norm, attrs=kept)
 
 
-class EagerBuilder:
+class EagerBuilder(Builder):
+    """Runs each operator at once."""
+
+    mode = Mode.IMPERATIVE
+
     def __init__(self) -> None:
         keep_freed_memory()
         self._runs: dict[torch.device, Run] = {}

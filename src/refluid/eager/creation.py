@@ -8,10 +8,10 @@ import torch
 from refluid.api.v2.tensor.dtypes import chosen
 from refluid.build.tensor.creation import assign
 from refluid.data.batches import set_tensor_maker
-from refluid.eager.state import as_place, in_dygraph_mode
+from refluid.eager.state import as_place
 from refluid.eager.tensor import Tensor
 from refluid.errors import DTypeError
-from refluid.ir import DTypeLike, Variable, as_dtype, current_builder
+from refluid.ir import DTypeLike, Mode, Variable, as_dtype, current_builder, in_dygraph_mode
 from refluid.ir.variable import imperative_only
 from refluid.ops.support import torch_dtype
 from refluid.values import LoDTensor, Place, dense, moved, to_torch
@@ -33,7 +33,7 @@ def _as_torch(data: Any, floats: torch.dtype | None) -> torch.Tensor:
 
 def _in_program(what: str, data: Any, dtype: DTypeLike | None, floats: Any) -> Variable:
     """While a layer is traced, an array becomes a constant of the Program."""
-    if not getattr(current_builder(), "tracing", False):
+    if current_builder().mode is not Mode.TRACING:
         raise imperative_only(what)
     if not isinstance(data, Variable):
         data = assign(_as_torch(data, floats).numpy())

@@ -11,7 +11,6 @@ import numpy as np
 
 from refluid.eager.creation import to_tensor
 from refluid.eager.layer import Layer
-from refluid.eager.state import in_dygraph_mode
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, FileError, warn
 from refluid.formats.content import Format, identify, not_found, settle
@@ -30,7 +29,7 @@ from refluid.io.checkpoints import load_program_state
 from refluid.io.inference import as_prefix
 from refluid.io.models import graph_files, read_model, read_program
 from refluid.io.state import PathLike, as_path
-from refluid.ir import Parameter, Program, Variable
+from refluid.ir import Parameter, Program, Variable, in_dygraph_mode
 from refluid.values import LoDTensor, global_scope
 
 INFO = ".pdiparams.info"  # Beside a traced model: each parameter's key in the layer's state dict.

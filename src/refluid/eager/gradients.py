@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from refluid.eager.state import settings
 from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError, warn
+from refluid.ir import current_dialect
 from refluid.values import SelectedRows
 
 # Called after each backward pass, as DataParallel needs.
@@ -131,7 +131,8 @@ def backward(
     """Paddle 2 adds to the gradients of earlier passes. Fluid replaces those that it reaches."""
     live, starts = seeded(outputs, seeds)
     held = _held()
-    reached = _nodes((output.grad_fn for output in live), set()) if settings.fluid_rules else set()
+    replaces = not current_dialect().accumulates_gradients
+    reached = _nodes((output.grad_fn for output in live), set()) if replaces else set()
     leaves = {node for node in reached if hasattr(node, "variable")}
     for node in leaves:
         node.variable.grad = None

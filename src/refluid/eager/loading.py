@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from refluid.eager.state import settings
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, FileError, ShapeError, listing, warn
-from refluid.ir import FLOATS
+from refluid.ir import FLOATS, current_dialect
 from refluid.values import global_scope
 
 
@@ -73,13 +72,13 @@ def assign(own: Mapping[str, Any], given: Mapping[str, Any], structured: bool) -
             misfits.append(misfit)
         else:
             found.append((variable, value))
-    if misfits and settings.fluid_rules:
+    if misfits and not current_dialect().skips_misfit_weights:
         raise ShapeError(
             "the state dict does not fit this layer, so nothing was changed",
             details=misfits,
             fix="build the layer as it was saved, or take those keys out of the dict",
         )
-    if missing and not found and settings.fluid_rules:
+    if missing and not found and not current_dialect().skips_misfit_weights:
         raise FileError(
             f"the state dict has none of this layer's keys, such as {listing(missing, 3)}",
             details=[f"it has {listing(given, 3)}"] if given else (),

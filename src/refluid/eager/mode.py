@@ -9,34 +9,39 @@ from refluid.eager.autocast import as_requested
 from refluid.eager.builder import EagerBuilder
 from refluid.eager.state import as_place, settings
 from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
-from refluid.settings import is_api_2
+from refluid.ir.dialect import PADDLE_2, switch_dialect
 from refluid.values import Place
 
 
-def disable_static(place: Place | str | None = None) -> None:
+def enable_dygraph(place: Place | str | None = None) -> None:
     """From here on, layers compute at once."""
     if place is not None:
         settings.place = as_place(place)
-    settings.fluid_rules = False
     switch_builder(as_requested(EagerBuilder()))
 
 
-def enable_dygraph(place: Place | str | None = None) -> None:
-    """Fluid's `disable_static`, after which a backward pass replaces earlier gradients."""
-    disable_static(place)
-    settings.fluid_rules = not is_api_2()
+def disable_dygraph() -> None:
+    """From here on, layers build a Program."""
+    switch_builder(BlockBuilder())
+
+
+def disable_static(place: Place | str | None = None) -> None:
+    """From here on, layers compute at once, and the script is taken to be for Paddle 2."""
+    switch_dialect(PADDLE_2)
+    enable_dygraph(place)
 
 
 def enable_static() -> None:
-    """From here on, layers build a Program."""
-    switch_builder(BlockBuilder())
+    """From here on, layers build a Program, and the script is taken to be for Paddle 2."""
+    switch_dialect(PADDLE_2)
+    disable_dygraph()
 
 
 @contextlib.contextmanager
 def guard(place: Place | str | None = None) -> Iterator[None]:
     """Imperative mode inside the block, with automatic names that count from zero."""
-    before = settings.place, settings.fluid_rules, mode.training
-    settings.place, settings.fluid_rules, mode.training = as_place(place), not is_api_2(), True
+    before = settings.place, mode.training
+    settings.place, mode.training = as_place(place), True
     outer = dict(LIVE_PARAMETERS)
     LIVE_PARAMETERS.clear()
     previous = switch_builder(as_requested(EagerBuilder()))
@@ -47,4 +52,4 @@ def guard(place: Place | str | None = None) -> Iterator[None]:
         switch_builder(previous)
         LIVE_PARAMETERS.clear()
         LIVE_PARAMETERS.update(outer)
-        settings.place, settings.fluid_rules, mode.training = before
+        settings.place, mode.training = before

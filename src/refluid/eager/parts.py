@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from refluid.eager.state import in_dygraph_mode
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, ProgramError
-from refluid.ir import Parameter, Variable
+from refluid.ir import Parameter, Variable, in_dygraph_mode
 
 _STORES = {"_parameters": "Parameter", "_sub_layers": "Layer", "_buffers": "Tensor"}
 

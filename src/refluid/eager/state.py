@@ -1,4 +1,4 @@
-"""What imperative mode keeps for the whole process: the device, and the mode itself."""
+"""What imperative mode keeps for the whole process: the device."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 
 from refluid.errors import ArgumentError
-from refluid.ir import BlockBuilder, current_builder
+from refluid.ir import in_dygraph_mode
 from refluid.ir.variable import imperative_only
 from refluid.settings import selected_gpus
 from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
@@ -15,7 +15,6 @@ from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 @dataclass
 class Settings:
     place: Place | None = None
-    fluid_rules: bool = False  # Imperative mode was entered as Fluid 1.x enters it.
 
 
 settings = Settings()
@@ -23,11 +22,6 @@ settings = Settings()
 
 def _first_gpu() -> CUDAPlace:
     return CUDAPlace(next(iter(selected_gpus()), 0))
-
-
-def in_dygraph_mode() -> bool:
-    """Whether layers compute at once, instead of building a Program."""
-    return not isinstance(current_builder(), BlockBuilder)
 
 
 def require_imperative(what: str) -> None:

@@ -15,9 +15,9 @@ from refluid import ir
 from refluid.api.v2.tensor.printing import shown
 from refluid.eager import gradients, subscripts
 from refluid.eager.explain import SizedBy
-from refluid.eager.state import as_place, in_dygraph_mode, place_of
+from refluid.eager.state import as_place, place_of
 from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
-from refluid.ir import Block, Spec, Variable, VarType, default_main_program, emit
+from refluid.ir import Block, Spec, Variable, VarType, default_main_program, emit, in_dygraph_mode
 from refluid.ops.support import fluid_dtype, spec_of
 from refluid.ops.tensor.creation import assign
 from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch

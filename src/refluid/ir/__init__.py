@@ -6,11 +6,15 @@ from refluid.ir.builder import (
     BlockBuilder,
     Builder,
     Call,
+    Mode,
+    WrappingBuilder,
     building,
     current_builder,
+    in_dygraph_mode,
     switch_builder,
 )
 from refluid.ir.defaults import default_main_program, default_startup_program, program_guard
+from refluid.ir.dialect import current_dialect
 from refluid.ir.dtypes import FLOATS, INTEGERS, NUMBERS, DTypeLike, VarType, as_dtype
 from refluid.ir.emit import as_list, emit, emit_all
 from refluid.ir.operator import Operator, OpRole
@@ -33,6 +37,7 @@ __all__ = [
     "Call",
     "DTypeLike",
     "Dim",
+    "Mode",
     "OpDef",
     "OpRole",
     "Operator",
@@ -41,15 +46,18 @@ __all__ = [
     "Spec",
     "VarType",
     "Variable",
+    "WrappingBuilder",
     "as_dims",
     "as_dtype",
     "as_list",
     "building",
     "current_builder",
+    "current_dialect",
     "default_main_program",
     "default_startup_program",
     "emit",
     "emit_all",
+    "in_dygraph_mode",
     "lookup",
     "product",
     "program_guard",

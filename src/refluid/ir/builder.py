@@ -1,9 +1,11 @@
 """Where `emit` sends an operator: to a Block, or to whatever else is the current builder."""
 
+import abc
 import contextlib
 import contextvars
+import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from refluid.errors import ShapeError, user_source
 from refluid.ir import unique_name
@@ -25,10 +27,29 @@ class Call(NamedTuple):
     name: str | None  # New variables are called `name.tmp_N`.
 
 
-class Builder(Protocol):
+class Mode(enum.Enum):
+    """What becomes of the operators that a layer uses."""
+
+    STATIC = enum.auto()  # They are appended to a Program.
+    TRACING = enum.auto()  # The same, but the code was written for imperative mode.
+    IMPERATIVE = enum.auto()  # They run at once.
+
+
+class Builder(abc.ABC):
+    """Takes the operators and the persistable variables that layers make."""
+
+    mode: Mode
+
+    @property
+    def block(self) -> Block:
+        """The block that is being built. In imperative mode nothing is appended to it."""
+        return default_main_program().current_block()
+
+    @abc.abstractmethod
     def apply(self, call: Call) -> list[Variable]:
         """Append or run the operator, and give its computed outputs in order."""
 
+    @abc.abstractmethod
     def declare(
         self,
         name: str,
@@ -39,8 +60,34 @@ class Builder(Protocol):
         """Make a persistable variable; with `parameter`, a Parameter that has those options."""
 
 
-class BlockBuilder:
+class WrappingBuilder(Builder):
+    """Passes everything on to another builder. A subclass overrides the part that it changes."""
+
+    def __init__(self, inner: Builder) -> None:
+        self.inner, self.mode = inner, inner.mode
+
+    @property
+    def block(self) -> Block:
+        return self.inner.block
+
+    def apply(self, call: Call) -> list[Variable]:
+        return self.inner.apply(call)
+
+    def declare(
+        self,
+        name: str,
+        spec: Spec,
+        initialize: Callable[[Variable], object],
+        parameter: Mapping[str, Any] | None = None,
+    ) -> Variable:
+        with building(self.inner):
+            return self.inner.declare(name, spec, initialize, parameter)
+
+
+class BlockBuilder(Builder):
     """Appends to one block, or else to the current block of the default main program."""
+
+    mode = Mode.STATIC
 
     def __init__(self, block: Block | None = None) -> None:
         self._block = block
@@ -107,7 +154,13 @@ _override: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("buil
 
 
 def current_builder() -> Builder:
+    """The builder that this thread's layers use."""
     return _override.get() or _default
+
+
+def in_dygraph_mode() -> bool:
+    """Whether layers compute at once, instead of building a Program."""
+    return (_override.get() or _default).mode is Mode.IMPERATIVE
 
 
 def switch_builder(builder: Builder) -> Builder:

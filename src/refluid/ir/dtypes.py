@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refluid.errors import DTypeError
-from refluid.settings import is_api_2
+from refluid.ir.dialect import current_dialect
 
 
 class VarType(enum.IntEnum):
@@ -36,7 +36,7 @@ class VarType(enum.IntEnum):
     COMPLEX128 = 24
 
     def __repr__(self) -> str:
-        if self in ELEMENT_TYPES and is_api_2():
+        if self in ELEMENT_TYPES and current_dialect().prints_dtype_names:
             return f"paddle.{self.label}"
         return f"VarType.{self.name}"
 

@@ -11,10 +11,17 @@ import numpy as np
 from refluid.build.noise import mode
 from refluid.eager.creation import to_tensor
 from refluid.eager.layer import Layer
-from refluid.eager.state import in_dygraph_mode
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, ShapeError
-from refluid.ir import BlockBuilder, Spec, Variable, building, current_builder
+from refluid.ir import (
+    BlockBuilder,
+    Mode,
+    Spec,
+    Variable,
+    building,
+    current_builder,
+    in_dygraph_mode,
+)
 from refluid.jit.running import Runner
 from refluid.jit.tracing import Input, Trace, TraceBuilder, bound, leaves, nested, trace
 
@@ -101,7 +108,7 @@ class StaticFunction:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self.dygraph_function
         if not in_dygraph_mode():
-            traced = isinstance(current_builder(), TraceBuilder)
+            traced = current_builder().mode is Mode.TRACING
             with contextlib.nullcontext() if traced else building(_InProgram()):
                 return function(*args, **kwargs)
         args, kwargs = nested(

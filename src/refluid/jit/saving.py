@@ -11,7 +11,7 @@ from refluid.build.noise import mode
 from refluid.eager.creation import to_tensor
 from refluid.eager.files import INFO, read_info
 from refluid.eager.layer import Layer
-from refluid.eager.state import in_dygraph_mode, require_imperative
+from refluid.eager.state import require_imperative
 from refluid.eager.tensor import Parameter, Tensor
 from refluid.errors import ArgumentError, RefluidError, listing
 from refluid.formats.graph import PADDLE_2_VERSION, serialize_program
@@ -21,7 +21,7 @@ from refluid.formats.weights import weight_files
 from refluid.io import inference
 from refluid.io.models import Model, read_model, saved_variables
 from refluid.io.state import PathLike, as_path, collect
-from refluid.ir import FLOATS, Program, Variable, as_list, emit_all
+from refluid.ir import FLOATS, Program, Variable, as_list, emit_all, in_dygraph_mode
 from refluid.ir.attributes import complete
 from refluid.ir.dataflow import walk
 from refluid.jit.functions import StaticFunction, as_input

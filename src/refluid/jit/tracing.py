@@ -15,6 +15,7 @@ from refluid.errors import ArgumentError
 from refluid.ir import (
     BlockBuilder,
     Call,
+    Mode,
     Parameter,
     Program,
     Spec,
@@ -56,7 +57,7 @@ class Input:
 class TraceBuilder(BlockBuilder):
     """Appends operators. A tensor that one uses becomes a persistable variable of the Program."""
 
-    tracing = True
+    mode = Mode.TRACING
 
     def __init__(self) -> None:
         super().__init__()

@@ -5,7 +5,7 @@ _CORE, _DYGRAPH = "refluid.eager", "paddle.fluid.dygraph"
 _BASE = {
     _CORE: "grad guard no_grad to_variable enabled=in_dygraph_mode",
     f"{_CORE}.mode": "enable_dygraph enable_imperative=enable_dygraph "
-    "disable_dygraph=enable_static disable_imperative=enable_static",
+    "disable_dygraph disable_imperative=disable_dygraph",
     f"{_CORE}.autograd": "BackwardStrategy",
 }
 _CHECKPOINTS = {f"{_CORE}.files": "load_dygraph save_dygraph"}

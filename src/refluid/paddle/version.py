@@ -1,8 +1,8 @@
 """`paddle.version`: the release of Paddle that refluid stands in for."""
 
-from refluid.settings import is_api_2
+from refluid.ir import current_dialect
 
-full_version = "2.2.2" if is_api_2() else "1.8.5"
+full_version = current_dialect().version
 major, minor, patch = full_version.split(".")
 rc = "0"
 istaged = True

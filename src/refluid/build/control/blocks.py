@@ -13,19 +13,19 @@ from refluid.ir import (
     VarType,
     building,
     current_builder,
+    in_dygraph_mode,
     show_shape,
 )
 from refluid.ir.dataflow import reads, slice_for, writes
 
 
 def current_block() -> Block:
-    builder = current_builder()
-    if not isinstance(builder, BlockBuilder):
+    if in_dygraph_mode():
         raise ProgramError(
             "this layer builds part of a Program, and imperative mode has none",
             fix="use Python's own `if`, `while` and lists",
         )
-    return builder.block
+    return current_builder().block
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from refluid.api.fluid import layers
 from refluid.build.control.blocks import require_callable, require_condition
 from refluid.build.structures import require_alike
 from refluid.errors import ArgumentError, RangeError
-from refluid.ir import BlockBuilder, Variable, as_list, current_builder
+from refluid.ir import Variable, as_list, in_dygraph_mode
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,7 +20,7 @@ def or_at_once(form: Callable[..., Any]) -> Callable[[Callable[P, R]], Callable[
     def decorate(build: Callable[P, R]) -> Callable[P, R]:
         @functools.wraps(build)
         def layer(*args: P.args, **kwargs: P.kwargs) -> R:
-            chosen = build if isinstance(current_builder(), BlockBuilder) else form
+            chosen = form if in_dygraph_mode() else build
             return chosen(*args, **kwargs)
 
         return layer

@@ -1,24 +1,9 @@
 """How the two operands of arithmetic line up, where Paddle's versions disagree."""
 
-from dataclasses import dataclass
-
-from refluid.ir import BlockBuilder, Variable, current_builder
+from refluid.ir import Variable, current_dialect, in_dygraph_mode
 from refluid.ops.math.elementwise import fit, placed
-from refluid.settings import is_api_2
 
 __all__: list[str] = []
-
-
-@dataclass
-class Dialect:
-    called_enable_static: bool = False  # Fluid has no `paddle.enable_static`.
-
-    @property
-    def is_paddle_2(self) -> bool:
-        return self.called_enable_static or is_api_2()
-
-
-dialect = Dialect()
 
 
 def operator_axis(x: Variable, y: Variable) -> int:
@@ -35,7 +20,7 @@ def operator_axis(x: Variable, y: Variable) -> int:
     if front != back:
         return 0 if front else -1
     is_one_sample = x.shape[0] > 1 and x.shape == y.shape[-x.ndim :]
-    return -1 if dialect.is_paddle_2 or is_one_sample else 0
+    return -1 if current_dialect().broadcasts_from_back or is_one_sample else 0
 
 
 def forget_rounded_sizes(x: Variable, y: Variable) -> None:
@@ -45,7 +30,7 @@ def forget_rounded_sizes(x: Variable, y: Variable) -> None:
     halving and doubling does not restore, and are fed multiples of 32.
     """
     are_variables = isinstance(x, Variable) and isinstance(y, Variable)  # If not, `emit` says so.
-    if not (isinstance(current_builder(), BlockBuilder) and are_variables and x.ndim == y.ndim > 3):
+    if in_dygraph_mode() or not (are_variables and x.ndim == y.ndim > 3):
         return
     pairs = list(zip(x.shape[2:], y.shape[2:], strict=True))
     off = [min(pair) > 1 and abs(pair[0] - pair[1]) == 1 for pair in pairs]

@@ -23,13 +23,14 @@ from refluid.ir import (
     as_dtype,
     building,
     current_builder,
+    current_dialect,
     emit,
+    in_dygraph_mode,
     unique_name,
 )
 from refluid.ops.math import activation, products
 from refluid.ops.math import elementwise as ops
 from refluid.ops.tensor import creation
-from refluid.settings import is_api_2
 
 __all__: list[str] = []
 
@@ -38,17 +39,15 @@ _WHOLE = INTEGERS | {VarType.BOOL}
 
 def in_program_of(x: Variable) -> contextlib.AbstractContextManager[None]:
     """A method builds in its variable's own Program, even outside that one's program_guard."""
-    builder = current_builder()
-    if isinstance(builder, BlockBuilder) and builder.block.program is not x.block.program:
+    if not in_dygraph_mode() and current_builder().block.program is not x.block.program:
         return building(BlockBuilder(x.block.program.current_block()))
     return contextlib.nullcontext()
 
 
 def emit_as(key: str, op: AnyOp, /, *inputs: Variable, **named: Any) -> Variable:
     """`emit`, with a result that is called `key_N` in a Program."""
-    builder = current_builder()
-    if isinstance(builder, BlockBuilder):
-        named["into"] = Variable(builder.block, name=unique_name.generate(key))
+    if not in_dygraph_mode():
+        named["into"] = Variable(current_builder().block, name=unique_name.generate(key))
     return emit(op, *inputs, **named)
 
 
@@ -81,7 +80,7 @@ def _leaves_integers(op: AnyOp, other: Any) -> bool:
     """
     if not isinstance(other, numbers.Real):
         return False
-    if is_api_2():
+    if current_dialect().divides_exactly:
         return op is ops.elementwise_div or not isinstance(other, numbers.Integral)
     return not float(other).is_integer()
 

@@ -10,7 +10,6 @@ from refluid.build.initializers import Constant, Initializer, exactly, listing_o
 from refluid.build.support import Sizes, layer_name, sizes_or_tensors, stopped
 from refluid.errors import ArgumentError
 from refluid.ir import (
-    BlockBuilder,
     DTypeLike,
     Spec,
     Variable,
@@ -18,6 +17,7 @@ from refluid.ir import (
     as_dtype,
     current_builder,
     emit,
+    in_dygraph_mode,
     unique_name,
 )
 from refluid.ops.math.activation import increment
@@ -142,15 +142,10 @@ def is_empty(x: Variable, cond: Variable | None = None, name: str | None = None)
     return stopped(emit(ops.is_empty, x, into=cond, name=name))
 
 
-def _builder() -> BlockBuilder:
-    builder = current_builder()
-    return builder if isinstance(builder, BlockBuilder) else BlockBuilder()
-
-
 def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool = False) -> Variable:
     """A Variable with no value yet, for a later layer to write to."""
     name = layer_name("create_tensor", name)
-    return _builder().block.create_var(name=name, dtype=dtype, persistable=persistable)
+    return current_builder().block.create_var(name=name, dtype=dtype, persistable=persistable)
 
 
 def create_parameter(
@@ -181,7 +176,7 @@ def create_global_var(
     layer_name("global_var", name)  # Fluid counts this name, though it does not use it.
     name = name or unique_name.generate("_generated_var")
     variable = stopped(current_builder().declare(name, Spec.of(shape, dtype), Constant(value)))
-    if not persistable and isinstance(current_builder(), BlockBuilder):
+    if not (persistable or in_dygraph_mode()):
         # It does not outlive a run, so each run starts by setting it.
         variable.persistable = False
         attrs = {"shape": variable.shape, "dtype": variable.dtype, **exactly(value, variable.dtype)}
@@ -193,7 +188,7 @@ def autoincreased_step_counter(
     counter_name: str | None = None, begin: int = 1, step: int = 1
 ) -> Variable:
     """An int64 that starts at `begin - 1` and gains `step` at the start of every run."""
-    name, block = counter_name or "@STEP_COUNTER@", _builder().block.program.global_block()
+    name, block = counter_name or "@STEP_COUNTER@", current_builder().block.program.global_block()
     layer_name("global_step_counter")
     if block.has_var(name):
         return block.var(name)

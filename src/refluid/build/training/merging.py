@@ -1,18 +1,19 @@
 """An imperative step as one pass through memory: all updates, with their L2 decay, in one call."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from refluid.ir import Builder, Call, Spec, Variable, building, current_builder
+from refluid.ir import Builder, Call, Variable, WrappingBuilder, building, current_builder
 from refluid.ops.update.merging import MERGED, split_settings
 
 
-class _Merging:
+class _Merging(WrappingBuilder):
     """Holds back updates until something else needs what they read or write."""
 
     def __init__(self, inner: Builder, decays: Mapping[Variable, float]) -> None:
-        self._inner, self._decays = inner, decays
+        super().__init__(inner)
+        self._decays = decays
         self._waiting: Call | None = None
         self._shared: dict[str, Any] = {}
         self._written: set[int] = set()
@@ -20,7 +21,7 @@ class _Merging:
     def flush(self) -> None:
         waiting, self._waiting, self._written = self._waiting, None, set()
         if waiting is not None:
-            self._inner.apply(waiting)
+            self.inner.apply(waiting)
 
     def _hold(self, call: Call) -> None:
         merged = MERGED[call.definition.type]
@@ -43,19 +44,9 @@ class _Merging:
         if (call.into and not holds) or not self._written.isdisjoint(read):
             self.flush()
         if not holds:
-            return self._inner.apply(call)
+            return self.inner.apply(call)
         self._hold(call)
         return []
-
-    def declare(
-        self,
-        name: str,
-        spec: Spec,
-        initialize: Callable[[Variable], object],
-        parameter: Mapping[str, Any] | None = None,
-    ) -> Variable:
-        with building(self._inner):
-            return self._inner.declare(name, spec, initialize, parameter)
 
 
 @contextlib.contextmanager

@@ -21,7 +21,6 @@ from refluid.build.training.support import (
     LIVE_PARAMETERS,
     Pair,
     current_block,
-    is_static,
     training_only,
 )
 from refluid.errors import ArgumentError, MissingValueError, ProgramError
@@ -37,6 +36,7 @@ from refluid.ir import (
     default_main_program,
     emit,
     emit_all,
+    in_dygraph_mode,
     program_guard,
     unique_name,
 )
@@ -130,7 +130,7 @@ class Optimizer:
     ) -> list[Pair]:
         """The first half of `minimize`: pair each parameter with its gradient."""
         parameters = list(parameter_list or self._parameter_list or ())
-        if not is_static():
+        if in_dygraph_mode():
             return self._computed_gradients(parameters or LIVE_PARAMETERS.values())
         self._dtype = require_loss(loss).dtype
         program = loss.block.program
@@ -154,7 +154,7 @@ class Optimizer:
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         """The second half of `minimize`: clip, add weight decay, and update."""
         pairs = self._clipped(sorted(params_grads, key=lambda pair: pair[0].name))
-        if is_static():
+        if not in_dygraph_mode():
             decayed = append_regularization_ops(pairs, self.regularization)
             return self._create_optimization_pass(decayed)
         decays = l2_coefficients(pairs, self.regularization) if self._folds_decay(pairs) else {}
@@ -226,7 +226,7 @@ class Optimizer:
         """Declare state for a parameter. A second `minimize`, in any program, shares it."""
         name = self._qualified(name)
         known: Variable | None = self._accumulators[name].get(param.name)
-        if known is not None and not is_static():
+        if known is not None and in_dygraph_mode():
             return known
         key = unique_name.generate(f"{param.name}_{name}") if known is None else known.name
         sizes, element = shape or param.shape, param.dtype if dtype is None else dtype
@@ -256,7 +256,7 @@ class Optimizer:
         rate, program = self._learning_rate, default_main_program()
         self._scaled_rates = {}
         if callable(rate):
-            if is_static():
+            if not in_dygraph_mode():
                 raise ArgumentError(
                     f"a {type(rate).__name__} can be the learning rate only in imperative mode",
                     fix="pass a number, or a schedule such as fluid.layers.piecewise_decay(...)",
@@ -321,7 +321,7 @@ class Optimizer:
     set_state_dict = set_dict
 
     def _imperative_parameters(self, method: str) -> list[Any]:
-        if is_static():
+        if not in_dygraph_mode():
             raise ProgramError(
                 f"Optimizer.{method} works only in imperative mode",
                 fix="in a Program the optimizer's state is persistable variables: "
@@ -331,4 +331,4 @@ class Optimizer:
 
 
 def _program_of(loss: Variable) -> Program:
-    return loss.block.program if is_static() else default_main_program()
+    return default_main_program() if in_dygraph_mode() else loss.block.program

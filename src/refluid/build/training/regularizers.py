@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from refluid.build.training.support import Pair, current_block, is_static, training_only
+from refluid.build.training.support import Pair, current_block, training_only
 from refluid.errors import ArgumentError
-from refluid.ir import Block, Variable, VarType, emit
+from refluid.ir import Block, Variable, VarType, emit, in_dygraph_mode
 from refluid.ops.math import activation, reduce
 
 _NAME = "regularization"
@@ -59,7 +59,7 @@ def _decayed(param: Any, grad: Variable | None, default: Any) -> Variable | None
         )
     term = regularizer(param, grad, current_block())
     # As on Fluid, a fetched `w@GRAD` includes the decay, unless it is sparse.
-    into = grad if is_static() and grad.type != VarType.SELECTED_ROWS else None
+    into = grad if not in_dygraph_mode() and grad.type != VarType.SELECTED_ROWS else None
     return emit(reduce.sum, [term, grad], name=_NAME, into=into)
 
 

@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from refluid.errors import ProgramError
-from refluid.ir import Block, BlockBuilder, OpRole, Variable, current_builder, default_main_program
+from refluid.ir import (
+    Block,
+    OpRole,
+    Variable,
+    current_builder,
+    in_dygraph_mode,
+)
 
 # A parameter, and its gradient or None. Any: imperative tensors have methods that Variables lack.
 Pair: TypeAlias = tuple[Any, Any]
@@ -15,14 +21,8 @@ Pair: TypeAlias = tuple[Any, Any]
 LIVE_PARAMETERS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
-def is_static() -> bool:
-    """Whether operators are being appended to a Program, and not run at once."""
-    return isinstance(current_builder(), BlockBuilder)
-
-
 def current_block() -> Block:
-    builder = current_builder()
-    return builder.block if isinstance(builder, BlockBuilder) else default_main_program().block(0)
+    return current_builder().block
 
 
 @contextlib.contextmanager
@@ -33,7 +33,7 @@ def training_only(role: OpRole = OpRole.Optimize) -> Iterator[None]:
 
 
 def require_static(what: str) -> None:
-    if not is_static():
+    if in_dygraph_mode():
         raise ProgramError(
             f"{what} works on a Program, so it cannot be used in imperative mode",
             fix="use it outside fluid.dygraph.guard(), or after paddle.enable_static()",

@@ -9,16 +9,15 @@ from refluid.ir import (
     FLOATS,
     GRAD_SUFFIX,
     Block,
-    BlockBuilder,
     DTypeLike,
     Operator,
     Parameter,
     Program,
     Variable,
     as_dtype,
-    current_builder,
     default_main_program,
     default_startup_program,
+    in_dygraph_mode,
     program_guard,
 )
 from refluid.ir.defaults import switch_main_program, switch_startup_program
@@ -60,12 +59,6 @@ __getattr__ = on_demand(
 GRAD_VAR_SUFFIX = GRAD_SUFFIX
 EMPTY_VAR_NAME = "@EMPTY@"
 convert_np_dtype_to_dtype_ = as_dtype
-
-
-def in_dygraph_mode() -> bool:
-    """Whether layers compute at once, instead of building a Program."""
-    return not isinstance(current_builder(), BlockBuilder)
-
 
 _non_static_mode = _in_dygraph_mode = in_dygraph_mode
 

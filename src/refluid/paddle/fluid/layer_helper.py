@@ -24,6 +24,7 @@ from refluid.ir import (
     default_main_program,
     default_startup_program,
     emit_all,
+    in_dygraph_mode,
     lookup,
     unique_name,
 )
@@ -79,7 +80,7 @@ class LayerHelperBase:
 
     def create_variable(self, *args: Any, **kwargs: Any) -> Variable:
         builder = current_builder()
-        if isinstance(builder, BlockBuilder):
+        if not in_dygraph_mode():
             return builder.block.create_var(*args, **kwargs)
         name, dtype = (
             kwargs.get("name") or unique_name.generate("_generated_var"),
@@ -94,7 +95,7 @@ class LayerHelperBase:
     def create_global_variable(
         self, persistable: bool = False, *args: Any, **kwargs: Any
     ) -> Variable:
-        if not isinstance(current_builder(), BlockBuilder):
+        if in_dygraph_mode():
             return self.create_variable(*args, persistable=persistable, **kwargs)
         return self.main_program.global_block().create_var(*args, persistable=persistable, **kwargs)
 
@@ -107,7 +108,7 @@ class LayerHelperBase:
 
     def set_variable_initializer(self, var: Variable, initializer: Initializer) -> None:
         """Have the startup program give `var` its first value."""
-        if not isinstance(current_builder(), BlockBuilder):
+        if in_dygraph_mode():
             initializer(var)
             return
         startup = self.startup_program.global_block()
@@ -124,7 +125,7 @@ class LayerHelperBase:
     ) -> Operator | None:
         """Use an operator by Paddle's names for its type, slots and attributes."""
         builder = current_builder()
-        if isinstance(builder, BlockBuilder):
+        if not in_dygraph_mode():
             return builder.block.append_op(type, inputs, outputs, attrs)
         definition, attrs = lookup(type), attrs or {}
         filled = {

@@ -7,9 +7,9 @@ from typing import Any, ParamSpec, TypeAlias
 
 from refluid.api.fluid import layers
 from refluid.build.parameters import state
-from refluid.build.training.support import is_static, require_static, training_only
+from refluid.build.training.support import require_static, training_only
 from refluid.errors import ArgumentError
-from refluid.ir import DTypeLike, OpRole, Variable, emit
+from refluid.ir import DTypeLike, OpRole, Variable, emit, in_dygraph_mode
 from refluid.ops.update.schedule import piecewise
 
 __all__ = [
@@ -33,7 +33,7 @@ IMPERATIVE_SCHEDULES: dict[str, Callable[..., Any]] = {}
 def _schedule(build: Callable[P, Variable]) -> Callable[P, Variable]:
     @functools.wraps(build)
     def schedule(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if not is_static() and build.__name__ in IMPERATIVE_SCHEDULES:
+        if in_dygraph_mode() and build.__name__ in IMPERATIVE_SCHEDULES:
             return IMPERATIVE_SCHEDULES[build.__name__](*args, **kwargs)
         require_static(build.__name__)
         with training_only(OpRole.LRSched):

@@ -5,9 +5,8 @@ from refluid.api.v2.nn.functional.dense import padding_row
 from refluid.build.initializers import Constant
 from refluid.build.parameters import AttrLike
 from refluid.eager.layer import Layer
-from refluid.eager.state import in_dygraph_mode
 from refluid.errors import ArgumentError
-from refluid.ir import Variable
+from refluid.ir import Variable, in_dygraph_mode
 
 __all__ = ["Bilinear", "Embedding", "HSigmoidLoss", "Linear", "PReLU"]
 

@@ -17,9 +17,17 @@ from refluid.build.training.backward import Named
 from refluid.build.training.clipping import require_clip
 from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
-from refluid.build.training.support import Pair, current_block, is_static
+from refluid.build.training.support import Pair, current_block
 from refluid.errors import ArgumentError, MissingValueError, ProgramError, ShapeError, listing
-from refluid.ir import Operator, Program, Variable, as_dtype, default_main_program, unique_name
+from refluid.ir import (
+    Operator,
+    Program,
+    Variable,
+    as_dtype,
+    default_main_program,
+    in_dygraph_mode,
+    unique_name,
+)
 
 Rate: TypeAlias = float | LRScheduler
 Decay: TypeAlias = float | WeightDecayRegularizer | None
@@ -66,7 +74,7 @@ class Optimizer(fluid.Optimizer):
                 fix="take a schedule from paddle.optimizer.lr",
             )
         given = None if parameters is None else _listed(parameters, "`parameters`")
-        if not given and not is_static():
+        if not given and in_dygraph_mode():
             raise ArgumentError(
                 "in imperative mode an optimizer must be told which parameters to train",
                 fix="pass parameters=model.parameters()",
@@ -175,7 +183,7 @@ class Optimizer(fluid.Optimizer):
     def _create_global_learning_rate(self) -> None:
         program = default_main_program()
         self._scaled_rates = {}
-        if not is_static():
+        if in_dygraph_mode():
             self._learning_rate_map[program] = fill_constant(
                 [1], self._dtype, self.get_lr(), name="rate"
             )

@@ -1,13 +1,11 @@
 """Fluid 1.6's layers: they take a name scope first, and most learn their sizes from the input."""
 
-import copy
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from refluid.eager.layer import Layer
-from refluid.eager.state import in_dygraph_mode
-from refluid.ir import Call, Spec, Variable, building, current_builder
+from refluid.ir import Mode, Spec, Variable, WrappingBuilder, building, current_builder
 
 Init = TypeVar("Init", bound=Callable[..., None])
 
@@ -25,8 +23,7 @@ class FluidLayer(Layer):
 
     def _testing(self, is_test: bool) -> bool:
         """A constructor's `is_test` counts only in a Program. Otherwise `eval` decides."""
-        traced = getattr(current_builder(), "tracing", False)
-        return not self.training or (is_test and not (traced or in_dygraph_mode()))
+        return not self.training or (is_test and current_builder().mode is Mode.STATIC)
 
     def _defer(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> None:
         FluidLayer.__init__(self, kwargs.pop("dtype", None))
@@ -36,20 +33,17 @@ class FluidLayer(Layer):
 
     def _deferred(self, *inputs: Any, **named: Any) -> Any:
         args, kwargs = self._arguments
-        keeper = _Keeper(self)
-        with building(keeper if in_dygraph_mode() else _static_keeper(keeper)):
+        with building(_Keeper(self)):
             return self._function(*inputs, *named.values(), *args, **kwargs)
 
 
-class _Keeper:
+class _Keeper(WrappingBuilder):
     """Makes a function's parameters in its first call, and gives it the same ones afterwards."""
 
     def __init__(self, layer: FluidLayer) -> None:
-        self._layer, self._inner = layer, current_builder()
+        super().__init__(current_builder())
+        self._layer = layer
         self._kept = iter(list(layer._parameters.values()))
-
-    def apply(self, call: Call) -> list[Variable]:
-        return self._inner.apply(call)
 
     def declare(
         self,
@@ -60,21 +54,13 @@ class _Keeper:
     ) -> Variable:
         if (kept := next(self._kept, None)) is not None:
             return kept  # type: ignore[no-any-return]
-        with building(self._inner):
-            made: Any = self._inner.declare(name, spec, initialize, parameter)
+        made: Any = super().declare(name, spec, initialize, parameter)
         layer = self._layer
         key = ("weight", "bias", f"weight_{len(layer._parameters)}")[min(len(layer._parameters), 2)]
         layer.add_parameter(key, made)
         if (saved := layer._unloaded.get(key, layer._unloaded.get(name))) is not None:
             made.set_value(saved)
         return made  # type: ignore[no-any-return]
-
-
-def _static_keeper(keeper: _Keeper) -> Any:
-    """In a Program the builder must stay a BlockBuilder, so a copy of it declares otherwise."""
-    builder = copy.copy(current_builder())
-    builder.declare = keeper.declare  # type: ignore[method-assign]
-    return builder
 
 
 def scoped(function: Callable[..., Any] | None = None, strings: int = 0) -> Callable[[Init], Init]:

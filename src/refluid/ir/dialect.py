@@ -1,0 +1,68 @@
+"""All that Fluid and Paddle 2 disagree on, and which of the two the script is written for.
+
+A script is Fluid's until it shows otherwise: by `--api 2`, or by a call that only Paddle 2 has,
+`paddle.enable_static` or `paddle.disable_static`. A function that only one of them has needs no
+entry here. Code asks for the difference by name, and never which dialect is current.
+"""
+
+import os
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What one release of Paddle does, where the same code means something else on the other."""
+
+    version: str
+    starts_imperative: bool
+    # `x + y` of different ranks, where `y` has a batch axis: line up the last axes, not the first.
+    broadcasts_from_back: bool
+    # Integers become floats when divided by a number, or when they meet a float such as 2.0.
+    divides_exactly: bool
+    # A backward pass adds to the gradients of earlier ones, instead of replacing them.
+    accumulates_gradients: bool
+    # A state dict's arrays of the wrong shape are skipped, instead of refused.
+    skips_misfit_weights: bool
+    # DataParallel averages gradients itself, even if the script passes a strategy.
+    always_averages_gradients: bool
+    # A dtype prints as `paddle.float32`, not as `VarType.FP32`.
+    prints_dtype_names: bool
+
+
+FLUID = Dialect(
+    version="1.8.5",
+    starts_imperative=False,
+    broadcasts_from_back=False,
+    divides_exactly=False,
+    accumulates_gradients=False,
+    skips_misfit_weights=False,
+    always_averages_gradients=False,
+    prints_dtype_names=False,
+)
+PADDLE_2 = Dialect(
+    version="2.2.2",
+    starts_imperative=True,
+    broadcasts_from_back=True,
+    divides_exactly=True,
+    accumulates_gradients=True,
+    skips_misfit_weights=True,
+    always_averages_gradients=True,
+    prints_dtype_names=True,
+)
+
+_current: Dialect | None = None
+
+
+def current_dialect() -> Dialect:
+    """The dialect of the running script."""
+    global _current
+    if _current is None:  # Not at import: `refluid run` sets the variable after that.
+        _current = PADDLE_2 if os.environ.get("REFLUID_API") == "2" else FLUID
+    return _current
+
+
+def switch_dialect(dialect: Dialect) -> Dialect:
+    """Change the dialect of every thread, and give back the old one."""
+    global _current
+    previous, _current = current_dialect(), dialect
+    return previous
