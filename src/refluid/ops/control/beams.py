@@ -57,7 +57,7 @@ def beam_search(
     is_accumulated: bool = True,
 ) -> tuple[Ragged, Ragged, Tensor]:
     """Keep each source's best candidates. A source whose beams had all ended gives none."""
-    from refluid.ops.control._beams import best_candidates
+    from refluid.kernels.sequence.beams import best_candidates
 
     starts = _source_starts(scores, level)
     prefixes, device = int(starts[-1]), scores.data.device

@@ -27,7 +27,7 @@ def _bounds(outlines: Ragged) -> Tensor:
 
 
 def _rasterized(outlines: Ragged, objects: Tensor, regions: Tensor, resolution: int) -> Tensor:
-    from refluid.ops.detection import _outlines
+    from refluid.kernels.detection import outlines as _outlines
 
     _, first_polygon, first_point = map(np.array, outlines.lod.levels)
     masks = np.zeros((len(objects), resolution, resolution), np.int32)

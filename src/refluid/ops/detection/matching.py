@@ -23,7 +23,7 @@ def bipartite_match(
     match_type: Literal["bipartite", "per_prediction"] = "bipartite",
     dist_threshold: float = 0.5,
 ) -> tuple[Tensor, Tensor]:
-    from refluid.ops.detection import _loops
+    from refluid.kernels.detection import suppression as _loops
 
     similarity, lod = fixed(dist_mat), by_image(dist_mat, "dist_mat")
     pairs = np.full((lod.num_sequences, similarity.shape[1]), -1)

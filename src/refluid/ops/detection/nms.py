@@ -32,7 +32,7 @@ def suppress(
     shapes: Tensor, group: Tensor, threshold: float, eta: float, normalized: bool, limit: int = 0
 ) -> Tensor:
     """The indices of the boxes or polygons that stay. They come by group, and then best first."""
-    from refluid.ops.detection import _loops
+    from refluid.kernels.detection import suppression as _loops
 
     kept, pixel = np.empty(len(group), np.int64), _pixel(shapes, normalized)
     count = _loops.suppress(
@@ -200,7 +200,7 @@ def locality_aware_nms(
 ) -> Ragged:
     """Merge neighbours in reading order first, as the EAST text detector does."""
     arguments = dict(locals())
-    from refluid.ops.detection import _loops
+    from refluid.kernels.detection import suppression as _loops
 
     _check_sizes(bboxes, scores)
     shapes, sums = (on_host(x.float()).copy() for x in (bboxes.flatten(0, 1), scores.squeeze(1)))
@@ -234,7 +234,7 @@ def matrix_nms(
     background_label: int = 0,
     normalized: bool = True,
 ) -> tuple[Ragged, Ragged, Tensor]:
-    from refluid.ops.detection import _loops
+    from refluid.kernels.detection import suppression as _loops
 
     _check_sizes(bboxes, scores)
     boxes, classes = fixed(bboxes).flatten(0, 1), scores.shape[1]

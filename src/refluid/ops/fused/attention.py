@@ -38,7 +38,7 @@ def fused_dot_attention(
     """softmax(scale * q @ k.T + bias) @ v. Dropout scales up the weights that it keeps."""
     mask = None if bias is None else bias.to(q.dtype)
     if scale > 0 and not dropout_prob and _has_loop(q, k, v, mask):
-        from refluid.ops.fused._attention import attend
+        from refluid.kernels.attention import attend
 
         return attend(q, k, v, mask, scale)
     return F.scaled_dot_product_attention(q, k, v, mask, dropout_prob, scale=scale)

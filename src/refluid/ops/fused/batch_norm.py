@@ -37,7 +37,7 @@ def fused_batch_norm(
         and x.shape[1:2] == scale.shape == bias.shape == mean.shape
         and (z is None or (z.shape, z.dtype) == (x.shape, x.dtype))
     ):
-        from refluid.ops.fused._batch_norm import Normalize
+        from refluid.kernels.image.batch_norm import Normalize
 
         running = torch.stack((mean, variance))
         y = Normalize.apply(x, scale, bias, z, running.numpy(), 1 - momentum, epsilon, relu)

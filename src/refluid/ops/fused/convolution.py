@@ -27,7 +27,7 @@ def _prepare(x: Tensor, filter: Tensor, bias: Tensor | None, relu: bool, attrs: 
     method = min(counts) > 0 and choose_method(x, filter, found, groups or 1, is_constant=True)
     if not method:
         return None
-    from refluid.ops.fused._convolution import prepare
+    from refluid.kernels.image.constant_filters import prepare
 
     return prepare(method, x, filter, bias, found, relu), (len(x), len(filter), *counts)
 

@@ -64,7 +64,7 @@ def fused_fc_stack(
     x = as_matrix(x, 1)
     work = x.shape[0] * sum(map(Tensor.numel, w))
     if work in _STACKED_WORK and gemm.pays(work, x, *w, *bias) and _is_chain(x, w, bias):
-        from refluid.ops.fused._stack import Stack
+        from refluid.kernels.fc_stack import Stack
 
         y: Tensor = Stack.apply(activations, work, x.contiguous(), *w, *bias)
         return y

@@ -32,7 +32,7 @@ class _ShiftedProduct(Function):
     def forward(
         ctx: Any, rows: Tensor, weight: Tensor, moves: list[tuple[slice, slice, slice]]
     ) -> Tensor:
-        from refluid.ops.gemm._product import multiply
+        from refluid.kernels.gemm.product import multiply
 
         ctx.moves, ctx.still = moves, slice(moves[1][2].stop, None)
         ctx.save_for_backward(rows, weight)
@@ -43,7 +43,7 @@ class _ShiftedProduct(Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        from refluid.ops.gemm._product import multiply
+        from refluid.kernels.gemm.product import multiply
 
         (rows, weight), dy, still = ctx.saved_tensors, gradients[0].contiguous(), ctx.still
         d_rows, d_weight = torch.empty_like(rows), torch.zeros_like(weight)

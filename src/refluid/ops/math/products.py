@@ -27,7 +27,8 @@ def matrix_product(
         and x.shape[1:] == weight.shape[:-1]
         and (bias is None or bias.shape == weight.shape[1:])
     ):
-        from refluid.ops.gemm import _packed, _product
+        from refluid.kernels.gemm import packed as _packed
+        from refluid.kernels.gemm import product as _product
 
         if is_constant:
             return _packed.product(x, weight, bias, relu)

@@ -52,7 +52,9 @@ def choose_method(
 
 def convolve_by(method: Method, x: Tensor, filter: Tensor, found: Sequence[Window]) -> Tensor:
     """Each window is padded equally on both sides, and fits."""
-    from refluid.ops.nn import _sliding, _unfolded, _winograd
+    from refluid.kernels.image import sliding as _sliding
+    from refluid.kernels.image import unfolded as _unfolded
+    from refluid.kernels.image import winograd as _winograd
 
     functions = {
         "depthwise": _sliding.Depthwise,

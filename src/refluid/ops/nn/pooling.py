@@ -50,8 +50,8 @@ def pool(
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
         averaging = lengths, strides, before, ceil, False, None if exclusive else math.prod(lengths)
         if _has_loop(x, lengths) and (kind == "max" or x.requires_grad):
-            from refluid.ops.nn._pooling import MaxPool, MeanPool
-            from refluid.ops.nn._sliding import axes_of
+            from refluid.kernels.image.pooling import MaxPool, MeanPool
+            from refluid.kernels.image.sliding import axes_of
 
             given = x, *axes_of(x, found, ceil)
             y: Tensor = (

@@ -55,7 +55,7 @@ def gru(
 ) -> Ragged:
     usual = gate_activation == "sigmoid" and activation in ("tanh", "relu")
     if usual and fits_loop(input, weight, 3, bias, h0):
-        from refluid.ops.recurrent import _gru
+        from refluid.kernels.sequence import gru as _gru
 
         shape, form = (
             (3, len(weight)),

@@ -56,7 +56,7 @@ def lstm(
 ) -> tuple[Ragged, Ragged]:
     size, acts = len(weight), (gate_activation, cell_activation, candidate_activation)
     if acts == ("sigmoid", "tanh", "tanh") and fits_loop(input, weight, 4, bias, h0, c0):
-        from refluid.ops.recurrent import _lstm
+        from refluid.kernels.sequence import lstm as _lstm
 
         offsets = bias if use_peepholes else F.pad(bias.reshape(-1)[: 4 * size], (0, 3 * size))
         hidden, cell = _lstm.lstm(input, weight, offsets.reshape(7, size), h0, c0, is_reverse)

@@ -70,7 +70,7 @@ def _path_scores(scores: Ragged, moves: Tensor, tags: Tensor) -> Tensor:
 def _cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
     (scores, last), moves = _with_edges(x, transition), transition[2:]
     if _has_loop(x, transition):
-        from refluid.ops.sequence import _crf
+        from refluid.kernels.sequence import crf as _crf
 
         total = _crf.normalizer(scores.data, moves, x.lod)
     else:
@@ -116,7 +116,7 @@ def _plain_path(x: Ragged, transition: Tensor) -> Tensor:
 def best_path(x: Ragged, transition: Tensor) -> Tensor:
     """The tag of each row."""
     if _has_loop(x, transition):
-        from refluid.ops.sequence import _crf
+        from refluid.kernels.sequence import crf as _crf
 
         return _crf.best_path(x.data, transition, x.lod)
     return _plain_path(x.with_data(x.data.detach()), transition.detach())

@@ -40,7 +40,7 @@ def _pool(x: Ragged, kind: PoolType) -> Tensor:
         rows = offsets[:-1] if kind == "FIRST" else offsets[1:] - 1
         return data.index_select(0, rows.clamp(0, len(data) - 1))
     if has_loop(x):
-        from refluid.ops.sequence import _rows
+        from refluid.kernels.sequence import rows as _rows
 
         if data.ndim == 2:
             return _rows.pool(data, lod, _POWERS.get(kind))

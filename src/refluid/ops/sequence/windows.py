@@ -62,7 +62,8 @@ def convolve_sequences(
     """Each row's window times the filter, with zeros outside its sequence."""
     if x.data.ndim != 2 or not has_loop(x):
         return matrix_product(sequence_windows(x, start, length).flatten(1), filter, bias)
-    from refluid.ops.sequence import _rows, _winograd
+    from refluid.kernels.sequence import rows as _rows
+    from refluid.kernels.sequence import winograd as _winograd
 
     if not _suits_winograd(x, filter, length, bias):
         return matrix_product(_rows.windows(x.data, x.lod, start, length), filter, bias)

@@ -105,7 +105,7 @@ def by_rows(loop: str, rule: DenseRule, lazy: bool) -> SparseRule:
         param, *state = tables
         every_row = bool(settings[0]) or not lazy
         if compilable(*tables) and param.ndim > 1 and param.is_contiguous():
-            from refluid.ops.update._rows import update_rows
+            from refluid.kernels.sparse_updates import update_rows
 
             update_rows(loop, tables, grad, every_row, settings)
         elif every_row:

@@ -1,0 +1,1 @@
+"""All Numba and LLVM code."""

@@ -1,0 +1,315 @@
+"""SIMD for compiled loops: sixteen float32 values as one, with arithmetic and activations.
+
+LLVM declines to vectorize a loop over many arrays, or one that calls tanh. These are vectors by
+construction, which it maps to whatever registers the processor has:
+
+    for j in range(0, width, LANES):
+        store(out, row, j, width - j, tanh(2 * load(x, row, j, width - j)))
+"""
+
+import math
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+from refluid.kernels.compiler.decorators import Kernel, intrinsic
+
+LANES = 16
+VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_INTEGERS = ir.VectorType(ir.IntType(32), LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
+_ALIGN = ir.IntType(32)(2)
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+lanes = LanesType("lanes")
+extending.register_model(LanesType)(
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, VECTOR)
+)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _all(value: float, kind: Any = VECTOR) -> Any:
+    return ir.Constant(kind, [value] * LANES)
+
+
+def spread(builder: Any, scalar: Any) -> Any:
+    """LLVM code for a vector with `scalar` in every lane."""
+    blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
+    first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, blank, _all(0, _INTEGERS))
+
+
+def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """LLVM code for a * b + c."""
+    return _call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
+
+
+def has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def pointer(builder: Any, place: Any, kind: Any = VECTOR) -> Any:
+    """LLVM code for the pointer that a place stands for."""
+    return builder.inttoptr(builder.shl(place, place.type(2)), kind.as_pointer())
+
+
+def _masked(context: Any, builder: Any, count: Any, plain: Kernel, masked: Kernel) -> None:
+    """Emit an access to the first `count` lanes. Before AVX-512, a mask is slow."""
+    limit = spread(builder, builder.trunc(count, ir.IntType(32)))
+    mask = builder.icmp_signed("<", ir.Constant(_INTEGERS, list(range(LANES))), limit)
+    if has_avx512(context):
+        masked(mask)
+        return
+    whole = builder.icmp_signed(">=", count, count.type(LANES))
+    with builder.if_else(whole, likely=True) as (if_whole, if_partial):
+        with if_whole:
+            plain()
+        with if_partial:
+            masked(mask)
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{LANES}{'f32' if kind == VECTOR else 'i16'}.p0"
+
+
+def emit_load(context: Any, builder: Any, source: Any, count: Any, kind: Any = VECTOR) -> Any:
+    result, name = cgutils.alloca_once(builder, kind), f"llvm.masked.load.{_suffix(kind)}"
+    _masked(
+        context, builder, count,
+        lambda: builder.store(builder.load(source, align=2), result),
+        lambda mask: builder.store(_call(builder, name, kind, source, _ALIGN, mask, kind(None)), result),
+    )  # fmt: skip
+    return builder.load(result)
+
+
+def emit_store(context: Any, builder: Any, target: Any, count: Any, value: Any) -> None:
+    name = f"llvm.masked.store.{_suffix(value.type)}"
+    _masked(
+        context, builder, count,
+        lambda: builder.store(value, target, align=2),
+        lambda mask: _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask),
+    )  # fmt: skip
+
+
+def emit_prefetch(builder: Any, place: Any, level: int = 1) -> None:
+    options = map(ir.IntType(32), (0, 4 - level, 1))  # To read, into that cache, as data.
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer(builder, place), *options)
+
+
+def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
+    """A pointer to the vector at a matrix's row and column, and that vector's type."""
+    matrix = signature.args[0]
+    fields = context.make_array(matrix)(context, builder, arguments[0])
+    first = cgutils.get_item_pointer(context, builder, matrix, fields, list(arguments[1:3]))
+    kind = VECTOR if matrix.dtype == types.float32 else _HALVES
+    return builder.bitcast(first, kind.as_pointer()), kind
+
+
+def _is_matrix(kind: Any) -> bool:
+    return kind.dtype in (types.float32, types.int16) and kind.ndim == 2 and kind.layout == "C"
+
+
+@intrinsic
+def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
+    """The values of a row from `column` on. Lanes from `count` on are not read, and hold zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, kind = _element(context, builder, signature, arguments)
+        value = emit_load(context, builder, source, arguments[3], kind)
+        if kind == VECTOR:
+            return value
+        bits = builder.shl(builder.zext(value, _INTEGERS), _all(16, _INTEGERS))
+        return builder.bitcast(bits, VECTOR)
+
+    return (lanes(matrix, *[types.intp] * 3), generate) if _is_matrix(matrix) else None
+
+
+def _as_bfloat16(builder: Any, value: Any) -> Any:
+    """The upper halves, rounded to even."""
+    bits, shift = builder.bitcast(value, _INTEGERS), _all(16, _INTEGERS)
+    odd = builder.and_(builder.lshr(bits, shift), _all(1, _INTEGERS))
+    rounded = builder.add(bits, builder.add(odd, _all(0x7FFF, _INTEGERS)))
+    kept = _select(builder, value, "uno", value, bits, rounded)
+    return builder.trunc(builder.lshr(kept, shift), _HALVES)
+
+
+@intrinsic
+def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, value: Any) -> Any:
+    """Write the first `count` lanes, or all, to a row from `column` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        target, kind = _element(context, builder, signature, arguments)
+        value = arguments[4] if kind == VECTOR else _as_bfloat16(builder, arguments[4])
+        emit_store(context, builder, target, arguments[3], value)
+
+    return (types.void(matrix, *[types.intp] * 3, lanes), generate) if _is_matrix(matrix) else None
+
+
+@intrinsic
+def read(typing: Any, place: Any, count: Any) -> Any:
+    """`load`, from a place."""
+    return lanes(types.intp, types.intp), lambda context, builder, _, given: emit_load(
+        context, builder, pointer(builder, given[0]), given[1]
+    )
+
+
+@intrinsic
+def write(typing: Any, place: Any, count: Any, value: Any) -> Any:
+    """`store`, to a place."""
+    return types.void(types.intp, types.intp, lanes), lambda context, builder, _, given: emit_store(
+        context, builder, pointer(builder, given[0]), *given[1:]
+    )
+
+
+@intrinsic
+def prefetch(typing: Any, place: Any) -> Any:
+    """Start to bring a place into the cache. Any place will do, even one outside all memory."""
+    return types.void(types.intp), lambda _, builder, __, given: emit_prefetch(builder, given[0])
+
+
+def _lanewise(emit: Kernel) -> Kernel:
+    """Numba's form of a function that emits LLVM code. A number stands for itself in each lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vectors = [
+            value
+            if kind == lanes
+            else spread(builder, context.cast(builder, value, kind, types.float32))
+            for value, kind in zip(arguments, signature.args, strict=True)
+        ]
+        return emit(builder, *vectors)
+
+    return generate
+
+
+def _define_operator(function: Any, emit: Kernel) -> None:
+    extending.type_callable(function)(lambda _: lambda a, b: lanes if lanes in (a, b) else None)
+    for operands in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
+        extending.lower_builtin(function, *operands)(_lanewise(emit))
+
+
+_define_operator(operator.add, ir.IRBuilder.fadd)
+_define_operator(operator.sub, ir.IRBuilder.fsub)
+_define_operator(operator.mul, ir.IRBuilder.fmul)
+
+
+def _select(builder: Any, a: Any, comparison: str, b: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(comparison, a, b), yes, no)
+
+
+def _exponential(builder: Any, x: Any) -> tuple[Any, Any]:
+    """2^n and exp(r) - 1, where x = n ln 2 + r and r is small enough for a short Taylor series."""
+    x = _select(
+        builder, x, ">", _all(80), _all(80), _select(builder, x, "<", _all(-80), _all(-80), x)
+    )
+    # From 1.5 * 2^23 on, floats are one apart: adding that rounds, and leaves n in the low bits.
+    shifted = multiply_add(builder, x, _all(1 / math.log(2)), _all(1.5 * 2**23 + 127))
+    n = multiply_add(builder, shifted, _all(1), _all(-(1.5 * 2**23 + 127)))
+    power = builder.shl(builder.bitcast(shifted, _INTEGERS), _all(23, _INTEGERS))
+    coarse = 355 / 512  # Of ln 2, with so few bits that its product with n is exact.
+    r = multiply_add(
+        builder, n, _all(coarse - math.log(2)), multiply_add(builder, n, _all(-coarse), x)
+    )
+    series = _all(1 / math.factorial(7))
+    for order in range(6, 0, -1):
+        series = multiply_add(builder, series, r, _all(1 / math.factorial(order)))
+    return builder.bitcast(power, VECTOR), builder.fmul(series, r)
+
+
+def _sigmoid(builder: Any, x: Any) -> Any:
+    power, rest = _exponential(builder, builder.fneg(x))
+    return builder.fdiv(_all(1), multiply_add(builder, power, rest, builder.fadd(power, _all(1))))
+
+
+def _tanh(builder: Any, x: Any) -> Any:
+    power, rest = _exponential(builder, builder.fadd(x, x))
+    grown = multiply_add(builder, power, rest, builder.fsub(power, _all(1)))  # exp(2x) - 1
+    return builder.fdiv(grown, builder.fadd(grown, _all(2)))
+
+
+@intrinsic
+def sigmoid(typing: Any, x: Any) -> Any:
+    return lanes(x), _lanewise(_sigmoid)
+
+
+@intrinsic
+def tanh(typing: Any, x: Any) -> Any:
+    return lanes(x), _lanewise(_tanh)
+
+
+@intrinsic
+def exp(typing: Any, x: Any) -> Any:
+    """Zero below -80, where the result would soon be denormal, and slow to use."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        power, rest = _exponential(builder, x)
+        return _select(
+            builder, x, "<", _all(-80), _all(0), multiply_add(builder, power, rest, power)
+        )
+
+    return lanes(x), _lanewise(emit)
+
+
+def _across(name: str, *first: Any) -> Kernel:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = _call(
+            builder, f"llvm.vector.reduce.{name}.v{LANES}f32", ir.FloatType(), *first, *arguments
+        )
+        result.fastmath.add("reassoc")
+        return result
+
+    return generate
+
+
+@intrinsic
+def total(typing: Any, x: Any) -> Any:
+    """The sum of the lanes."""
+    return types.float32(lanes), _across("fadd", ir.FloatType()(0))
+
+
+@intrinsic
+def peak(typing: Any, x: Any) -> Any:
+    """The largest lane that is a number."""
+    return types.float32(lanes), _across("fmax")
+
+
+@intrinsic
+def full(typing: Any, x: Any) -> Any:
+    """A number in every lane."""
+    return lanes(x), _lanewise(lambda builder, x: x)
+
+
+@intrinsic
+def if_greater(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    """`yes` in the lanes where a > b, and `no` in the others."""
+    return lanes(a, b, yes, no), _lanewise(
+        lambda builder, a, *rest: _select(builder, a, ">", *rest)
+    )
+
+
+@intrinsic
+def if_equal(typing: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return lanes(a, b, yes, no), _lanewise(
+        lambda builder, a, *rest: _select(builder, a, "==", *rest)
+    )
+
+
+@intrinsic
+def maximum(typing: Any, a: Any, b: Any) -> Any:
+    """The larger in each lane, or NaN if either is."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        return _select(builder, a, "uno", a, a, _select(builder, a, ">", b, a, b))
+
+    return lanes(a, b), _lanewise(emit)

@@ -1,0 +1,1 @@
+"""The steps of object detection that depend on the step before."""

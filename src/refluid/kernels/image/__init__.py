@@ -1,0 +1,1 @@
+"""Convolution, pooling and batch normalization of channels-last images."""

@@ -1,0 +1,1 @@
+"""Loops over the rows of sequences: recurrences, pooling, convolution, CRFs and beams."""
