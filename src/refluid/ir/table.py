@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, ParamSpec, TypeAlias, TypeVar
+from typing import Any, Generic, Literal, ParamSpec, TypeAlias, TypeVar
 
 from refluid.errors import UnsupportedError, nearest
 from refluid.ir.dtypes import VarType
@@ -13,6 +13,7 @@ R = TypeVar("R")
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 SlotSpecs: TypeAlias = Spec | Sequence[Spec] | None
+Precision: TypeAlias = Literal["low", "any", "full"]
 REQUIRED: Any = object()
 
 
@@ -65,6 +66,10 @@ class OpDef(Generic[P, R]):
     in_place: bool = False
     effect: bool = False
     random: bool = False
+    # Traits, from which passes and mixed precision work. `ops.define.operator` describes them.
+    pointwise: bool = False
+    mixes_from: str = ""
+    precision: Precision = "full"
     # Whether `lod_from` holds, given that input's rank and the attributes.
     keeps_lod: Callable[[int, Mapping[str, Any]], bool] = field(default=lambda rank, attrs: True)
     results: tuple[Output, ...] = field(init=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from refluid.ir import OpDef, VarType
-from refluid.ir.table import REQUIRED, Attribute, Input, Output, register
+from refluid.ir.table import REQUIRED, Attribute, Input, Output, Precision, register
 from refluid.ops.probe import probing_rule
 from refluid.values import Ragged
 
@@ -82,6 +82,9 @@ def operator(
     in_place: bool = False,
     effect: bool = False,
     random: bool = False,
+    pointwise: bool = False,
+    mixes_from: str = "",
+    precision: Precision = "full",
 ) -> Callable[[Callable[P, R]], OpDef[P, R]]:
     """Make a kernel into an operator record, and put that in the table.
 
@@ -105,6 +108,13 @@ def operator(
     in_place: the kernel updates persistable inputs through `.data`, and returns nothing.
     effect: it must run even if nothing reads its results, and its exceptions may be the user's.
     random: it draws random numbers.
+    pointwise: each element of the result needs only the same element of each required input. Two
+        inputs are broadcast from the attribute `axis`, and an optional input is one number.
+    mixes_from: the attribute that gives the first axis of the first input whose elements are
+        combined. Along the axes before it, the operator treats each row alone and alike.
+    precision: under mixed precision, "low" computes in bfloat16, as products do. "any" computes in
+        what its data comes in: it is well conditioned, and finite for finite inputs. "full" is
+        given float32.
     """
 
     def define(kernel: Callable[P, R]) -> OpDef[P, R]:
@@ -133,6 +143,9 @@ def operator(
             in_place,
             effect,
             random,
+            pointwise,
+            mixes_from,
+            precision,
         )
         definition.rule = shape_rule or probing_rule(definition)
         register(definition)

@@ -25,7 +25,7 @@ def _has_loop(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
     )
 
 
-@operator(dtypes=FLOATS, shape_rule=_attention_shape, random=True)
+@operator(dtypes=FLOATS, shape_rule=_attention_shape, random=True, precision="low")
 def fused_dot_attention(
     q: Tensor,
     k: Tensor,

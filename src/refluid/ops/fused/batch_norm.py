@@ -15,7 +15,7 @@ def _shapes(x: Spec, *, mean: Spec, variance: Spec) -> tuple[Spec, Spec, Spec]:
     return x, mean, variance
 
 
-@operator(outputs="Y MeanOut VarianceOut", dtypes=FLOATS, shape_rule=_shapes)
+@operator(outputs="Y MeanOut VarianceOut", dtypes=FLOATS, shape_rule=_shapes, precision="any")
 def fused_batch_norm(
     x: Tensor,
     scale: Tensor,

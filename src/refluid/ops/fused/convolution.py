@@ -32,7 +32,7 @@ def _prepare(x: Tensor, filter: Tensor, bias: Tensor | None, relu: bool, attrs: 
     return prepare(method, x, filter, bias, found, relu), (len(x), len(filter), *counts)
 
 
-@operator(dtypes=FLOATS)
+@operator(dtypes=FLOATS, precision="low")
 def fused_conv2d_act(
     x: Tensor,
     filter: Tensor,

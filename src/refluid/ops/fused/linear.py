@@ -22,7 +22,7 @@ IN_PLACE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 _STACKED_WORK = range(1 << 22, 1 << 28)
 
 
-@operator(dtypes=FLOATS)
+@operator(dtypes=FLOATS, precision="low", mixes_from="in_num_col_dims")
 def fc(
     input: Tensor,
     w: Tensor,

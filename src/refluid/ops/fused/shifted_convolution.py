@@ -60,7 +60,7 @@ def _shifted_shape(x: Spec, filter: Spec) -> Spec:
     return x.with_dim(1, filter.shape[0])
 
 
-@operator(dtypes=FLOATS, shape_rule=_shifted_shape)
+@operator(dtypes=FLOATS, shape_rule=_shifted_shape, precision="low")
 def fused_shift_conv2d(x: Tensor, filter: Tensor, *, seg_num: int, shift_ratio: float) -> Tensor:
     count, channels, height, width = x.shape
     work = count * height * width * filter.numel()

@@ -9,15 +9,19 @@ from torch import Tensor
 from refluid.errors import ArgumentError
 from refluid.ir import FLOATS, NUMBERS, AnyOp, Spec, VarType
 from refluid.ir.dtypes import ELEMENT_TYPES
+from refluid.ir.table import Precision
 from refluid.ops.define import operator
 from refluid.ops.shapes import axis_of, same
 from refluid.values import SelectedRows
 
 
 def _unary(
-    name: str, function: Callable[[Tensor], Tensor], dtypes: frozenset[VarType] = FLOATS
+    name: str,
+    function: Callable[[Tensor], Tensor],
+    dtypes: frozenset[VarType] = FLOATS,
+    precision: Precision = "full",
 ) -> AnyOp:
-    @operator(name, dtypes=dtypes, shape_rule=same)
+    @operator(name, dtypes=dtypes, shape_rule=same, pointwise=True, precision=precision)
     def kernel(x: Tensor) -> Tensor:
         return function(x)
 
@@ -53,19 +57,19 @@ log1p = _unary("log1p", torch.log1p)
 log2 = _unary("log2", torch.log2)
 logsigmoid = _unary("logsigmoid", F.logsigmoid)
 reciprocal = _unary("reciprocal", torch.reciprocal)
-relu = _unary("relu", torch.relu, NUMBERS)
+relu = _unary("relu", torch.relu, NUMBERS, precision="any")
 round = _unary("round", _round, NUMBERS)
 rsqrt = _unary("rsqrt", torch.rsqrt)
-sigmoid = _unary("sigmoid", torch.sigmoid)
+sigmoid = _unary("sigmoid", torch.sigmoid, precision="any")
 sign = _unary("sign", torch.sign, NUMBERS)
-silu = _unary("silu", F.silu)
+silu = _unary("silu", F.silu, precision="any")
 sin = _unary("sin", torch.sin)
 sinh = _unary("sinh", torch.sinh)
 softsign = _unary("softsign", F.softsign)
 sqrt = _unary("sqrt", torch.sqrt)
 square = _unary("square", torch.square, NUMBERS)
 tan = _unary("tan", torch.tan)
-tanh = _unary("tanh", torch.tanh)
+tanh = _unary("tanh", torch.tanh, precision="any")
 tanh_shrink = _unary("tanh_shrink", F.tanhshrink)
 trunc = _unary("trunc", torch.trunc, NUMBERS)
 
@@ -73,7 +77,9 @@ _REAL_PARTS = {VarType.COMPLEX64: VarType.FP32, VarType.COMPLEX128: VarType.FP64
 
 
 def _real_valued(name: str, function: Callable[[Tensor], Tensor]) -> AnyOp:
-    @operator(name, shape_rule=lambda x: x.with_dtype(_REAL_PARTS.get(x.dtype, x.dtype)))
+    @operator(
+        name, shape_rule=lambda x: x.with_dtype(_REAL_PARTS.get(x.dtype, x.dtype)), pointwise=True
+    )
     def kernel(x: Tensor) -> Tensor:
         return function(x)
 
@@ -85,7 +91,10 @@ angle = _real_valued("angle", torch.angle)
 imag = _real_valued("imag", lambda x: x.imag if x.is_complex() else torch.zeros_like(x))
 real = _real_valued("real", torch.real)
 
-_activation = operator(dtypes=FLOATS, shape_rule=same)
+_activation = operator(dtypes=FLOATS, shape_rule=same, pointwise=True)
+_activation_in_any_precision = operator(
+    dtypes=FLOATS, shape_rule=same, pointwise=True, precision="any"
+)
 
 
 def bounded(x: Tensor, low: float, high: float) -> Tensor:
@@ -98,12 +107,12 @@ def brelu(x: Tensor, *, t_min: float = 0.0, t_max: float = 24.0) -> Tensor:
     return bounded(x, t_min, t_max)
 
 
-@_activation
+@_activation_in_any_precision
 def relu6(x: Tensor, *, threshold: float = 6.0) -> Tensor:
     return bounded(x, 0.0, threshold)
 
 
-@_activation
+@_activation_in_any_precision
 def leaky_relu(x: Tensor, *, alpha: float = 0.02) -> Tensor:
     return F.leaky_relu(x, alpha)
 
@@ -125,12 +134,12 @@ def selu(
     return scale * F.elu(x, alpha)
 
 
-@_activation
+@_activation_in_any_precision
 def gelu(x: Tensor, *, approximate: bool = False) -> Tensor:
     return F.gelu(x, approximate="tanh" if approximate else "none")
 
 
-@_activation
+@_activation_in_any_precision
 def swish(x: Tensor, *, beta: float = 1.0) -> Tensor:
     return F.silu(x) if beta == 1 else x * (beta * x).sigmoid()
 
@@ -143,12 +152,12 @@ def mish(x: Tensor, *, threshold: float = 20.0) -> Tensor:
     return x * soft.tanh()
 
 
-@_activation
+@_activation_in_any_precision
 def hard_sigmoid(x: Tensor, *, slope: float = 0.2, offset: float = 0.5) -> Tensor:
     return bounded(x * slope + offset, 0.0, 1.0)
 
 
-@_activation
+@_activation_in_any_precision
 def hard_swish(
     x: Tensor, *, threshold: float = 6.0, scale: float = 6.0, offset: float = 3.0
 ) -> Tensor:
@@ -192,7 +201,7 @@ def logit(x: Tensor, *, eps: float = 1e-6) -> Tensor:
     return x.logit(eps or None)
 
 
-@operator(dtypes=NUMBERS, shape_rule=same)
+@operator(dtypes=NUMBERS, shape_rule=same, pointwise=True)
 def pow(x: Tensor, factor_tensor: Tensor | None = None, *, factor: float = 1.0) -> Tensor:
     power = factor if factor_tensor is None else factor_tensor.item()
     return x.pow(power if x.is_floating_point() else int(power))
@@ -213,7 +222,7 @@ def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return x.log_softmax(axis)
 
 
-@operator(shape_rule=same)
+@operator(shape_rule=same, pointwise=True, precision="any")
 def scale(
     x: Tensor | SelectedRows,
     scale_tensor: Tensor | None = None,
@@ -239,7 +248,7 @@ def scale(
     return SelectedRows(x.rows, scaled(x.values), x.height)
 
 
-@operator(shape_rule=same)
+@operator(shape_rule=same, pointwise=True)
 def increment(x: Tensor, *, step: float = 1.0) -> Tensor:
     return x + (step if x.is_floating_point() else int(step))
 
@@ -254,7 +263,7 @@ def _on_values(
     return SelectedRows(merged.rows, function(merged.values), x.height)
 
 
-@operator(dtypes=NUMBERS, shape_rule=same)
+@operator(dtypes=NUMBERS, shape_rule=same, pointwise=True)
 def clip(
     x: Tensor | SelectedRows,
     min_: Tensor | None = None,

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import AnyOp, Dim, Spec, VarType, show_shape
+from refluid.ir.table import Precision
 from refluid.ops.define import operator
 from refluid.ops.shapes import agree, same, same_as_bool
 from refluid.ops.support import fluid_dtype, torch_dtype
@@ -77,8 +78,9 @@ def _binary(
     name: str,
     function: Callable[[Tensor, Tensor], Tensor],
     rule: Callable[..., Spec] = broadcast_shape,
+    precision: Precision = "full",
 ) -> AnyOp:
-    @operator(name, shape_rule=rule, inert=_FORMATS)
+    @operator(name, shape_rule=rule, inert=_FORMATS, pointwise=True, precision=precision)
     def kernel(x: Tensor, y: Tensor, *, axis: int = -1) -> Tensor:
         return function(*aligned(x, y, axis))
 
@@ -99,7 +101,7 @@ def _equal(x: Tensor, y: Tensor) -> Tensor:
     return (x == y) | ((x - y).abs() < 1e-8) if x.is_floating_point() else x == y
 
 
-@operator(shape_rule=broadcast_shape, inert=_FORMATS)
+@operator(shape_rule=broadcast_shape, inert=_FORMATS, pointwise=True, precision="any")
 def elementwise_mul(
     x: Tensor | SelectedRows, y: Tensor, *, axis: int = -1
 ) -> Tensor | SelectedRows:
@@ -110,8 +112,8 @@ def elementwise_mul(
     return torch.mul(*aligned(x, y, axis))
 
 
-elementwise_add = _binary("elementwise_add", torch.add)
-elementwise_sub = _binary("elementwise_sub", torch.sub)
+elementwise_add = _binary("elementwise_add", torch.add, precision="any")
+elementwise_sub = _binary("elementwise_sub", torch.sub, precision="any")
 elementwise_div = _binary("elementwise_div", _divide)
 elementwise_floordiv = _binary("elementwise_floordiv", _floor_divide)
 elementwise_mod = _binary("elementwise_mod", torch.remainder)
@@ -137,11 +139,11 @@ logical_or = _binary("logical_or", torch.logical_or, _verdict_shape)
 logical_xor = _binary("logical_xor", torch.logical_xor, _verdict_shape)
 
 
-@operator(shape_rule=same_as_bool)
+@operator(shape_rule=same_as_bool, pointwise=True)
 def logical_not(x: Tensor) -> Tensor:
     return x.logical_not()
 
 
-@operator(shape_rule=same)
+@operator(shape_rule=same, pointwise=True)
 def bitwise_not(x: Tensor) -> Tensor:
     return ~x

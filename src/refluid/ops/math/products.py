@@ -45,7 +45,7 @@ def as_matrix(x: Tensor, split: int) -> Tensor:
     return x.reshape(math.prod(x.shape[:split]), math.prod(x.shape[split:]))
 
 
-@operator(dtypes=NUMBERS)
+@operator(dtypes=NUMBERS, precision="low", mixes_from="x_num_col_dims")
 def mul(x: Tensor, y: Tensor, *, x_num_col_dims: int = 1, y_num_col_dims: int = 1) -> Tensor:
     result = matrix_product(as_matrix(x, x_num_col_dims), as_matrix(y, y_num_col_dims))
     shape = x.shape[:x_num_col_dims] + y.shape[y_num_col_dims:]
@@ -93,7 +93,7 @@ def _product_shape(x: Spec, y: Spec, flip_x: bool, flip_y: bool) -> Spec:
     return x.with_shape([*batch, *rows, *columns] or [1])
 
 
-@operator(dtypes=NUMBERS, inert="head_number")
+@operator(dtypes=NUMBERS, inert="head_number", precision="low")
 def matmul(
     x: Tensor,
     y: Tensor,
@@ -120,7 +120,7 @@ def _matmul_shape(x: Spec, y: Spec, *, transpose_X: bool, transpose_Y: bool) -> 
     return _product_shape(x, y, transpose_X, transpose_Y)
 
 
-@operator()
+@operator(precision="low")
 def matmul_v2(x: Tensor, y: Tensor, *, trans_x: bool = False, trans_y: bool = False) -> Tensor:
     return _product(x, y, trans_x, trans_y)
 
@@ -130,6 +130,6 @@ def _matmul_v2_shape(x: Spec, y: Spec, *, trans_x: bool, trans_y: bool) -> Spec:
     return _product_shape(x, y, trans_x, trans_y)
 
 
-@operator(shape_rule=lambda x, y: _product_shape(x, y, False, False))
+@operator(shape_rule=lambda x, y: _product_shape(x, y, False, False), precision="low")
 def bmm(x: Tensor, y: Tensor) -> Tensor:
     return x @ y

@@ -130,7 +130,7 @@ def _dense_scalar(x: Spec) -> Spec:
     return Spec((1,), x.dtype)
 
 
-@operator()
+@operator(precision="any")
 def sum(x: Sequence[Tensor | SelectedRows]) -> Tensor | SelectedRows:
     sparse = [term for term in x if isinstance(term, SelectedRows)]
     if len(sparse) == len(x):

@@ -56,7 +56,7 @@ def _normalize_jointly(
 
 
 def _batch_norm(name: str, across_workers: bool) -> AnyOp:
-    @operator(name, outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes)
+    @operator(name, outputs=OUTPUTS, dtypes=FLOATS, shape_rule=normalized_shapes, precision="any")
     def kernel(
         x: Tensor,
         scale: Tensor | None,

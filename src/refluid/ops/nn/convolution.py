@@ -42,7 +42,7 @@ def convolve(
 
 
 def _convolution(name: str, axes: int) -> AnyOp:
-    @operator(name, outputs="Output", dtypes=FLOATS)
+    @operator(name, outputs="Output", dtypes=FLOATS, precision="low")
     def kernel(
         input: Tensor,
         filter: Tensor,
@@ -99,7 +99,7 @@ def _spread(size: int, window: Window) -> int:
 
 
 def _transposed(name: str, axes: int) -> AnyOp:
-    @operator(name, outputs="Output", dtypes=FLOATS)
+    @operator(name, outputs="Output", dtypes=FLOATS, precision="low")
     def kernel(
         input: Tensor,
         filter: Tensor,

@@ -18,7 +18,7 @@ def dropout_mask(x: Tensor, probability: float, source: torch.Generator | None) 
     return draws.ge_(probability).to(x.dtype)
 
 
-@operator(outputs="Out ~Mask", dtypes=FLOATS, random=True)
+@operator(outputs="Out ~Mask", dtypes=FLOATS, random=True, pointwise=True, precision="any")
 def dropout(
     x: Tensor,
     seed_: Tensor | None = None,

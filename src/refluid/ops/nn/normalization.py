@@ -19,7 +19,7 @@ from refluid.ops.nn.layout import (
 from refluid.ops.shapes import agree, axis_of
 
 
-@operator(outputs="~Mean ~Variance Y", dtypes=FLOATS)
+@operator(outputs="~Mean ~Variance Y", dtypes=FLOATS, mixes_from="begin_norm_axis")
 def layer_norm(
     x: Tensor,
     scale: Tensor | None = None,

@@ -74,7 +74,7 @@ def pool(
 
 
 def _pooling(name: str, axes: int) -> AnyOp:
-    @operator(name, dtypes=FLOATS)
+    @operator(name, dtypes=FLOATS, precision="any" if axes == 2 else "full")
     def kernel(
         x: Tensor,
         *,

@@ -40,7 +40,7 @@ def _padded_shape(
     return image_spec(x, channels, [size and size + a + b for size, a, b in pairs], layout)
 
 
-@operator()
+@operator(precision="any")
 def pad2d(
     x: Tensor,
     paddings_: Tensor | None = None,
@@ -137,7 +137,7 @@ def _space_to_depth_shape(x: Spec, *, blocksize: int) -> Spec:
     return _blocks(x, blocksize, "blocksize")
 
 
-@operator(lod=None)
+@operator(lod=None, precision="any")
 def shuffle_channel(x: Tensor, *, group: int = 1) -> Tensor:
     return F.channel_shuffle(x, group)
 

@@ -110,12 +110,12 @@ def assign_value(
     return torch.from_numpy(array).to(run.device, torch_dtype(dtype)).reshape(list(shape) or [1])
 
 
-@operator(shape_rule=same)
+@operator(shape_rule=same, pointwise=True)
 def assign(x: Value) -> Value:
     return TensorArray(x) if isinstance(x, TensorArray) else x
 
 
-@operator()
+@operator(pointwise=True)
 def cast(x: Tensor, *, in_dtype: int = VarType.FP32, out_dtype: int) -> Tensor:
     return x.to(torch_dtype(out_dtype))
 

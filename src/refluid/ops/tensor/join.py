@@ -30,7 +30,7 @@ def _shared(parts: Sequence[Spec], free: int | None = None) -> list[Dim]:
     return sizes
 
 
-@operator(lod="x")
+@operator(lod="x", precision="any")
 def concat(
     x: Sequence[Tensor | Ragged], axis_tensor: Tensor | None = None, *, axis: int = 0
 ) -> Tensor | Ragged:
@@ -56,7 +56,7 @@ def _concat_shape(x: Sequence[Spec], axis_tensor: Spec | None, *, axis: int) -> 
     return parts[0].with_shape(sizes)
 
 
-@operator(outputs="Y")
+@operator(outputs="Y", precision="any")
 def stack(x: Sequence[Tensor], *, axis: int = 0) -> Tensor:
     return torch.stack(list(x), axis)
 
@@ -85,7 +85,7 @@ def _lengths(total: int, sections: Sequence[int], num: int) -> list[int]:
     return [rest if size == -1 else size for size in sections]
 
 
-@operator(outputs="*Out")
+@operator(outputs="*Out", precision="any")
 def split(
     x: Tensor,
     axis_tensor: Tensor | None = None,

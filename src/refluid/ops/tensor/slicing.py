@@ -63,7 +63,7 @@ def _drop(x: Tensor, axes: Sequence[int]) -> Tensor:
     return result if result.ndim else result.reshape(1)
 
 
-@operator(lod="input")
+@operator(lod="input", precision="any")
 def slice(
     input: Tensor | TensorArray,
     starts_tensor: Tensor | None = None,
