@@ -5,11 +5,6 @@ import os
 from collections.abc import Iterator
 
 
-def is_api_2() -> bool:
-    """Whether Paddle 2's behaviour is wanted where it differs from Fluid's: `--api 2`."""
-    return os.environ.get("REFLUID_API") == "2"
-
-
 def cpu_stands_in() -> bool:
     """Under `--cpu` a script sees one CUDA device, which is the CPU."""
     return os.environ.get("REFLUID_CPU") == "1"

@@ -107,7 +107,7 @@ def test_create_parameter_gives_a_trainable_tensor(either_mode):
 
 
 def test_tensors_and_their_types_print_as_asked(monkeypatch):
-    monkeypatch.setattr("refluid.api.v2.tensor.printing._options", {})
+    monkeypatch.setattr("refluid.eager.printing._options", {})
     switch_dialect(PADDLE_2)
     with guard():
         x = paddle.to_tensor([1 / 3, 2.5])

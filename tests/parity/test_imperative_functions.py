@@ -7,7 +7,7 @@ from parity import store
 from parity.case import Input, _flatten, _rng
 from parity.compare import assert_same_arrays
 from refluid.api.v2 import tensor
-from refluid.api.v2.tensor import linalg
+from refluid.build.functions import linalg
 from refluid.eager import guard
 
 CASES = store.table("v2_tensor")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from refluid.api.v2.tensor.dtypes import chosen
+from refluid.build.functions.dtypes import chosen
 from refluid.build.tensor.creation import assign
 from refluid.data.batches import set_tensor_maker
 from refluid.eager.state import as_place

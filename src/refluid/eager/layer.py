@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import torch
 
-from refluid.api.v2.tensor.dtypes import get_default_dtype
 from refluid.build import parameters
+from refluid.build.functions.dtypes import get_default_dtype
 from refluid.build.initializers import Initializer
 from refluid.build.noise import mode
 from refluid.eager import loading

@@ -10,22 +10,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-import refluid.api.fluid.layers  # noqa: F401  Gives variables their operators.
 from refluid import ir
-from refluid.api.v2.tensor.printing import shown
+from refluid.build.methods import Methods
 from refluid.eager import gradients, subscripts
 from refluid.eager.explain import SizedBy
+from refluid.eager.printing import shown
 from refluid.eager.state import as_place, place_of
 from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
-from refluid.ir import Block, Spec, Variable, VarType, default_main_program, emit, in_dygraph_mode
+from refluid.ir import Block, Spec, Variable, VarType, default_main_program, in_dygraph_mode
 from refluid.ops.support import fluid_dtype, spec_of
-from refluid.ops.tensor.creation import assign
 from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch
 
 _numbers = itertools.count()
 
 
-class Tensor(Variable):
+class Tensor(Methods, Variable):
     """A value that was computed at once, and remembers how, so that `backward` can work."""
 
     _data: Any  # A torch tensor, or another kind of run-time value.
@@ -229,9 +228,6 @@ class Tensor(Variable):
     def detach(self) -> "Tensor":
         """The same values, without their history."""
         return Tensor.holding(dense(self._data).detach())
-
-    def clone(self) -> Variable:
-        return emit(assign, self)
 
     def _to(self, place: Place | str) -> "Tensor":
         return computed(dense(self._data).to(as_place(place).device, copy=True))

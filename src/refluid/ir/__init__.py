@@ -21,13 +21,12 @@ from refluid.ir.operator import Operator, OpRole
 from refluid.ir.program import Program
 from refluid.ir.spec import Dim, Spec, as_dims, product, show_shape
 from refluid.ir.table import OPERATORS, AnyOp, OpDef, lookup
-from refluid.ir.variable import GRAD_SUFFIX, METHODS, Parameter, Variable
+from refluid.ir.variable import GRAD_SUFFIX, Parameter, Variable
 
 __all__ = [
     "FLOATS",
     "GRAD_SUFFIX",
     "INTEGERS",
-    "METHODS",
     "NUMBERS",
     "OPERATORS",
     "AnyOp",

@@ -1,7 +1,7 @@
 """Variable and Parameter: names in a Program that stand for values."""
 
+import contextlib
 import copy
-import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self
@@ -17,9 +17,6 @@ if TYPE_CHECKING:
     from refluid.ir.operator import Operator
 
 GRAD_SUFFIX = "@GRAD"
-
-# Methods that build operators, such as `__add__` and `astype`. The packages above supply them.
-METHODS: dict[str, Callable[..., Any]] = {}
 
 
 def imperative_only(what: str) -> ProgramError:
@@ -37,12 +34,18 @@ def needs_value(name: str) -> Callable[..., Any]:
     return method
 
 
-METHODS["item"] = needs_value("item")
+def _computing(variable: "Variable", name: str) -> Callable[..., Any]:
+    """A method that emits operators. Those are written on Variable, so they are imported late."""
+    from refluid.build.methods import bound_to
+
+    return bound_to(variable, name)
 
 
-def _supplied(name: str) -> Callable[..., "Variable"]:
+def _operator(name: str) -> Callable[..., "Variable"]:
+    """Python looks its operators up on the class, so `__getattr__` cannot give them."""
+
     def method(self: "Variable", *args: Any, **kwargs: Any) -> "Variable":
-        result: Variable = METHODS[name](self, *args, **kwargs)
+        result: Variable = _computing(self, name)(*args, **kwargs)
         return result
 
     return method
@@ -166,35 +169,46 @@ class Variable:
             )
         return (self[row] for row in range(rows))
 
+    def dim(self) -> int:
+        """The number of axes."""
+        return self.ndim
+
+    ndimension = dim
+
+    @property
+    def T(self) -> "Variable":
+        """The axes in reverse order."""
+        result: Variable = _computing(self, "transpose")(range(self.ndim)[::-1])
+        return result
+
     if not TYPE_CHECKING:  # Or mypy would accept any misspelt attribute.
 
         def __getattr__(self, name):
-            if name.startswith("_") or name not in METHODS:
-                raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`")
-            return functools.partial(METHODS[name], self)
+            if not name.startswith("_"):
+                with contextlib.suppress(AttributeError):
+                    return _computing(self, name)
+            raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`")
 
-    def astype(self, dtype: DTypeLike) -> "Variable":
-        result: Variable = METHODS["astype"](self, dtype)
-        return result
+    item, tolist = needs_value("item"), needs_value("tolist")
+    astype = _operator("astype")
 
-    __getitem__ = _supplied("__getitem__")
-    __setitem__ = _supplied("__setitem__")
-    T = property(_supplied("T"))
-    __neg__, __abs__ = _supplied("__neg__"), _supplied("__abs__")
-    __and__, __or__ = _supplied("__and__"), _supplied("__or__")
-    __xor__, __invert__ = _supplied("__xor__"), _supplied("__invert__")
-    __add__, __radd__ = _supplied("__add__"), _supplied("__radd__")
-    __sub__, __rsub__ = _supplied("__sub__"), _supplied("__rsub__")
-    __mul__, __rmul__ = _supplied("__mul__"), _supplied("__rmul__")
-    __truediv__, __rtruediv__ = _supplied("__truediv__"), _supplied("__rtruediv__")
-    __floordiv__, __rfloordiv__ = _supplied("__floordiv__"), _supplied("__rfloordiv__")
-    __mod__, __rmod__ = _supplied("__mod__"), _supplied("__rmod__")
-    __pow__, __rpow__ = _supplied("__pow__"), _supplied("__rpow__")
-    __matmul__ = _supplied("__matmul__")
-    __lt__, __le__ = _supplied("__lt__"), _supplied("__le__")
-    __gt__, __ge__ = _supplied("__gt__"), _supplied("__ge__")
-    __eq__ = _supplied("__eq__")  # type: ignore[assignment]
-    __ne__ = _supplied("__ne__")  # type: ignore[assignment]
+    __getitem__ = _operator("__getitem__")
+    __setitem__ = _operator("__setitem__")
+    __neg__, __abs__ = _operator("__neg__"), _operator("__abs__")
+    __and__, __or__ = _operator("__and__"), _operator("__or__")
+    __xor__, __invert__ = _operator("__xor__"), _operator("__invert__")
+    __add__, __radd__ = _operator("__add__"), _operator("__radd__")
+    __sub__, __rsub__ = _operator("__sub__"), _operator("__rsub__")
+    __mul__, __rmul__ = _operator("__mul__"), _operator("__rmul__")
+    __truediv__, __rtruediv__ = _operator("__truediv__"), _operator("__rtruediv__")
+    __floordiv__, __rfloordiv__ = _operator("__floordiv__"), _operator("__rfloordiv__")
+    __mod__, __rmod__ = _operator("__mod__"), _operator("__rmod__")
+    __pow__, __rpow__ = _operator("__pow__"), _operator("__rpow__")
+    __matmul__ = _operator("__matmul__")
+    __lt__, __le__ = _operator("__lt__"), _operator("__le__")
+    __gt__, __ge__ = _operator("__gt__"), _operator("__ge__")
+    __eq__ = _operator("__eq__")  # type: ignore[assignment]
+    __ne__ = _operator("__ne__")  # type: ignore[assignment]
 
 
 class Parameter(Variable):

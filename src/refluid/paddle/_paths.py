@@ -27,8 +27,8 @@ _READERS = {
 _MAP_STYLE = {"refluid.paddle.io": "*"}
 _TENSOR = {
     "refluid.api.v2.tensor": "*",
-    "refluid.api.v2.tensor.linalg": "*",
-    "refluid.api.v2.tensor.random": "gaussian",
+    "refluid.build.functions.linalg": "*",
+    "refluid.build.functions.random": "gaussian",
     "refluid.build.control": "array_length array_read array_write create_array",
     "refluid.paddle": "Tensor to_tensor",
 }
@@ -77,7 +77,7 @@ MODULES: dict[str, dict[str, str]] = {
     },
     "paddle.metric": {"refluid.api.v2.metric": "*"},
     "paddle.metric.metrics": {"refluid.api.v2.metric": "*"},
-    "paddle.linalg": {"refluid.api.v2.tensor.linalg": "*"},
+    "paddle.linalg": {"refluid.build.functions.linalg": "*"},
     **{f"paddle.fluid.layers.{name}": _EVERY_LAYER for name in _LAYER_FILES.split()},
     "paddle.batch": {"refluid.data.decorators": "batch"},
     "paddle.dataset": {},

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from refluid.api.v2 import tensor
-from refluid.api.v2.tensor.support import sizes
+from refluid.build.functions.support import sizes
 from refluid.build.tensor import distributions as fluid
 from refluid.build.tensor.distributions import Distribution
 from refluid.ir import Variable

@@ -14,7 +14,6 @@ from refluid.build.support import stopped
 from refluid.ir import (
     FLOATS,
     INTEGERS,
-    METHODS,
     AnyOp,
     BlockBuilder,
     DTypeLike,
@@ -117,28 +116,34 @@ def _matmul(x: Variable, y: Variable) -> Variable:
         return _emit(products.matmul, x, _operand(y, x, False))
 
 
-METHODS.update(
-    astype=astype,
-    __add__=_method(ops.elementwise_add, linear=lambda n: (1, n)),
-    __radd__=_method(ops.elementwise_add, linear=lambda n: (1, n)),
-    __sub__=_method(ops.elementwise_sub, linear=lambda n: (1, -n)),
-    __rsub__=_method(ops.elementwise_sub, True, lambda n: (-1, n)),
-    __mul__=_method(ops.elementwise_mul, linear=lambda n: (n, 0)),
-    __rmul__=_method(ops.elementwise_mul, linear=lambda n: (n, 0)),
-    __truediv__=_method(ops.elementwise_div, linear=lambda n: (1 / n, 0)),
-    __rtruediv__=_method(ops.elementwise_div, True),
-    __floordiv__=_method(ops.elementwise_floordiv),
-    __rfloordiv__=_method(ops.elementwise_floordiv, True),
-    __mod__=_method(ops.elementwise_mod),
-    __rmod__=_method(ops.elementwise_mod, True),
-    __pow__=_method(ops.elementwise_pow),
-    __rpow__=_method(ops.elementwise_pow, True),
-    __neg__=lambda x: x * -1,
-    __matmul__=_matmul,
-    __eq__=_method(ops.equal),
-    __ne__=_method(ops.not_equal),
-    __lt__=_method(ops.less_than),
-    __le__=_method(ops.less_equal),
-    __gt__=_method(ops.greater_than),
-    __ge__=_method(ops.greater_equal),
-)
+def _negated(x: Variable) -> Variable:
+    return x * -1
+
+
+class Methods:
+    """Python's operators. Each takes a tensor, an array or a number on its other side."""
+
+    astype = astype
+    __add__ = _method(ops.elementwise_add, linear=lambda n: (1, n))
+    __radd__ = _method(ops.elementwise_add, linear=lambda n: (1, n))
+    __sub__ = _method(ops.elementwise_sub, linear=lambda n: (1, -n))
+    __rsub__ = _method(ops.elementwise_sub, True, lambda n: (-1, n))
+    __mul__ = _method(ops.elementwise_mul, linear=lambda n: (n, 0))
+    __rmul__ = _method(ops.elementwise_mul, linear=lambda n: (n, 0))
+    __truediv__ = _method(ops.elementwise_div, linear=lambda n: (1 / n, 0))
+    __rtruediv__ = _method(ops.elementwise_div, True)
+    __floordiv__ = _method(ops.elementwise_floordiv)
+    __rfloordiv__ = _method(ops.elementwise_floordiv, True)
+    __mod__ = _method(ops.elementwise_mod)
+    __rmod__ = _method(ops.elementwise_mod, True)
+    __pow__ = _method(ops.elementwise_pow)
+    __rpow__ = _method(ops.elementwise_pow, True)
+    __neg__ = _negated
+    __matmul__ = _matmul
+    __eq__ = _method(ops.equal)
+    __ne__ = _method(ops.not_equal)
+    __lt__ = _method(ops.less_than)
+    __le__ = _method(ops.less_equal)
+    __gt__ = _method(ops.greater_than)
+    __ge__ = _method(ops.greater_equal)
+    __hash__ = object.__hash__

@@ -10,7 +10,7 @@ from refluid.build.math.operators import emit_as, in_program_of
 from refluid.build.tensor.creation import assign, shape
 from refluid.build.tensor.shaping import FAR, bounds_of, stack, transpose
 from refluid.errors import ArgumentError, RangeError
-from refluid.ir import METHODS, Variable, VarType, emit
+from refluid.ir import Variable, VarType, emit
 from refluid.ops.tensor import indexing, reshape, slicing
 
 __all__: list[str] = []
@@ -135,6 +135,3 @@ def subscript(x: Variable, item: Any) -> Variable:
             x = emit_as(key, op, x, axes=list(cuts), decrease_axis=dropped, **bounds)
         x = emit(reshape.unsqueeze2, x, axes=added) if added else x
         return _pick(x, picks) if picks else x
-
-
-METHODS["__getitem__"] = subscript

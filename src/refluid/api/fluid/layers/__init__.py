@@ -5,7 +5,6 @@ from refluid.api.fluid.layers.loss import *
 from refluid.api.fluid.layers.nn import *
 from refluid.api.fluid.layers.recurrent import *
 from refluid.api.fluid.layers.sequence import *
-from refluid.api.v2 import tensor as _methods  # noqa: F401  Gives Variables their methods.
 from refluid.build.control import *
 from refluid.build.math import *
 from refluid.build.tensor import *

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from refluid.api.v2.tensor.shaping import expand, expand_as
-from refluid.api.v2.tensor.support import Number, axes_of, constant, sizes, tensor
+from refluid.build.functions.shaping import expand, expand_as
+from refluid.build.functions.support import Number, axes_of, constant, in_place, sizes, tensor
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.tensor.indexing import index_sample, multiplex, scatter_nd, shard_index
 from refluid.ir import Variable, emit
@@ -19,6 +19,7 @@ __all__ = [
     "multiplex",
     "put_along_axis",
     "scatter",
+    "scatter_",
     "scatter_nd",
     "scatter_nd_add",
     "shard_index",
@@ -95,3 +96,26 @@ def put_along_axis(
     return emit(
         ops.put_along_axis, arr, indices, expand_as(values, indices), Axis=axis, Reduce=reduce
     )
+
+
+scatter_ = in_place(scatter)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    gather = gather
+    gather_nd = gather_nd
+    index_add = index_add
+    index_sample = index_sample
+    index_select = index_select
+    masked_select = masked_select
+    multiplex = multiplex
+    put_along_axis_ = in_place(put_along_axis)
+    put_along_axis = put_along_axis
+    scatter_ = scatter_
+    scatter = scatter
+    scatter_nd = scatter_nd
+    scatter_nd_add = scatter_nd_add
+    shard_index = shard_index
+    take_along_axis = take_along_axis

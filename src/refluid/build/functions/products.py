@@ -5,8 +5,8 @@ import string
 from collections.abc import Sequence
 from typing import Any
 
-from refluid.api.v2.tensor import elementwise, reductions, shaping
-from refluid.api.v2.tensor.support import Axes, as_type, axes_of, listed, tensor
+from refluid.build.functions import elementwise, reductions, shaping
+from refluid.build.functions.support import Axes, as_type, axes_of, listed, tensor
 from refluid.build.math.products import bmm, dot
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, VarType, emit
@@ -166,3 +166,24 @@ def inverse(x: Variable, name: str | None = None) -> Variable:
 def cholesky(x: Variable, upper: bool = False, name: str | None = None) -> Variable:
     """The triangular L with L @ L.T == x, or its transpose if `upper`."""
     return emit(linalg.cholesky, x, upper=upper, name=name)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    addmm = addmm
+    bmm = bmm
+    cholesky = cholesky
+    cross = cross
+    dist = dist
+    dot = dot
+    inner = inner
+    inverse = inverse
+    kron = kron
+    matmul = matmul
+    mm = mm
+    mv = mv
+    norm = norm
+    outer = outer
+    tensordot = tensordot
+    trace = trace

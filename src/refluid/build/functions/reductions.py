@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from refluid.api.v2.tensor import elementwise, search, shaping
-from refluid.api.v2.tensor.creation import numel, zeros_like
-from refluid.api.v2.tensor.dtypes import chosen
-from refluid.api.v2.tensor.support import Axes, as_type, axes_of, called, listed, sizes, tensor
+from refluid.build.functions import elementwise, search, shaping
+from refluid.build.functions.creation import numel, zeros_like
+from refluid.build.functions.dtypes import chosen
+from refluid.build.functions.support import Axes, as_type, axes_of, called, listed, sizes, tensor
 from refluid.build.support import stopped
 from refluid.ir import AnyOp, DTypeLike, Variable, VarType, emit
 from refluid.ops.math import reduce as ops
@@ -197,3 +197,27 @@ def diff(
     for _ in range(n):
         x = minus(shaping.slice(x, along, [1], [shaping.FAR]), shaping.slice(x, along, [0], [-1]))
     return x
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    all = all
+    amax = amax
+    amin = amin
+    any = any
+    count_nonzero = count_nonzero
+    cumprod = cumprod
+    cumsum = cumsum
+    diff = diff
+    logsumexp = logsumexp
+    max = max
+    mean = mean
+    median = median
+    min = min
+    nanmean = nanmean
+    nansum = nansum
+    prod = prod
+    std = std
+    sum = sum
+    var = var

@@ -2,8 +2,8 @@
 
 import torch
 
-from refluid.api.v2.tensor.dtypes import chosen
-from refluid.api.v2.tensor.support import Number, as_type, sizes, tensor
+from refluid.build.functions.dtypes import chosen
+from refluid.build.functions.support import Number, as_type, in_place, sizes, tensor
 from refluid.build.support import Sizes, stopped
 from refluid.build.tensor import random as fluid
 from refluid.ir import DTypeLike, Variable, VarType, emit
@@ -135,3 +135,23 @@ def multinomial(
     return stopped(
         emit(ops.multinomial, x, num_samples=num_samples, replacement=replacement, name=name)
     )
+
+
+def _uniform(
+    x: Variable, min: float = -1.0, max: float = 1.0, seed: int = 0, name: str | None = None
+) -> Variable:
+    """Numbers drawn evenly from `min` to `max`."""
+    return uniform(sizes(x), x.dtype, min, max, seed, name)
+
+
+def _exponential(x: Variable, lam: float = 1.0, name: str | None = None) -> Variable:
+    """Numbers drawn from the density lam * exp(-lam * x)."""
+    return emit(ops.exponential, x, lambda_=lam, name=name)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    multinomial = multinomial
+    exponential_ = in_place(_exponential)
+    uniform_ = in_place(_uniform)

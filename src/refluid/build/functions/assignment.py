@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from refluid.api.v2.tensor import creation, indexing, search, shaping
-from refluid.api.v2.tensor.support import as_type, constant, sizes
+from refluid.build.functions import creation, indexing, search, shaping
+from refluid.build.functions.support import as_type, constant, sizes
 from refluid.build.support import sizes_or_tensors
 from refluid.build.tensor.subscript import bounds_along, is_list, spelled_out
 from refluid.ir import Variable, VarType, emit

@@ -1,9 +1,19 @@
 """Sorting, searching and counting."""
 
+import functools
 from collections.abc import Callable
 
-from refluid.api.v2.tensor.dtypes import chosen
-from refluid.api.v2.tensor.support import Number, called, constant, listed, paired
+from refluid.build.functions import creation, elementwise
+from refluid.build.functions.dtypes import chosen
+from refluid.build.functions.support import (
+    Number,
+    called,
+    constant,
+    in_place,
+    listed,
+    paired,
+    sizes,
+)
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import stopped
 from refluid.build.tensor import indexing as fluid
@@ -167,3 +177,32 @@ def histogram(
 ) -> Variable:
     """Counts in equal bins from `min` to `max`, or over the data's range if both are 0."""
     return emit(distinct.histogram, input, bins=bins, min=min, max=max, name=name)
+
+
+def _fill_diagonal(
+    x: Variable, value: float, offset: int = 0, wrap: bool = False, name: str | None = None
+) -> Variable:
+    """`value` on a diagonal. With `wrap`, it starts again after every square and one row."""
+    rows, *others = creation.meshgrid([creation.arange(size) for size in sizes(x)])
+    rows = rows % (sizes(x)[1] + 1) if wrap else rows
+    on_it = functools.reduce(elementwise.logical_and, [rows + offset == each for each in others])
+    return where(on_it, creation.full_like(x, value), x)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    argmax = argmax
+    argmin = argmin
+    argsort = argsort
+    bincount = bincount
+    histogram = histogram
+    kthvalue = kthvalue
+    nonzero = nonzero
+    searchsorted = searchsorted
+    sort = sort
+    topk = topk
+    unique = unique
+    unique_consecutive = unique_consecutive
+    where = where
+    fill_diagonal_ = in_place(_fill_diagonal)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from refluid.api.v2.tensor.support import Axes, axes_of, listed, sizes, tensor
+from refluid.build.functions.support import Axes, axes_of, in_place, listed, sizes, tensor
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import Sizes, sizes_or_tensors
 from refluid.build.tensor import shaping as fluid
@@ -29,12 +29,14 @@ __all__ = [
     "moveaxis",
     "repeat_interleave",
     "reshape",
+    "reshape_",
     "reverse",
     "roll",
     "rot90",
     "slice",
     "split",
     "squeeze",
+    "squeeze_",
     "stack",
     "strided_slice",
     "t",
@@ -42,6 +44,7 @@ __all__ = [
     "transpose",
     "unbind",
     "unsqueeze",
+    "unsqueeze_",
     "unstack",
 ]
 
@@ -196,3 +199,43 @@ def rot90(
     if k % 2 == 0:
         return flip(x, plane, name) if k % 4 else x
     return moveaxis(flip(x, plane[k % 4 == 1]), plane, plane[::-1], name)
+
+
+reshape_ = in_place(reshape)
+squeeze_ = in_place(squeeze)
+unsqueeze_ = in_place(unsqueeze)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    broadcast_tensors = broadcast_tensors
+    broadcast_to = broadcast_to
+    chunk = chunk
+    concat = concat
+    crop = crop
+    expand = expand
+    expand_as = expand_as
+    flatten_ = in_place(flatten)
+    flatten = flatten
+    flip = flip
+    moveaxis = moveaxis
+    repeat_interleave = repeat_interleave
+    reshape_ = reshape_
+    reshape = reshape
+    reverse = reverse
+    roll = roll
+    rot90 = rot90
+    slice = slice
+    split = split
+    squeeze_ = squeeze_
+    squeeze = squeeze
+    stack = stack
+    strided_slice = strided_slice
+    t = t
+    tile = tile
+    transpose = transpose
+    unbind = unbind
+    unsqueeze_ = unsqueeze_
+    unsqueeze = unsqueeze
+    unstack = unstack

@@ -1,21 +1,23 @@
 """Arguments that the 2.x functions take in several forms."""
 
+import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
 
-from refluid.api.v2.tensor.dtypes import chosen
+from refluid.build.functions.dtypes import chosen
 from refluid.build.initializers import listing_of
 from refluid.build.support import stopped
 from refluid.build.tensor import creation
 from refluid.errors import ArgumentError
 from refluid.ir import FLOATS, INTEGERS, DTypeLike, Variable, as_dtype, emit
 from refluid.ops.shapes import axis_of
-from refluid.ops.tensor.creation import assign_value
+from refluid.ops.tensor.creation import assign, assign_value
 
 Axes: TypeAlias = int | Sequence[int] | None
 Number: TypeAlias = float | Variable
+P = ParamSpec("P")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -24,6 +26,24 @@ def called(name: str, text: str, function: Function) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = text
     return function
+
+
+def in_place(
+    function: Callable[Concatenate[Variable, P], Variable],
+) -> Callable[Concatenate[Variable, P], Variable]:
+    """The form of a function that puts the result into its first argument, such as `add_`."""
+
+    @functools.wraps(function)
+    def changing(x: Variable, /, *args: P.args, **kwargs: P.kwargs) -> Variable:
+        return overwrite(x, function(x, *args, **kwargs))
+
+    text = f"{function.__doc__}\n\nThe result is put into x itself."
+    return called(f"{function.__name__.lstrip('_')}_", text, changing)
+
+
+def overwrite(x: Variable, value: Variable) -> Variable:
+    """Give x this value."""
+    return emit(assign, value, into=x)
 
 
 def tensor(x: Variable, function: str) -> Variable:

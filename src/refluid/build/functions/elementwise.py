@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
-from refluid.api.v2.tensor.support import Number, as_float, called, constant, paired
+from refluid.build.functions.support import Number, as_float, called, constant, in_place, paired
 from refluid.build.math import activation as fluid
 from refluid.build.math.activation import (
     abs,
@@ -113,6 +113,7 @@ __all__ = [
     "subtract",
     "tan",
     "tanh",
+    "tanh_",
     "trunc",
 ]
 
@@ -279,3 +280,113 @@ isclose = _closeness(scans.isclose, "Where |x - y| <= atol + rtol * |y|.")
 def equal_all(x: Variable, y: Variable, name: str | None = None) -> Variable:
     """Whether x and y have the same shape and the same elements."""
     return emit(scans.equal_all, x, y, name=name)
+
+
+tanh_ = in_place(tanh)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    abs = abs
+    acos = acos
+    acosh = acosh
+    add_ = in_place(add)
+    add = add
+    add_n = add_n
+    allclose = allclose
+    angle = angle
+    asin = asin
+    asinh = asinh
+    atan = atan
+    atan2 = atan2
+    atanh = atanh
+    bitwise_and = bitwise_and
+    bitwise_not = bitwise_not
+    bitwise_or = bitwise_or
+    bitwise_xor = bitwise_xor
+    ceil_ = in_place(ceil)
+    ceil = ceil
+    clip_ = in_place(clip)
+    clip = clip
+    conj = conj
+    cos = cos
+    cosh = cosh
+    deg2rad = deg2rad
+    digamma = digamma
+    divide = divide
+    equal = equal
+    equal_all = equal_all
+    erf = erf
+    erfinv_ = in_place(erfinv)
+    erfinv = erfinv
+    exp_ = in_place(exp)
+    exp = exp
+    expm1 = expm1
+    floor_ = in_place(floor)
+    floor = floor
+    floor_divide = floor_divide
+    floor_mod = floor_mod
+    fmax = fmax
+    fmin = fmin
+    greater_equal = greater_equal
+    greater_than = greater_than
+    imag = imag
+    increment = increment
+    isclose = isclose
+    isfinite = isfinite
+    isinf = isinf
+    isnan = isnan
+    lerp_ = in_place(lerp)
+    lerp = lerp
+    less_equal = less_equal
+    less_than = less_than
+    lgamma = lgamma
+    log = log
+    log1p = log1p
+    log2 = log2
+    log10 = log10
+    logical_and = logical_and
+    logical_not = logical_not
+    logical_or = logical_or
+    logical_xor = logical_xor
+    logit = logit
+    maximum = maximum
+    minimum = minimum
+    mod = mod
+    multiply_ = in_place(multiply)
+    multiply = multiply
+    neg = neg
+    not_equal = not_equal
+    pow = pow
+    rad2deg = rad2deg
+    real = real
+    reciprocal_ = in_place(reciprocal)
+    reciprocal = reciprocal
+    remainder_ = in_place(remainder)
+    remainder = remainder
+    round_ = in_place(round)
+    round = round
+    rsqrt_ = in_place(rsqrt)
+    rsqrt = rsqrt
+    scale_ = in_place(scale)
+    scale = scale
+    sign = sign
+    sin = sin
+    sinh = sinh
+    sqrt_ = in_place(sqrt)
+    sqrt = sqrt
+    square = square
+    stanh = stanh
+    subtract_ = in_place(subtract)
+    subtract = subtract
+    tan = tan
+    tanh_ = tanh_
+    tanh = tanh
+    trunc = trunc
+    sigmoid = fluid.sigmoid
+    __abs__ = abs
+    __and__ = bitwise_and
+    __or__ = bitwise_or
+    __xor__ = bitwise_xor
+    __invert__ = bitwise_not

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from refluid.api.v2.tensor import elementwise, reductions, search, shaping
-from refluid.api.v2.tensor.products import cholesky, matmul, norm
-from refluid.api.v2.tensor.products import inverse as inv
-from refluid.api.v2.tensor.support import Number
+from refluid.build.functions import elementwise, reductions, search, shaping
+from refluid.build.functions.products import cholesky, matmul, norm
+from refluid.build.functions.products import inverse as inv
+from refluid.build.functions.support import Number
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit, emit_all
 from refluid.ops.math import linalg as ops
@@ -170,3 +170,24 @@ def cond(x: Variable, p: float | str | None = None, name: str | None = None) -> 
     values = svd(x)[1]
     largest, least = reductions.max(values, -1), reductions.min(values, -1)
     return least / largest if p == -2 else largest / least
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    cholesky_solve = cholesky_solve
+    cond = cond
+    det = det
+    eig = eig
+    eigh = eigh
+    eigvals = eigvals
+    eigvalsh = eigvalsh
+    matrix_power = matrix_power
+    matrix_rank = matrix_rank
+    multi_dot = multi_dot
+    pinv = pinv
+    qr = qr
+    slogdet = slogdet
+    solve = solve
+    svd = svd
+    triangular_solve = triangular_solve

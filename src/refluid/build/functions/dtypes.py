@@ -78,3 +78,11 @@ def is_integer(x: Variable) -> builtins.bool:
 def is_complex(x: Variable) -> builtins.bool:
     """Whether the elements are complex numbers."""
     return x.dtype in (complex64, complex128)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    is_complex = is_complex
+    is_floating_point = is_floating_point
+    is_integer = is_integer

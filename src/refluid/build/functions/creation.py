@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from refluid.api.v2.tensor.dtypes import chosen
-from refluid.api.v2.tensor.support import Number, listed, tensor
+from refluid.build.functions.dtypes import chosen
+from refluid.build.functions.support import Number, in_place, listed, tensor
 from refluid.build.support import Sizes, stopped
 from refluid.build.tensor import creation, patterns
 from refluid.build.tensor.creation import cast, create_parameter, is_empty, rank, shape
@@ -37,6 +37,7 @@ __all__ = [
     "ones_like",
     "rank",
     "shape",
+    "tolist",
     "tril",
     "triu",
     "zeros",
@@ -181,3 +182,39 @@ def clone(x: Variable, name: str | None = None) -> Variable:
 def numel(x: Variable, name: str | None = None) -> Variable:
     """The number of elements, as int64."""
     return stopped(creation.size(x))
+
+
+def tolist(x: Variable) -> list[Any]:
+    """Imperative mode: the values as nested lists."""
+    return x.tolist()
+
+
+def _fill(x: Variable, value: float) -> Variable:
+    """One value everywhere."""
+    return full_like(x, value)
+
+
+def _zero(x: Variable) -> Variable:
+    """Zeros."""
+    return zeros_like(x)
+
+
+class Methods:
+    """Those of the functions above that a tensor has as methods."""
+
+    cast = cast
+    clone = clone
+    diag = diag
+    diagflat = diagflat
+    diagonal = diagonal
+    empty_like = empty_like
+    full_like = full_like
+    is_empty = is_empty
+    numel = numel
+    ones_like = ones_like
+    rank = rank
+    tril = tril
+    triu = triu
+    zeros_like = zeros_like
+    fill_ = in_place(_fill)
+    zero_ = in_place(_zero)
