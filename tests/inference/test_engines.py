@@ -1,9 +1,11 @@
 """Which engine runs a model, and that both refuse and explain what the Executor would."""
 
+import dataclasses
 import gc
 
 import numpy as np
 import pytest
+import torch
 
 from refluid import fluid
 from refluid.errors import (
@@ -11,12 +13,15 @@ from refluid.errors import (
     FeedError,
     LoDError,
     RangeError,
+    RefluidWarning,
     ShapeError,
     UnsupportedError,
 )
 from refluid.export import LOWERINGS
-from refluid.inference import choosing
-from refluid.inference.engines import OnnxEngine
+from refluid.export import op as onnx_op
+from refluid.export.exporting import export
+from refluid.io.models import read_model
+from refluid.passes.inference import PASSES
 
 core, layers = fluid.core, fluid.layers
 ENGINES = ["onnxruntime", "executor"]
@@ -77,20 +82,95 @@ def test_a_model_with_state_keeps_it(save):
     assert "`increment`" in predictor.engine_reason
 
 
-@pytest.mark.parametrize(("seconds", "winner"), [(0.5, "executor"), (0.95, "onnxruntime")])
-def test_the_second_call_of_a_recurrent_model_times_both(text, monkeypatch, seconds, winner):
-    monkeypatch.setattr(
-        choosing, "best_time", lambda e, _: 1 if isinstance(e, OnnxEngine) else seconds
-    )
+def test_one_operator_without_a_lowering_leaves_the_rest_on_onnxruntime(text, monkeypatch):
+    given = ids(1, 2, 3), [[0, 1, 3]]
+    wanted = call(predictor_for(text, "executor"), *given).as_ndarray()
+    monkeypatch.delitem(LOWERINGS, "concat")
     predictor = predictor_for(text)
-    first = call(predictor, ids(1, 2), [[0, 2]]).as_ndarray()
-    assert "will be timed" in predictor.engine_reason
-    for _ in range(2):
-        np.testing.assert_allclose(
-            call(predictor, ids(1, 2), [[0, 2]]).as_ndarray(), first, atol=1e-6
-        )
-    assert predictor.clone().engine == winner
-    assert f"{1e3 * seconds:.0f} ms on the Executor" in predictor.engine_reason
+    result = call(predictor, *given)
+    np.testing.assert_allclose(result.as_ndarray(), wanted, atol=1e-6)
+    assert result.lod == given[1]
+    assert predictor.engine == "onnxruntime"
+    assert predictor.engine_reason.endswith("but `concat`, which the Executor runs")
+
+
+def test_values_cross_the_executors_part_with_their_lod(save, monkeypatch):
+    first = layers.fc(fluid.data("x", [None, 3], lod_level=1), 3)
+    folder = save(layers.sequence_pool(layers.fc(layers.sin(first), 3) + first, "sum"))
+    given = np.random.rand(4, 3).astype("float32"), [[0, 1, 4]]
+    wanted = call(predictor_for(folder), *given).as_ndarray()
+    monkeypatch.delitem(LOWERINGS, "sin")
+    predictor = predictor_for(folder)
+    np.testing.assert_allclose(call(predictor, *given).as_ndarray(), wanted, atol=1e-6)
+    assert predictor.engine_reason == "it has every operator but `sin`, which the Executor runs"
+
+
+def test_the_same_input_gives_the_same_bits_whatever_came_between(save, text):
+    predictor = predictor_for(text)
+    one = ids(*range(9)), [[0, 9]]
+    first = call(predictor, *one).as_ndarray()
+    for other in (ids(1, 2, 3), [[0, 1, 3]]), one, (ids(4), [[0, 0, 1]]):
+        call(predictor, *other)
+        np.testing.assert_array_equal(call(predictor, *one).as_ndarray(), first)
+    fresh, many = predictor_for(text), (ids(*range(9)), [[0, 4, 9]])
+    np.testing.assert_array_equal(*(call(p, *many).as_ndarray() for p in (fresh, predictor)))
+    np.testing.assert_array_equal(call(fresh, *one).as_ndarray(), first)
+
+
+def test_an_image_gives_the_same_bits_after_other_sizes(save):
+    x = layers.conv2d(fluid.data("image", [None, 16, 8, 8]), 16, 3, padding=1)
+    predictor = predictor_for(save(layers.relu(x + layers.conv2d(x, 16, 3, padding=1))))
+    image = np.random.default_rng(0).random((1, 16, 8, 8), "float32")
+    first = call(predictor, image).as_ndarray()
+    for shape in (2, 16, 8, 8), (1, 16, 6, 9), (3, 16, 5, 5):
+        call(predictor, np.ones(shape, "float32"))
+        np.testing.assert_array_equal(call(predictor, image).as_ndarray(), first)
+
+
+def test_a_fault_in_a_pass_or_a_lowering_is_not_hidden(save, monkeypatch):
+    folder = save(layers.sin(fluid.data("x", [None, 3])))
+    x = np.ones((2, 3), "float32")
+    wanted = np.sin(x)
+
+    def lowered_by(function):
+        lowering = dataclasses.replace(LOWERINGS["sin"], function=function)
+        monkeypatch.setitem(LOWERINGS, "sin", lowering)
+        return predictor_for(folder)
+
+    predictor = lowered_by(lambda x: onnx_op.Gather(x, np.int64([7])))
+    with pytest.warns(RefluidWarning, match="fails on a call that the saved one takes"):
+        np.testing.assert_allclose(call(predictor, x).as_ndarray(), wanted, atol=1e-6)
+    with pytest.raises(AttributeError):
+        lowered_by(lambda x: x.misspelled)
+    monkeypatch.setitem(PASSES, "fc_fuse_pass", lambda model: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        predictor_for(folder)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_the_threads_of_the_process_stay_as_they_were(tanh, engine):
+    before, config = torch.get_num_threads(), core.AnalysisConfig(tanh)
+    config.set_engine(engine)
+    config.set_cpu_math_library_num_threads(before + 1)
+    call(core.create_paddle_predictor(config), np.ones((2, 5, 3), "float32"))
+    assert torch.get_num_threads() == before
+
+
+def test_an_assertion_stops_the_predictor_and_the_export(save, tmp_path):
+    x = fluid.data("x", [None, 2])
+
+    def step(turn, rows):
+        layers.Assert(layers.reduce_min(rows) > 0)
+        return turn + 1, rows - 1
+
+    start = [layers.zeros([1], "int64"), x + 0]
+    folder = save(layers.fc(layers.while_loop(lambda turn, _: turn < 2, step, start)[1], 2))
+    predictor = predictor_for(folder)
+    assert call(predictor, [[5.0, 5.0]]).shape == [1, 2]
+    with pytest.raises(ArgumentError, match="is false"):
+        call(predictor, [[5.0, 1.0]])
+    with pytest.raises(UnsupportedError, match="has an Assert"):
+        export(read_model(folder), tmp_path / "model.onnx")
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -118,7 +198,7 @@ def test_sequences_of_any_length(text, exe, engine, offsets):
             "finds 10 in `words`, but the table `embedding_0.w_0` has 10",
         ),
         (ids(-1, 1), [[0, 2]], RangeError, "finds -1 in `words`"),
-        (ids(1, 2), [], LoDError, "give `words` its lengths"),
+        (ids(1, 2), [], LoDError, "give `words` the offsets.*set_lod"),
         (ids(1, 2, 3), [[0, 2]], LoDError, "add up to 2, but it has 3 rows"),
         (ids(1, 2, 3), [[0, 2, 1, 3]], LoDError, "do not rise from 0"),
         (ids(1, 2) + 0.5, [[0, 2]], FeedError, "`words` holds float64 values"),
@@ -163,9 +243,11 @@ def test_an_index_never_wraps_around_on_onnxruntime(save, indexed):
 def test_a_wrong_image_size_is_traced_to_the_feed(save, engine):
     x = layers.conv2d(fluid.data("image", [None, 3, 8, 8]), 2, 3)
     predictor = predictor_for(save(layers.fc(x, 2)), engine)
-    with pytest.raises(FeedError, match="lacks `image`"):
+    with pytest.raises(FeedError, match=r"no data for `image`[\s\S]*copy_from_cpu"):
         predictor.zero_copy_run()
-    with pytest.raises(ShapeError, match=r"feed `image` as \[1, 3, 8, 8\]"):
+    with pytest.raises(
+        ShapeError, match=r"feed `image` as \[1, 3, 8, 8\], which the model was built for$"
+    ):
         call(predictor, np.zeros((1, 3, 12, 12), "float32"))
 
 

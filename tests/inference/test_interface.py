@@ -12,9 +12,9 @@ from refluid import fluid
 from refluid.errors import (
     ArgumentError,
     FeedError,
+    FileError,
     MissingValueError,
     ProgramError,
-    RefluidWarning,
     UnsupportedError,
 )
 from refluid.inference import config as configuration
@@ -92,13 +92,13 @@ def test_a_paddle_tensor_can_be_filled_field_by_field():
     assert core.PaddleBuf(0).empty()
 
 
-def test_tensors_go_in_order_unless_names_are_switched_on(folder):
+def test_named_tensors_go_to_their_inputs_and_the_others_in_order(folder):
     config = core.AnalysisConfig(folder)
-    with (
-        pytest.warns(RefluidWarning, match="switch_specify_input_names"),
-        pytest.raises(ValueError),
-    ):
-        core.create_paddle_predictor(config).run(tensors()[::-1])
+    predictor = core.create_paddle_predictor(config)
+    for names, order in [("yx", -1), (["y", ""], -1), ("ab", 1), ("yy", 1)]:
+        given = tensors()[::order]
+        given[0].name, given[1].name = names
+        np.testing.assert_array_equal(predictor.run(given)[0].as_ndarray(), wanted())
     config.switch_specify_input_names()
     predictor = core.create_paddle_predictor(config)
     np.testing.assert_array_equal(predictor.run(tensors()[::-1])[0].as_ndarray(), wanted())
@@ -106,6 +106,51 @@ def test_tensors_go_in_order_unless_names_are_switched_on(folder):
         predictor.run(tensors()[:1])
     with pytest.raises(FeedError, match="list of PaddleTensors"):
         predictor.run({"x": X})
+
+
+def test_output_handles_show_the_results_of_a_plain_run(folder):
+    predictor = core.create_paddle_predictor(core.AnalysisConfig(folder))
+    output = predictor.get_output_tensor(predictor.get_output_names()[0])
+    for x in X, 2 * X:
+        predictor.run(tensors(x))
+        np.testing.assert_array_equal(output.copy_to_cpu(), wanted(x))
+    assert predictor.get_output_tensor("fc_0.tmp_0").copy_to_cpu().tolist() == [[12], [48]]
+
+
+def test_a_weight_that_is_set_in_the_predictors_scope_is_used(folder):
+    predictor = core.create_paddle_predictor(core.AnalysisConfig(folder))
+    predictor.scope().find_var("fc_0.b_0").get_tensor().set(np.zeros(1, "float32"))
+    np.testing.assert_array_equal(zero_copy(predictor), wanted() - 1)
+
+
+@pytest.mark.parametrize("name", ["best", "best.pdparams", "best.pdmodel", ""])
+@pytest.mark.parametrize("has_graph", [False, True])
+def test_a_training_checkpoint_is_named_as_one(folder, tmp_path, name, has_graph):
+    fluid.save(fluid.default_main_program(), str(tmp_path / "run/best"))
+    if not has_graph:
+        (tmp_path / "run/best.pdmodel").unlink()
+    with pytest.raises(FileError, match=r"training checkpoint[\s\S]*jit\.save"):
+        core.create_paddle_predictor(core.AnalysisConfig(tmp_path / "run" / name))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_with_inference_optimize_follows_training(exe, sparse):
+    words = fluid.data("words", [None, 1], "int64")
+    score = layers.fc(
+        layers.embedding(words, [5, 4], is_sparse=sparse),
+        1,
+        bias_attr=False,
+        param_attr=fluid.ParamAttr(trainable=False),
+    )
+    test = fluid.default_main_program().clone(for_test=True)
+    fluid.optimizer.Adagrad(0.5).minimize(layers.mean(score))
+    exe.run(fluid.default_startup_program())
+    fast = fluid.CompiledProgram(test).with_inference_optimize(core.AnalysisConfig())
+    feed = {"words": np.array([[1], [3]])}
+    for _ in range(2):
+        got, plain = (exe.run(program, feed, [score])[0] for program in (fast, test))
+        np.testing.assert_allclose(got, plain, atol=1e-6)
+        exe.run(feed=feed)
 
 
 def test_handles_hold_copies(folder):
@@ -245,6 +290,6 @@ def test_with_inference_optimize_takes_a_feed_dict_or_tensors(folder, exe):
     assert [each.engine for each in fast.runner.deployments.values()] == ["onnxruntime"]
     np.testing.assert_array_equal(exe.run(fast, tensors())[0].as_ndarray(), wanted())
     fluid.global_scope().find_var("fc_0.b_0").get_tensor().set(np.zeros(1, "float32"))
-    np.testing.assert_array_equal(exe.run(fast, {"x": X, "y": X[:, :1]}, targets)[0], wanted())
+    np.testing.assert_array_equal(exe.run(fast, {"x": X, "y": X[:, :1]}, targets)[0], wanted() - 1)
     with pytest.raises(FeedError, match="rename the key `yy` to `y`"):
         exe.run(fast, {"x": X, "yy": X[:, :1]}, targets)

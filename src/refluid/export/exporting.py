@@ -21,7 +21,7 @@ from refluid.export.checking import Candidate, Reference, depth_in
 from refluid.export.folding import Array
 from refluid.export.model import Lowered, lod_name
 from refluid.export.probing import Example, Probe, Specs
-from refluid.export.program import lower
+from refluid.export.program import lower, refuse_assertions
 from refluid.export.samples import Batch
 from refluid.formats.content import identify
 from refluid.formats.saving import save_file
@@ -59,6 +59,7 @@ def _lowerer(model: Model, reference: Reference) -> Callable[[Specs], Lowered]:
             f"the model changes {listing(state)} from one call to the next, and ONNX keeps no state",
             fix="feed and fetch that state, or save a program cloned with for_test=True",
         )
+    refuse_assertions(frozen.program)
     weights: dict[str, Stored | Array] = {
         **model.weights,
         **{name: value.numpy() for name, value in frozen.constants.items()},

@@ -54,6 +54,15 @@ def unlowered(program: Program, feeds: Sequence[str], fetches: Sequence[str]) ->
     return sorted(missing)
 
 
+def refuse_assertions(program: Program) -> None:
+    """A file would answer where the program stops, since ONNX cannot raise."""
+    if any(op.type == "assert" for op in walk(program.global_block().ops)):
+        raise UnsupportedError(
+            "the model has an Assert, which an ONNX file would pass over",
+            fix="run it with the predictor, or save the network without the Assert",
+        )
+
+
 def _input(name: str, specs: Mapping[str, Spec]) -> Sym:
     spec = specs[name]
     dims = tuple(f"{name}.size{at}" if n is None else n for at, n in enumerate(spec.shape))

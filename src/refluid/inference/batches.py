@@ -40,6 +40,16 @@ def set_lod(batch: Batch, name: str, lod: Sequence[Sequence[int]]) -> None:
         level += 1
 
 
+def with_lods(batch: Mapping[str, Array], names: Iterable[str]) -> Batch:
+    """Just the named arrays, and their offsets."""
+    chosen = {}
+    for name in names:
+        chosen[name], level = batch[name], 0
+        while (key := lod_name(name, level)) in batch:
+            chosen[key], level = batch[key], level + 1
+    return chosen
+
+
 def as_lod_tensor(batch: Mapping[str, Array], name: str) -> LoDTensor:
     """It shares the array's memory."""
     tensor = LoDTensor.holding(to_torch(batch[name]))
@@ -74,15 +84,3 @@ def cast_batch(batch: Batch, declared: Iterable[Variable]) -> Batch:
         and batch[variable.name].dtype.kind == np.dtype(variable.dtype.label).kind
     ]
     return conformed_batch(batch, narrowed)
-
-
-def alike(one: Batch, other: Batch) -> bool:
-    """Whether two engines gave the same results, but for rounding."""
-
-    def close(a: Array, b: Array) -> bool:
-        if (a.shape, a.dtype) != (b.shape, b.dtype) or a.dtype.kind != "f" or not a.size:
-            return a.dtype == b.dtype and np.array_equal(a, b)
-        return bool(np.abs(a - b).mean() <= 0.01 * np.abs(b).mean())
-
-    with np.errstate(all="ignore"):
-        return one.keys() == other.keys() and all(close(one[name], other[name]) for name in one)

@@ -2,13 +2,28 @@
 
 from collections.abc import Sequence
 
-from refluid.errors import FeedError, listing, warn
+from refluid.errors import FeedError, listing
 from refluid.inference.batches import Batch, lod_of, set_lod
 from refluid.inference.tensors import PaddleTensor
 
 
+def _destinations(names: list[str], feeds: list[str]) -> list[str]:
+    if names == feeds:
+        return feeds
+    known = set(feeds)
+    claimed = [name for name in names if name in known]
+    if not claimed or len(set(claimed)) < len(claimed):  # One name for all says nothing.
+        return feeds
+    rest = known.difference(claimed)
+    unclaimed = (name for name in feeds if name in rest)
+    return [name if name in known else next(unclaimed) for name in names]
+
+
 def read_tensors(tensors: Sequence[PaddleTensor], feeds: list[str], by_name: bool) -> Batch:
-    """The tensors go to the model's inputs in order, unless `by_name`."""
+    """A tensor that is named after an input goes to it, and the others go to the rest in order.
+
+    With `by_name`, all must be so named.
+    """
     if not isinstance(tensors, list | tuple) or not all(
         isinstance(t, PaddleTensor) for t in tensors
     ):
@@ -27,13 +42,8 @@ def read_tensors(tensors: Sequence[PaddleTensor], feeds: list[str], by_name: boo
             f"the tensors are named {listing(names)}, but the model takes {listing(feeds)}",
             fix="name each after its input, or call switch_specify_input_names(False)",
         )
-    if not by_name and names != feeds and set(names) == set(feeds):
-        warn(
-            f"the tensors {listing(names)} are fed in order, as {listing(feeds)}: "
-            "to feed them by name, call config.switch_specify_input_names(True)"
-        )
     batch: Batch = {}
-    for name, tensor in zip(names if by_name else feeds, tensors, strict=True):
+    for name, tensor in zip(_destinations(names, feeds), tensors, strict=True):
         batch[name] = tensor.array()
         if tensor.lod:
             set_lod(batch, name, tensor.lod)

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from refluid.errors import RefluidError
 from refluid.inference.batches import as_batch, as_lod_tensor
 from refluid.inference.calls import as_tensors, read_tensors
 from refluid.inference.deployment import Deployment
@@ -14,15 +15,15 @@ from refluid.inference.loading import Deployed, deploy
 from refluid.inference.options import Options
 from refluid.inference.tensors import PaddleTensor
 from refluid.ir import Program
-from refluid.ir.dataflow import free_inputs
+from refluid.ir.dataflow import free_inputs, walk
 from refluid.runtime import Request, run_program
 from refluid.runtime.feeds import read_feed
 from refluid.runtime.fetches import as_fetched, read_fetch_list
-from refluid.values import LoDTensor, Scope
+from refluid.values import LoDTensor
 
 
 class OptimizedRunner:
-    """A feed dict runs the program on a copy of the weights that the scope holds at the first run.
+    """A feed dict runs the program on the scope's weights, and prepares it again if they change.
 
     A list of PaddleTensors runs the config's own model, as on Fluid.
     """
@@ -55,9 +56,14 @@ class OptimizedRunner:
         if deployment is None:
             return run_program(self.program, request)
         self.deployments[key] = deployment
-        results = deployment.run(
-            as_batch((name, LoDTensor.holding(v)) for name, v in values.items())
-        )
+        try:
+            results = deployment.run(
+                as_batch((name, LoDTensor.holding(value)) for name, value in values.items())
+            )
+        except RefluidError:  # This caller has a feed, so the Executor's words are the right ones.
+            results = {}
+        if not results:
+            return run_program(self.program, request)
         return [
             as_fetched(as_lod_tensor(results, name).value, request.return_numpy) for name in fetches
         ]
@@ -69,13 +75,14 @@ class OptimizedRunner:
         known = self.program.global_block().vars
         if not fetches or not all(n in known and known[n].is_tensor for n in (*feeds, *fetches)):
             return None
-        program, scope = self.program.prune(fetches, feeds), Scope()
-        for name in free_inputs(program.global_block(), fetches).keys() - set(feeds):
-            value = request.scope.read(name)
-            if not isinstance(value, torch.Tensor):
-                return None
-            scope.write(name, value.detach().to("cpu", copy=True))
+        if any(op.type == "assert" for op in walk(self.program.global_block().ops)):
+            return None  # Pruning would drop it.
+        program = self.program.prune(fetches, feeds)
+        weights = free_inputs(program.global_block(), fetches).keys() - set(feeds)
+        if not all(isinstance(request.scope.read(name), torch.Tensor) for name in weights):
+            return None
         place = request.place if request.place.is_gpu_place() else self.options.place
-        return Deployment(
-            program, feeds, fetches, scope, dataclasses.replace(self.options, place=place)
-        )
+        options = dataclasses.replace(self.options, place=place)
+        deployment = Deployment(program, feeds, fetches, request.scope, options)
+        deployment.watch_weights()
+        return deployment

@@ -197,7 +197,7 @@ class AnalysisConfig:
         return self._buffers or (self._prog_file or self._model_dir, self._params_file or None)
 
     def set_engine(self, engine: str) -> None:
-        """`onnxruntime`, `executor`, or `auto` for the faster. By default, what REFLUID_ENGINE says."""
+        """`onnxruntime`, `executor`, or `auto`. By default, what REFLUID_ENGINE says."""
         self._engine = _known_engine(engine, "the engine")
 
     def set_table_budget(self, megabytes: float) -> None:

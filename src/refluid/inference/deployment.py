@@ -1,20 +1,18 @@
 """A model that is ready to run. It holds no inputs or results, so a predictor's clones share it."""
 
-import contextlib
-import itertools
 import weakref
 from collections.abc import Sequence
 
 import torch
 
-from refluid.errors import RefluidError, UnsupportedError
-from refluid.inference import choosing
-from refluid.inference.batches import Batch, Engine, alike, cast_batch
-from refluid.inference.engines import Declined, ExecutorEngine, OnnxEngine, gist
-from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
-from refluid.inference.sessions import Sessions
-from refluid.ir import Program
-from refluid.ops.constants import as_constant
+from refluid.errors import FeedError, LoDError, RefluidError, ShapeError, listing
+from refluid.inference.batches import Batch, lod_of
+from refluid.inference.engines import Declined, ExecutorEngine, OnnxFailure
+from refluid.inference.options import EXECUTOR, Options
+from refluid.inference.parts import Choice, choose
+from refluid.inference.sessions import warn_of_fault
+from refluid.ir import Program, Spec
+from refluid.ir.dataflow import free_inputs, walk, writes
 from refluid.passes.inference import Frozen, freeze, optimize_for_inference
 from refluid.passes.pipeline import report
 from refluid.runtime import profiler
@@ -28,10 +26,21 @@ def optimized(
 ) -> Frozen:
     """A copy of the program after the passes, and its constants."""
     model = freeze(select(program, feeds, fetches), feeds, fetches, scope)
+    model.constants = {name: value.cpu() for name, value in model.constants.items()}
     model.table_bytes = int(options.table_mb * 2**20)
     with torch.no_grad():
         report(optimize_for_inference(model, options.passes), forced=options.debug)
     return model
+
+
+def require_inputs(batch: Batch, inputs: dict[str, Spec]) -> None:
+    """Raises unless each of the model's inputs has been given."""
+    if missing := [name for name in inputs if name not in batch]:
+        raise FeedError(
+            f"the predictor has no data for {listing(missing)}",
+            details=[f"`{name}` is {inputs[name]}" for name in missing[:6]],
+            fix=f'call copy_from_cpu(array) on the handle of the input "{missing[0]}", then run',
+        )
 
 
 class Deployment:
@@ -51,105 +60,93 @@ class Deployment:
         self.program = program.copy(lambda op: op.type not in ("feed", "fetch"))
         self.feeds, self.fetches = list(feeds), list(fetches)
         self.scope, self.options = scope, options
-        self._declared = [self.program.global_block().var(name) for name in feeds]
-        self.inputs = {variable.name: variable.spec for variable in self._declared}
-        for variable in self._declared:
-            variable.need_check_feed = False  # Fluid's predictor takes any size that runs.
+        block = self.program.global_block()
+        self.inputs = {name: block.var(name).spec for name in feeds}
+        for name in feeds:
+            block.var(name).need_check_feed = False  # Fluid's predictor takes any size that runs.
         if "is_test_pass" in options.passes:
             self.program.set_test_mode()
-        self._as_written = ExecutorEngine(self.program, feeds, fetches, scope, options.place)
-        self.model = optimized(self.program, feeds, fetches, scope, options)
-        self._sessions: Sessions | None
+        self._as_written = ExecutorEngine(
+            self.program, feeds, fetches, scope, options.place, options.threads
+        )
+        self._weights: dict[str, tuple[torch.Tensor, int]] = {}
+        self._is_watching = self._has_warned = False
         self.declined = 0  # Calls that the chosen engine could not take.
-        self._calls = itertools.count(1)
-        self._choose()
+        self._prepare()
         if options.profile and not profiler.recording:
             profiler.start_profiler("All")
             weakref.finalize(self, profiler.stop_profiler, "total", None)
 
-    def _choose(self) -> None:
+    def _prepare(self) -> None:
         if is_plain():
-            self._sessions = None
-            self._use(self._as_written, EXECUTOR, "plain mode is on")
-            return
-        objection, self._sessions = choosing.why_executor(self.model.program, self.options), None
-        try:
-            if not objection:
-                self._sessions = Sessions(self.model, self._declared, self.options.threads)
-        except RefluidError as error:
-            objection = error.cause
-        except Exception as error:  # Such as a kernel that ONNX Runtime lacks for some dtype.
-            objection = f"ONNX Runtime cannot load the model: {gist(error)}"
-        asked = self.options.engine == ONNXRUNTIME
-        if self._sessions is None and asked:
-            raise UnsupportedError(
-                f"this model cannot run on ONNX Runtime, since {objection}",
-                fix="leave the engine at `auto`",
-            )
-        if self._sessions is None:
-            self._use(self._on_executor(), EXECUTOR, str(objection))
-        elif not asked and choosing.is_contested(self.model.program):
-            self._use(self._on_trial, ONNXRUNTIME, "both engines will be timed on the second call")
+            choice = Choice(self._as_written, EXECUTOR, "plain mode is on")
         else:
-            reason = "it was asked for" if asked else "it has every operator"
-            self._use(self._sessions.current, ONNXRUNTIME, reason)
+            model = optimized(self.program, self.feeds, self.fetches, self.scope, self.options)
+            choice = choose(model, self.scope, self.options)
+            state = {name for op in walk(model.program.global_block().ops) for name in writes(op)}
+            names = free_inputs(self.program.global_block(), self.fetches).keys() - state
+            values = {name: self.scope.read(name) for name in names - set(self.feeds)}
+            self._weights = {
+                name: (value, value._version)
+                for name, value in values.items()
+                if isinstance(value, torch.Tensor)
+            }
+        self._fast, self.engine, self.reason = choice
 
-    def _use(self, engine: Engine, name: str, reason: str) -> None:
-        self._fast, self.engine, self.reason = engine, name, reason
+    def watch_weights(self) -> None:
+        """From now on, prepare the model again whenever a weight in the scope has changed."""
+        self._is_watching = True
 
-    def _on_executor(self) -> ExecutorEngine:
-        if self.options.threads:
-            torch.set_num_threads(self.options.threads)  # For the whole process, as on Fluid.
-        scope = Scope(self.scope)
-        for name, value in self.model.constants.items():
-            scope.var(name).value = as_constant(value)
-        ranks = {name: spec.ndim for name, spec in self.inputs.items()}
-        return ExecutorEngine(
-            self.model.program, self.feeds, self.fetches, scope, self.options.place, ranks
+    def _is_stale(self) -> bool:
+        return any(
+            self.scope.read(name) is not value or value._version != version
+            for name, (value, version) in self._weights.items()
         )
-
-    def _on_trial(self, batch: Batch) -> Batch:
-        if (sessions := self._sessions) is None:  # Another thread has ended the trial.
-            return self._fast(batch)
-        results = sessions.widen(batch)
-        if next(self._calls) == choosing.TRIAL_CALL:
-            self._use(sessions.current, ONNXRUNTIME, "the Executor did not give the same results")
-            onnx_time, executor = choosing.best_time(sessions.current, batch), self._on_executor()
-            if alike(executor(batch), results):
-                executor_time = choosing.best_time(executor, batch)
-                self.reason = (
-                    f"a call took {1e3 * onnx_time:.3g} ms on ONNX Runtime, "
-                    f"and {1e3 * executor_time:.3g} ms on the Executor"
-                )
-                if executor_time < choosing.MARGIN * onnx_time:
-                    self._use(executor, EXECUTOR, self.reason)
-                    self._sessions = None
-        return results
 
     def run(self, batch: Batch) -> Batch:
         if is_plain():
-            return self._as_written(batch)
+            return self._run_as_written(batch)
+        if self._is_watching and self._is_stale():
+            self._prepare()
         try:
             return self._fast(batch)
-        except Exception:
-            pass  # Go on outside the handler: the engine's own message is no part of the story.
-        with contextlib.suppress(Exception):
-            return self._run_adapted(batch)
-        results = self._as_written(batch)
+        except Declined:
+            fault = None
+        except OnnxFailure as failure:
+            fault = failure.gist
+        except RefluidError as error:
+            fault = error.cause
+        results = self._run_as_written(batch)  # If the inputs are at fault, this says how.
         self.declined += 1
+        if fault is not None and not self._has_warned:
+            self._has_warned = True
+            warn_of_fault("the optimized model fails on a call that the saved one takes", fault)
         return results
 
-    def _run_adapted(self, batch: Batch) -> Batch:
-        """A batch in NumPy's default dtypes, or of sizes that have not come before."""
-        cast, sessions = cast_batch(batch, self._declared), self._sessions
-        if sessions is not None and isinstance(self._fast, OnnxEngine):
-            results = sessions.widen(cast)
-            self._fast = sessions.current
-            return results
-        if all(cast[name].dtype == batch[name].dtype for name in self.feeds):
-            raise Declined
-        return self._fast(cast)
+    def _run_as_written(self, batch: Batch) -> Batch:
+        require_inputs(batch, self.inputs)
+        try:
+            return self._as_written(batch)
+        except RefluidError as error:
+            self._advise(error, batch)
+            raise
+
+    def _advise(self, error: RefluidError, batch: Batch) -> None:
+        """A predictor has handles, but no feed, and no network that could be built again."""
+        if isinstance(error, LoDError) and "create_lod_tensor" in (error.fix or ""):
+            bare = [name for name in self.feeds if not lod_of(batch, name)]
+            named = [name for name in bare if self.inputs[name].lod_level] or bare
+            error.fix = (
+                f"give {listing(named)} the offsets of its sequences, as in "
+                "handle.set_lod([[0, 2, 5]]) or PaddleTensor(array, lod=[[0, 2, 5]])"
+                if named
+                else None
+            )
+        elif isinstance(error, ShapeError) and error.fix:
+            error.fix = error.fix.partition(", or build it again")[0]
 
     def fetching(self, name: str) -> "Deployment":
         """The same model with one more output."""
-        return Deployment(self.program, self.feeds, [*self.fetches, name], self.scope, self.options)
+        more = Deployment(self.program, self.feeds, [*self.fetches, name], self.scope, self.options)
+        more._is_watching = self._is_watching
+        return more

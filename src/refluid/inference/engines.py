@@ -1,13 +1,12 @@
 """The two engines. Each is a function from a batch of inputs to a batch of results."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from refluid.export import lod_name
-from refluid.export.program import ONE_SEQUENCE
 from refluid.inference.batches import Batch, as_batch, as_lod_tensor
 from refluid.ir import Program, Spec
 from refluid.runtime import Request, run_program
@@ -20,7 +19,25 @@ class Declined(Exception):
     """An engine might answer this batch otherwise than the program as it was written."""
 
 
+class OnnxFailure(Exception):
+    """ONNX Runtime has raised one of its errors, which share no class. This holds its text."""
+
+    @property
+    def gist(self) -> str:
+        """The reason, without its codes and its C++ places."""
+        text = str(self).partition("\n")[0].rpartition("Status Message: ")[2]
+        text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
+        return re.sub(r"\S*\.(cc|h):\d+ .*\) ", "", text)[:200]
+
+    @property
+    def lacks_kernel(self) -> bool:
+        """Whether the graph is valid, but ONNX Runtime has no kernel for one of its dtypes."""
+        return ": NOT_IMPLEMENTED :" in str(self)
+
+
 class ExecutorEngine:
+    """A program on the Executor. `threads` holds for the length of each call."""
+
     def __init__(
         self,
         program: Program,
@@ -28,29 +45,28 @@ class ExecutorEngine:
         fetches: Sequence[str],
         scope: Scope,
         place: Place,
-        ranks: Mapping[str, int] | None = None,
+        threads: int | None = None,
     ) -> None:
-        """`ranks` are those of the feeds, where passes have relied on them."""
         self.program, self.feeds, self.fetches = program, feeds, list(fetches)
-        self.scope, self.place, self.ranks = scope, place, ranks or {}
+        self.scope, self.place, self.threads = scope, place, threads
 
     def __call__(self, batch: Batch) -> Batch:
-        for name, rank in self.ranks.items():
-            if batch[name].ndim != rank:
-                raise Declined
-        feed = {name: as_lod_tensor(batch, name) for name in self.feeds if name in batch}
+        if self.threads is None or self.threads == (before := torch.get_num_threads()):
+            return self._run(batch)
+        torch.set_num_threads(self.threads)
+        try:
+            return self._run(batch)
+        finally:
+            torch.set_num_threads(before)
+
+    def _run(self, batch: Batch) -> Batch:
+        feed = {name: as_lod_tensor(batch, name) for name in self.feeds}
         request = Request(feed, self.fetches, self.scope, self.place, return_numpy=False)
         return as_batch(zip(self.fetches, run_program(self.program, request), strict=True))
 
 
-def gist(error: Exception) -> str:
-    """ONNX Runtime's reason, without its codes and its C++ places."""
-    text = str(error).partition("\n")[0].rpartition("Status Message: ")[2]
-    text = re.sub(r"^\[ONNXRuntimeError\] : \d+ : \w+ : ", "", text)
-    return re.sub(r"\S*\.(cc|h):\d+ .*\) ", "", text)[:200]
-
-
-def session_options(threads: int | None) -> Any:
+def open_session(opener: Callable[[Any], Any], threads: int | None) -> Any:
+    """Call `opener` with ONNX Runtime's options for a predictor."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -61,41 +77,48 @@ def session_options(threads: int | None) -> Any:
     # enough to bridge the gap between two operators, or between two calls in a loop.
     options.add_session_config_entry("session.intra_op.spin_duration_us", "150")
     options.add_session_config_entry("session.dynamic_block_base", "4")  # Evens out the threads.
-    return options
+    # Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which saturate. This picks
+    # exact kernels there, for the weights that use more than 7 bits.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    try:
+        return opener(options)
+    except Exception as error:
+        raise OnnxFailure(error) from None
 
 
 class OnnxEngine:
+    """An ONNX Runtime session. `specs` says what its graph was lowered for."""
+
     def __init__(self, session: Any, specs: Mapping[str, Spec]) -> None:
-        """`specs` says what the graph was lowered for."""
         self.session, self.specs = session, specs
         # The session's own `run` checks again, in Python, what its core checks.
-        self.run = getattr(session, "_sess", session).run
+        self._run = getattr(session, "_sess", session).run
         self.inputs = [given.name for given in session.get_inputs()]
         self.outputs = [given.name for given in session.get_outputs()]
-        self.sequences = [
-            (
-                name,
-                [lod_name(name, k) for k in range(spec.lod_level)],
-                lod_name(name, spec.lod_level),
-            )
+        self._sequences = [
+            (name, [lod_name(name, level) for level in reversed(range(spec.lod_level))])
             for name, spec in specs.items()
             if spec.lod_level
         ]
-        self.single = {name for name, spec in specs.items() if spec == ONE_SEQUENCE}
-        self.unread = {key for _, levels, _ in self.sequences for key in levels} - set(self.inputs)
 
     def __call__(self, batch: Batch) -> Batch:
-        for name, levels, too_deep in self.sequences:
-            count = len(batch[name])
-            if too_deep in batch or not count:
+        """`batch` has the inputs and the depths of LoD of `specs`."""
+        for name, levels in self._sequences:
+            if not (count := len(batch[name])):
                 raise Declined
-            for key in levels[::-1]:  # The graph trusts its offsets.
+            for key in levels:  # The graph trusts its offsets.
                 offsets = batch[key].tolist()
-                if offsets[0] or offsets[-1] != count or offsets != sorted(offsets):
+                if not offsets or offsets[0] or offsets[-1] != count or offsets != sorted(offsets):
                     raise Declined
                 count = len(offsets) - 1
-                if count != 1 and key in self.single:
-                    raise Declined
-        if self.unread:
-            batch = {name: array for name, array in batch.items() if name not in self.unread}
-        return dict(zip(self.outputs, self.run(self.outputs, batch, None)))  # noqa: B905  It costs time.
+        if len(batch) != len(self.inputs):
+            batch = {name: batch[name] for name in self.inputs}
+        return self.unchecked(batch)
+
+    def unchecked(self, batch: Batch) -> Batch:
+        """Run on just the graph's own inputs."""
+        try:
+            results = self._run(self.outputs, batch, None)
+        except Exception as error:
+            raise OnnxFailure(error) from None
+        return dict(zip(self.outputs, results))  # noqa: B905  Checking the lengths costs time.

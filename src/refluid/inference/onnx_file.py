@@ -1,13 +1,11 @@
 """A model that is an ONNX file, as `refluid export` and `refluid quantize` write."""
 
-import contextlib
 import re
 from typing import Any, NoReturn
 
 import numpy as np
 
 from refluid.errors import (
-    FeedError,
     FileError,
     KernelError,
     LoDError,
@@ -19,7 +17,8 @@ from refluid.errors import (
 )
 from refluid.export import lod_name
 from refluid.inference.batches import Batch, as_lod_tensor, conformed_batch, spec_in
-from refluid.inference.engines import OnnxEngine, gist, session_options
+from refluid.inference.deployment import require_inputs
+from refluid.inference.engines import Declined, OnnxEngine, OnnxFailure, open_session
 from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.ir import Program, Spec, show_shape
 from refluid.runtime.feeds import fits, read_feed, reshaping_advice
@@ -47,13 +46,16 @@ class OnnxFile:
         if options.engine == EXECUTOR or options.place.is_gpu_place():
             self._refuse("runs only on ONNX Runtime, on the CPU")
         try:
-            session = onnxruntime.InferenceSession(
-                source, session_options(options.threads), providers=["CPUExecutionProvider"]
+            session = open_session(
+                lambda chosen: onnxruntime.InferenceSession(
+                    source, chosen, providers=["CPUExecutionProvider"]
+                ),
+                options.threads,
             )
-        except Exception as error:
+        except OnnxFailure as failure:
             raise FileError(
                 f"{self.name} is not an ONNX model that can run",
-                details=[f"because: {gist(error)}"],
+                details=[f"because: {failure.gist}"],
                 fix="make it again with `refluid export` or `refluid quantize`",
             ) from None
         given = session.get_inputs()
@@ -63,29 +65,28 @@ class OnnxFile:
         self.fetches = [x.name for x in session.get_outputs() if not _LEVEL.fullmatch(x.name)]
         self.notes: dict[str, str] = session.get_modelmeta().custom_metadata_map
         self._fast = OnnxEngine(session, self.inputs)
+        self._keys = {
+            *self.feeds,
+            *(lod_name(n, k) for n, spec in self.inputs.items() for k in range(spec.lod_level)),
+        }
         self._block = Program().global_block()
         for name, spec in self.inputs.items():
             self._block.create_var(name=name, spec=spec)
 
     def run(self, batch: Batch) -> Batch:
-        with contextlib.suppress(Exception):
-            return self._fast(batch)
-        fitted = self.fitted(batch)
+        if batch.keys() == self._keys:
+            try:
+                return self._fast(batch)
+            except (Declined, OnnxFailure):
+                pass  # The inputs may only need their dtypes or ranks mended.
         try:
-            return dict(
-                zip(
-                    self._fast.outputs,
-                    self._fast.run(self._fast.outputs, fitted, None),
-                    strict=True,
-                )
-            )
-        except Exception as error:
-            raise self._explained(error, batch) from None
+            return self._fast.unchecked(self.fitted(batch))
+        except OnnxFailure as failure:
+            raise self._explained(failure, batch) from None
 
     def fitted(self, batch: Batch) -> Batch:
         """The graph's inputs, in its dtypes. What cannot be made to fit is an error."""
-        if missing := [name for name in self.feeds if name not in batch]:
-            raise FeedError(f"the feed lacks {listing(missing)}", fix="give each input its data")
+        require_inputs(batch, self.inputs)
         read_feed(self._block, {name: as_lod_tensor(batch, name) for name in self.feeds})
         fitted = conformed_batch(batch, self._block.vars.values())
         for name, wanted in self.inputs.items():
@@ -103,7 +104,7 @@ class OnnxFile:
                 )
         return {name: np.ascontiguousarray(fitted[name]) for name in self._fast.inputs}
 
-    def _explained(self, error: Exception, batch: Batch) -> RefluidError:
+    def _explained(self, error: OnnxFailure, batch: Batch) -> RefluidError:
         node = re.search(r"running (\w+) node\. Name:'(?:\w+:)?([^']*)'", str(error))
         where = f"{node[1]} cannot compute `{node[2]}`" if node else f"{self.name} cannot run"
         details = [f"fed: `{name}`, {spec_in(batch, name)}" for name in self.feeds[:4]]
@@ -128,7 +129,7 @@ class OnnxFile:
             details=[
                 *details,
                 *(f"`{name}` was calibrated as {shape}" for name, shape in known[:4]),
-                f"because: {gist(error)}",
+                f"because: {error.gist}",
             ],
             fix="run the Paddle model that it came from on the same inputs, for a full explanation",
         )
@@ -146,6 +147,9 @@ class OnnxFile:
     @property
     def scope(self) -> NoReturn:
         self._refuse("has no Scope")
+
+    def watch_weights(self) -> None:
+        """Its weights cannot change."""
 
     def fetching(self, name: str) -> NoReturn:
         self._refuse(f"gives only {listing(self.fetches)}")

@@ -44,11 +44,12 @@ class PaddlePredictor:
         self._output_names = list(self._model.fetches)
         self._inputs: Batch = {}
         self._outputs: Batch = {}
+        self._last: Batch = {}  # What the outputs were computed from.
 
     def clone(self) -> Self:
         """A predictor for another thread. It shares the weights and the engine."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _inputs={}, _outputs={})
+        vars(twin).update(vars(self), _inputs={}, _outputs={}, _last={})
         return twin
 
     @property
@@ -58,9 +59,13 @@ class PaddlePredictor:
 
     @property
     def engine_reason(self) -> str:
-        count = self._model.declined
-        aside = f"; it could not take {count} of the calls, which the Executor ran unoptimized"
-        return self._model.reason + aside * bool(count)
+        """Why the model runs on that engine."""
+        reason, count = self._model.reason, self._model.declined
+        if count:
+            reason += (
+                f"; it could not take {count} of the calls, which the Executor ran unoptimized"
+            )
+        return reason
 
     def get_input_names(self) -> list[str]:
         return list(self._model.feeds)
@@ -92,7 +97,7 @@ class PaddlePredictor:
                 )
             self._model = self._model.fetching(name)
             if self._outputs:
-                self.zero_copy_run()
+                self._outputs.update(self._model.run(self._last))
         return ZeroCopyTensor(self._outputs, name)
 
     get_input_handle, get_output_handle = get_input_tensor, get_output_tensor
@@ -101,6 +106,7 @@ class PaddlePredictor:
         """Run on what the input handles hold."""
         self._outputs.clear()
         self._outputs.update(self._model.run(self._inputs))
+        self._last = self._inputs.copy()
         return True
 
     def run(self, inputs: Any = None) -> Any:
@@ -108,7 +114,10 @@ class PaddlePredictor:
         if inputs is None:
             return self.zero_copy_run()
         batch = read_tensors(inputs, self._model.feeds, self._by_name)
-        return as_tensors(self._model.run(batch), self._output_names)
+        self._outputs.clear()
+        self._outputs.update(self._model.run(batch))  # The output handles show these too.
+        self._last = batch
+        return as_tensors(self._outputs, self._output_names)
 
     def program(self) -> Program:
         """A copy of the model's program, with its feed and fetch operators."""
@@ -123,7 +132,7 @@ class PaddlePredictor:
     def SaveOptimModel(self, dir: PathLike) -> None:
         """Write the files `model` and `params`, as they were loaded: the passes run at each load."""
         program = self.program()
-        weights = weight_files(collect(saved_variables(program), self.scope()), "params")
+        weights = weight_files(collect(saved_variables(program), self._model.scope), "params")
         save_files(as_path(dir, "dir"), {"model": serialize_program(program), **weights})
 
     def mkldnn_quantize(self) -> None:
@@ -136,7 +145,8 @@ class PaddlePredictor:
         )
 
     def scope(self) -> Scope:
-        """The weights as they were loaded."""
+        """The weights. If one is set, the next call prepares the model again."""
+        self._model.watch_weights()
         return self._model.scope
 
     def _done_already(self, *args: Any) -> bool:

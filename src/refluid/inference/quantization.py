@@ -13,6 +13,7 @@ from tqdm import tqdm
 from refluid.errors import ArgumentError, FeedError, RefluidError, UnsupportedError
 from refluid.export import input_spec
 from refluid.inference.batches import Batch, conformed_batch
+from refluid.inference.deployment import optimized
 from refluid.inference.engines import Declined
 from refluid.inference.loading import Deployed, deploy
 from refluid.inference.onnx_file import CALIBRATED, OnnxFile
@@ -130,7 +131,10 @@ def _in_float32(original: Deployed, sample: Batch) -> onnx.ModelProto:
     specs = {variable.name: input_spec(variable) for variable in declared}
     with contextlib.suppress(Declined):
         specs = widened(specs, conformed_batch(sample, declared))
-    return lowered(original.model, specs).embedded()
+    return lowered(
+        optimized(original.program, original.feeds, original.fetches, original.scope, _OPTIONS),
+        specs,
+    ).embedded()
 
 
 def quantize(path: Path, arrays: Batch, reduce_range: bool = False) -> Quantized:

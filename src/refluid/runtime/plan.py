@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import torch
+from torch.autograd.graph import increment_version
 
 from refluid.ir import Block, Operator, Parameter, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
@@ -148,6 +149,9 @@ class Plan:
         """Write the run's persistable results to its scope."""
         if self.initialized:
             warn_of_lost_weights(self.initialized, run.scope)
+        if self.updated:  # Compiled updates write through pointers, which PyTorch does not see.
+            changed = map(run.scope.read, self.updated)
+            increment_version([value for value in changed if isinstance(value, torch.Tensor)])
         for name in self.stores:
             if run.values.get(name) is not None:
                 run.scope.write(name, treat(_detached, run, name, run.values[name]))
