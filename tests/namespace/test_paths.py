@@ -8,10 +8,10 @@ import paddle
 import pytest
 from paddle import fluid
 from paddle.fluid.layer_helper import LayerHelper
+from refluid.paddle._paths import MODULES
 
 import refluid
 from refluid.errors import UnsupportedError
-from refluid.paddle._paths import MODULES
 
 
 def test_both_spellings_give_the_same_modules():

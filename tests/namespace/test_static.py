@@ -6,9 +6,9 @@ import numpy as np
 import paddle
 import pytest
 from paddle import fluid, static
+from refluid.paddle._lazy import public_names
 
 from refluid.errors import ShapeError, UnsupportedError
-from refluid.paddle._lazy import public_names
 
 X = np.float32([[1, 2], [-3, 1]])
 

@@ -2,7 +2,6 @@
 
 import ast
 import functools
-import importlib
 import inspect
 import json
 import os
@@ -12,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import refluid.paddle.fluid
+import refluid.paddle
 from refluid.cli._uses import Use, find_uses
 from refluid.errors import FileError, RefluidError, UnsupportedError, nearest
 from refluid.formats.content import not_found
@@ -20,8 +19,8 @@ from refluid.formats.graph import parse_program
 from refluid.io.models import graph_files, read_bytes
 from refluid.ir import OPERATORS
 from refluid.ir.attributes import complete, refuse_unknown
-from refluid.paddle._missing import explain
-from refluid.paddle._paths import FUNCTIONS
+from refluid.paddle._aliases import FUNCTIONS
+from refluid.paddle._finder import explain, load
 
 _CODE = (".py", ".ipynb")
 _NOT_THE_PROJECT = ("__pycache__", "site-packages", "node_modules")
@@ -42,7 +41,7 @@ def _resolve(name: str) -> Any:
     if isinstance(owner, Gap):
         return owner
     if parent in FUNCTIONS:
-        owner = importlib.import_module(f"refluid.{parent}")
+        owner = load(parent)
     try:
         return getattr(owner, last)
     except (AttributeError, ImportError):

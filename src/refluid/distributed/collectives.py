@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import torch.distributed as dist
 
-from refluid.api.fluid import layers
+from refluid.build import tensor as tensors
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
 from refluid.ops.collective import operators as ops
@@ -86,7 +86,7 @@ def _reduced(tensor: Variable, op: int, group: Group) -> Variable:
 
 def _gathered(tensor: Variable, group: Group) -> list[Variable]:
     whole = emit(ops.c_allgather, tensor, nranks=group.nranks, ring_id=group.id)
-    return list(layers.split(whole, group.nranks, 0))
+    return list(tensors.split(whole, group.nranks, 0))
 
 
 def all_reduce(
@@ -97,7 +97,7 @@ def all_reduce(
 ) -> Variable:
     """Every worker's `tensor` becomes the sum of all, or what `op` says."""
     group = group or get_group()
-    return layers.assign(_reduced(tensor, op, group), tensor) if group.is_member() else tensor
+    return tensors.assign(_reduced(tensor, op, group), tensor) if group.is_member() else tensor
 
 
 def reduce(
@@ -112,7 +112,7 @@ def reduce(
     if not group.is_member():
         return tensor
     result = _reduced(tensor, op, group)
-    return layers.assign(result, tensor) if world.rank() == dst else tensor
+    return tensors.assign(result, tensor) if world.rank() == dst else tensor
 
 
 def broadcast(
@@ -122,7 +122,7 @@ def broadcast(
     group = group or get_group()
     if not group.is_member():
         return tensor
-    return layers.assign(emit(ops.c_broadcast, tensor, root=src, ring_id=group.id), tensor)
+    return tensors.assign(emit(ops.c_broadcast, tensor, root=src, ring_id=group.id), tensor)
 
 
 def all_gather(
@@ -151,8 +151,8 @@ def scatter(
     parts = list(tensor_list or ()) if world.rank() == src else [tensor] * group.nranks
     if len(parts) != group.nranks:
         raise ArgumentError(f"scatter needs {group.nranks} tensors, but it is given {len(parts)}")
-    whole = emit(ops.c_broadcast, layers.concat(parts), root=src, ring_id=group.id)
-    layers.assign(layers.split(whole, group.nranks, 0)[group.rank], tensor)
+    whole = emit(ops.c_broadcast, tensors.concat(parts), root=src, ring_id=group.id)
+    tensors.assign(tensors.split(whole, group.nranks, 0)[group.rank], tensor)
 
 
 def alltoall(
@@ -164,13 +164,15 @@ def alltoall(
     """Worker i appends item i of every worker's `in_tensor_list` to its `out_tensor_list`."""
     group = group or get_group()
     if group.is_member():
-        wholes = _gathered(layers.concat(list(in_tensor_list)), group)
-        out_tensor_list.extend(layers.split(whole, group.nranks, 0)[group.rank] for whole in wholes)
+        wholes = _gathered(tensors.concat(list(in_tensor_list)), group)
+        out_tensor_list.extend(
+            tensors.split(whole, group.nranks, 0)[group.rank] for whole in wholes
+        )
 
 
 def barrier(group: Group | None = None) -> None:
     """Wait until every worker has come this far."""
-    all_reduce(layers.zeros([1], "int32"), group=group)
+    all_reduce(tensors.zeros([1], "int32"), group=group)
 
 
 def wait(tensor: Variable, group: Group | None = None, use_calc_stream: bool = True) -> None:

@@ -1,6 +1,5 @@
 """Imperative mode: one eager Tensor and one Layer, over the same operators as Programs."""
 
-from refluid.api.fluid.dygraph import decays  # noqa: F401  Gives fluid.layers its imperative schedules.
 from refluid.eager.autograd import PyLayer, grad, no_grad, set_grad_enabled
 from refluid.eager.containers import LayerDict, LayerList, ParameterList, Sequential
 from refluid.eager.creation import to_tensor, to_variable

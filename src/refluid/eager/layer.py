@@ -23,7 +23,7 @@ from refluid.ops.support import torch_dtype
 from refluid.values import Place
 
 # `Layer._helper` is an old spelling, so it lives with those, and loads when a script asks for it.
-_HELPER = "refluid.paddle.fluid._object_helper"
+_HELPER = "refluid.api.fluid._object_helper"
 _hook_ids = itertools.count()
 
 

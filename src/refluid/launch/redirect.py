@@ -16,13 +16,16 @@ class _Alias(importlib.abc.Loader):
         self.real = real
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = importlib.import_module(self.real.name)
+        name = module.__name__
+        sys.modules[name] = importlib.import_module(f"refluid.{name}")
+        # A package comes with the submodules that it has loaded.
+        for loaded, inner in list(sys.modules.items()):
+            if loaded.rpartition(".")[0] == f"refluid.{name}":
+                sys.modules.setdefault(loaded.removeprefix("refluid."), inner)
 
     def get_code(self, fullname: str) -> CodeType | None:
         """For `python -m paddle.something`."""
-        loader = self.real.loader
-        has_code = isinstance(loader, importlib.abc.InspectLoader)
-        return loader.get_code(self.real.name) if has_code else None  # type: ignore[union-attr]
+        return self.real.loader.get_code(self.real.name)  # type: ignore[union-attr, no-any-return]
 
 
 class _Redirect(importlib.abc.MetaPathFinder):

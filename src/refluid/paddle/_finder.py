@@ -1,74 +1,191 @@
-"""Imports `refluid.paddle.*`: from files or from the table of paths, and explains what is absent."""
+"""Serves the modules of `refluid.api` under Paddle's import paths.
 
-import dis
+`paddle.fluid.x` is `refluid.api.fluid.x`, and any other `paddle.x` is `refluid.api.v2.x`. A module
+that is served gets a `__getattr__`, which finds deep aliases and explains what is missing.
+"""
+
+import functools
+import importlib
 import importlib.abc
+import importlib.util
+import pkgutil
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from types import ModuleType
-from typing import Any
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from types import CodeType, ModuleType
 
-from refluid.paddle._lazy import on_demand
-from refluid.paddle._missing import known_names, missing
-from refluid.paddle._paths import FUNCTIONS, MODULES, SAME_MODULES, STAR_IMPORTED_BUILTINS
+from refluid.paddle._aliases import FUNCTIONS, HOMES_OF_BUILTINS, SAME, VIEWS
+from refluid.paddle._missing import MissingImport, MissingName, advice
+
+_PACKAGES = {
+    "refluid.paddle": "paddle",
+    "refluid.api.fluid": "paddle.fluid",
+    "refluid.api.v2": "paddle",
+}
+_SOURCE = Path(__file__).parents[2]
+_USUAL_HOMES = ("paddle.fluid", "paddle.fluid.layers", "paddle.fluid.io", "paddle.fluid.contrib")
 
 
-def _public(name: str) -> str:
-    return name.removeprefix("refluid.")
+def _paddles_path(name: str) -> str | None:
+    """Paddle's path for one of our modules, if it has one."""
+    for package, path in _PACKAGES.items():
+        if f"{name}.".startswith(f"{package}."):
+            return path + name.removeprefix(package)
+    return None
 
 
-class PaddleModule(ModuleType):
-    """A module that names the nearest thing when it lacks an attribute."""
+def _file_module(path: str) -> str | None:
+    """The name of the module whose file stands at one of Paddle's paths, if there is one."""
+    if path in SAME:
+        return SAME[path]
+    if path == "paddle":
+        return "refluid.paddle"
+    dialect = "refluid.api" if path.startswith("paddle.fluid.") else "refluid.api.v2"
+    name = dialect + path.removeprefix("paddle")
+    stem = _SOURCE.joinpath(*name.split("."))
+    # Listed, because a file system may ignore case, and `paddle.Metric` is no module.
+    is_listed = stem.name in _submodules(str(stem.parent))
+    return name if is_listed else None
 
-    def __getattr__(self, name: str) -> Any:
+
+@functools.cache
+def _submodules(folder: str) -> list[str]:
+    return [found.name for found in pkgutil.iter_modules([folder])]
+
+
+def exists(path: str) -> bool:
+    """Whether one of Paddle's paths is a module here."""
+    return path in VIEWS or _file_module(path) is not None
+
+
+@functools.cache
+def load(path: str) -> ModuleType:
+    """The module at one of Paddle's paths."""
+    if name := _file_module(path):
+        module = importlib.import_module(name)
+    else:
+        module = ModuleType(f"refluid.{path}", f"`{path}`.")
+        module.__spec__ = ModuleSpec(module.__name__, None, is_package=True)
+        for home in reversed(_homes(path)):
+            vars(module).update(
+                (name, value)
+                for name, value in vars(home).items()
+                if not name.startswith("__") and not isinstance(value, ModuleType)
+            )
+    _serve(module, path)
+    _serve_loaded()
+    return module
+
+
+def _homes(path: str) -> list[ModuleType]:
+    return [
+        importlib.import_module(home) if home.startswith("refluid.") else load(home)
+        for home in VIEWS.get(path, ())
+    ]
+
+
+def public_names(module: ModuleType) -> list[str]:
+    """A module's `__all__`, or else all of its public names that are not modules."""
+    return vars(module).get("__all__") or [
+        name
+        for name, value in vars(module).items()
+        if not name.startswith("_") and not isinstance(value, ModuleType)
+    ]
+
+
+def _star_names(module: ModuleType, path: str) -> list[str]:
+    if path.startswith("paddle.fluid.layers.") and path in VIEWS:
+        every = public_names(load("paddle.fluid.layers"))
+        return [name for name in every if HOMES_OF_BUILTINS.get(name, path) == path]
+    is_view = path in VIEWS and _file_module(path) is None
+    homes = _homes(path) if is_view else [module]
+    return [name for home in homes for name in public_names(home)]
+
+
+def known_names(path: str) -> list[str]:
+    """All that the module at one of Paddle's paths offers, with its submodules."""
+    if not exists(path):
+        return []
+    module = load(path)
+    folders = vars(module).get("__path__", [])
+    files = [name for folder in folders for name in _submodules(folder)]
+    aliases = [alias.rpartition(".") for alias in (*VIEWS, *SAME)]
+    children = [child for parent, _, child in aliases if parent == path]
+    inherited = [name for home in _homes(path) for name in public_names(home)]
+    return [name for name in (*vars(module), *files, *children, *inherited) if name[0] != "_"]
+
+
+@functools.cache  # `hasattr` may ask again and again.
+def explain(path: str) -> tuple[str, str | None]:
+    """The cause and the fix, for a dotted name whose last part is missing."""
+    homes = dict.fromkeys((path.rpartition(".")[0], *_USUAL_HOMES))
+    return advice(path, {home: known_names(home) for home in homes})
+
+
+def _serve(module: ModuleType, path: str) -> None:
+    def find(name: str) -> object:
+        if name == "__all__":
+            return _star_names(module, path)
+        if name == "__path__":
+            return []  # As a package, it can have deep aliases, and `from` gets our advice.
         if name.startswith("__"):
-            raise AttributeError(f"module {_public(self.__name__)!r} has no attribute {name!r}")
-        # `from x import y` would replace an AttributeError by its own, without the advice.
-        caller = sys._getframe(1)
-        importing = dis.opname[caller.f_code.co_code[caller.f_lasti]] == "IMPORT_FROM"
-        raise missing(f"{_public(self.__name__)}.{name}", importing) from None
+            raise AttributeError(f"module {path!r} has no attribute {name!r}")
+        if exists(f"{path}.{name}"):
+            return vars(module).setdefault(name, load(f"{path}.{name}"))
+        for home in _homes(path):
+            if name in vars(home):
+                return vars(home)[name]
+        raise MissingName(*explain(f"{path}.{name}"))
 
-    def __setattr__(self, name: str, value: object) -> None:
-        if not (isinstance(value, ModuleType) and f"{_public(self.__name__)}.{name}" in FUNCTIONS):
-            super().__setattr__(name, value)
-
-    def __dir__(self) -> list[str]:
-        return sorted({*vars(self), *known_names(_public(self.__name__))})
+    vars(module).setdefault("__getattr__", find)
 
 
-class _FileLoader(SourceFileLoader):
+def _serve_loaded() -> None:
+    """Scripts also reach modules as attributes, without importing them."""
+    for name, module in list(sys.modules.items()):
+        if name.startswith("refluid.api.") and (path := _paddles_path(name)):
+            _serve(module, path)
+
+
+def _register_functions(package: str) -> None:
+    """Importing a module replaces the function of its name, unless it is imported already."""
+    for path in FUNCTIONS:
+        if path.rpartition(".")[0] == package:
+            sys.modules[f"refluid.{path}"] = load(path)
+
+
+class _Loader(importlib.abc.Loader):
+    def __init__(self, path: str) -> None:
+        self.path = path
+
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        if hasattr(module, "__path__"):  # Any package finds its submodules on first use.
-            vars(module).setdefault("__getattr__", on_demand(module.__name__, {}))
-        module.__class__ = PaddleModule
+        sys.modules[module.__name__] = load(self.path)
+        _register_functions(self.path)
+
+    def get_code(self, fullname: str) -> CodeType | None:
+        """For `python -m`."""
+        name = _file_module(self.path)
+        spec = name and importlib.util.find_spec(name)
+        return spec.loader.get_code(name) if spec else None  # type: ignore[union-attr]
 
 
-class _TableLoader(importlib.abc.Loader):
-    def exec_module(self, module: ModuleType) -> None:
-        path = _public(module.__name__)
-        if path in SAME_MODULES:
-            sys.modules[module.__name__] = importlib.import_module(SAME_MODULES[path])
-            return
-        find = vars(module)["__getattr__"] = on_demand(module.__name__, MODULES[path])
-        module.__class__ = PaddleModule
-        if path.startswith("paddle.fluid.layers."):
-            # Each offers every layer, but `import *` must hide only the built-ins that Fluid's hid.
-            hidden = {name for name, home in STAR_IMPORTED_BUILTINS.items() if home != path}
-            vars(module)["__all__"] = [name for name in find("__all__") if name not in hidden]
-
-
-class Finder(importlib.abc.MetaPathFinder):
+class _Finder(importlib.abc.MetaPathFinder):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if not fullname.startswith("refluid.paddle."):
+        public = _paddles_path(fullname)
+        if public is None:
             return None
-        spec = PathFinder.find_spec(fullname, path)
-        if spec is not None and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _FileLoader(fullname, spec.loader.path)
-        elif _public(fullname) in MODULES.keys() | SAME_MODULES:
-            return ModuleSpec(fullname, _TableLoader(), is_package=True)
-        elif spec is None:
-            raise missing(_public(fullname), importing=True)
-        return spec
+        if fullname.startswith("refluid.paddle.") and exists(public):
+            return ModuleSpec(fullname, _Loader(public))
+        if spec := PathFinder.find_spec(fullname, path):
+            return spec
+        raise MissingImport(*explain(public), name=public)
+
+
+def install() -> None:
+    """Called once, when all that `paddle` imports is loaded."""
+    sys.meta_path.insert(0, _Finder())
+    load("paddle")
+    _register_functions("paddle")

@@ -1,1 +1,51 @@
-"""The functions of Paddle 2.2, over the same operators as Fluid's layers."""
+"""Paddle 2.0 to 2.5: all of `paddle` but `paddle.fluid`."""
+
+from refluid.api.common import version
+from refluid.api.fluid import get_flags, set_flags
+from refluid.api.fluid.core import (
+    disable_signal_handler,
+    is_compiled_with_npu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from refluid.api.v2 import (
+    amp,
+    autograd,
+    compat,
+    device,
+    distributed,
+    distribution,
+    framework,
+    hapi,
+    inference,
+    io,
+    jit,
+    linalg,
+    metric,
+    nn,
+    optimizer,
+    reader,
+    regularizer,
+    static,
+    tensor,
+    utils,
+    vision,
+)
+from refluid.api.v2.device import *
+from refluid.api.v2.hapi import Model, callbacks, summary
+from refluid.api.v2.tensor import *
+from refluid.build.parameters import ParamAttr
+from refluid.data.decorators import batch
+from refluid.distributed.data_parallel import DataParallel
+from refluid.eager import (
+    Tensor,
+    disable_static,
+    enable_static,
+    grad,
+    no_grad,
+    set_grad_enabled,
+    to_tensor,
+)
+from refluid.eager.autograd import is_grad_enabled
+from refluid.eager.files import load, save
+from refluid.ir import in_dygraph_mode as in_dynamic_mode

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from refluid.api.fluid import layers
+from refluid.build import noise, tensor
 from refluid.build.control import cells
 from refluid.build.control.units import BasicGRUUnit, BasicLSTMUnit, Squash, suffixed
 from refluid.build.parameters import AttrLike, as_attr
@@ -29,7 +29,7 @@ class _Stack(cells.RNNCell):
             next_states.append(cells.blend(masks[0], after, before) if masks else after)
             x = next_states[-1][0]
             if self.dropout_prob:
-                x = layers.dropout(
+                x = noise.dropout(
                     x, self.dropout_prob, dropout_implementation=self.dropout_implementation
                 )
         return x, next_states
@@ -48,11 +48,11 @@ def _run(
     inputs = [x] if lengths is None else [x, cells.step_mask(x, lengths, x.dtype)]
     depth = len(stacks[0].units)
     shape = [depth, len(stacks), -1, hidden_size]
-    tables = [None if start is None else layers.reshape(start, shape) for start in starts]
+    tables = [None if start is None else tensor.reshape(start, shape) for start in starts]
 
     def first_state(table: Variable | None, layer: int, direction: int) -> Variable:
         if table is None:
-            return layers.fill_constant_batch_size_like(x, [-1, hidden_size], x.dtype, 0.0, 1)
+            return tensor.fill_constant_batch_size_like(x, [-1, hidden_size], x.dtype, 0.0, 1)
         return table[layer, direction]
 
     outputs, ends = [], []
@@ -61,9 +61,9 @@ def _run(
         output, end = cells.rnn(stack, inputs, states, time_major=True, is_reverse=direction == 1)
         outputs.append(output)
         ends.append(end)
-    output = outputs[0] if len(outputs) == 1 else layers.concat(outputs, 2)
+    output = outputs[0] if len(outputs) == 1 else tensor.concat(outputs, 2)
     by_kind = zip(*(end[layer] for layer in range(depth) for end in ends), strict=True)
-    last = [layers.stack(list(states)) for states in by_kind]
+    last = [tensor.stack(list(states)) for states in by_kind]
     return cells.swap_batch_and_time(output) if batch_first else output, *last
 
 

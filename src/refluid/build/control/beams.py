@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from refluid.api.fluid import layers
+from refluid.build import math, tensor
 from refluid.build.control.cells import RNNCell
 from refluid.build.control.decoding import Decoder
 from refluid.build.structures import flatten, map_structure
@@ -65,7 +65,7 @@ def gather_tree(ids: Variable, parents: Variable) -> Variable:
 
 def _repeat_rows(x: Variable, times: int) -> Variable:
     """[batch, ...] becomes [batch, times, ...]."""
-    return layers.expand(layers.unsqueeze(x, [1]), [1, times] + [1] * (x.ndim - 1))
+    return tensor.expand(tensor.unsqueeze(x, [1]), [1, times] + [1] * (x.ndim - 1))
 
 
 class BeamSearchDecoder(Decoder):
@@ -104,14 +104,14 @@ class BeamSearchDecoder(Decoder):
         """Repeat each row `beam_size` times."""
         # The other sizes may be unknown, and a reshape can copy only sizes that stay in place.
         rest = x.ndim - 1
-        rows_last = layers.transpose(_repeat_rows(x, beam_size), [*range(2, rest + 2), 0, 1])
-        return layers.transpose(layers.reshape(rows_last, [0] * rest + [-1]), [rest, *range(rest)])
+        rows_last = tensor.transpose(_repeat_rows(x, beam_size), [*range(2, rest + 2), 0, 1])
+        return tensor.transpose(tensor.reshape(rows_last, [0] * rest + [-1]), [rest, *range(rest)])
 
     def _split_batch_beams(self, x: Variable) -> Variable:
-        return layers.reshape(x, [-1, self.beam_size, *x.shape[1:]])
+        return tensor.reshape(x, [-1, self.beam_size, *x.shape[1:]])
 
     def _merge_batch_beams(self, x: Variable) -> Variable:
-        return layers.reshape(x, [-1, *x.shape[2:]])
+        return tensor.reshape(x, [-1, *x.shape[2:]])
 
     def _expand_to_beam_size(self, x: Variable) -> Variable:
         return _repeat_rows(x, self.beam_size)
@@ -123,27 +123,27 @@ class BeamSearchDecoder(Decoder):
         """A finished beam goes on with the end token, at no cost."""
         only_end = np.full(probs.shape[-1], _NEVER, probs.dtype.label)
         only_end[self.end_token] = 0
-        done = layers.cast(finished, probs.dtype)
-        ending = layers.matmul(layers.unsqueeze(done, [2]), layers.assign(only_end[None]))
-        return ending + layers.elementwise_mul(probs, 1 - done, 0)
+        done = tensor.cast(finished, probs.dtype)
+        ending = math.matmul(tensor.unsqueeze(done, [2]), tensor.assign(only_end[None]))
+        return ending + math.elementwise_mul(probs, 1 - done, 0)
 
     def _gather(self, x: Variable, indices: Variable, batch_size: Variable) -> Variable:
         """x[row, indices[row, beam]], for each row and beam."""
-        rows = layers.range(0, layers.cast(batch_size, indices.dtype), 1, indices.dtype)
-        return layers.gather_nd(x, layers.stack([_repeat_rows(rows, self.beam_size), indices], 2))
+        rows = tensor.range(0, tensor.cast(batch_size, indices.dtype), 1, indices.dtype)
+        return tensor.gather_nd(x, tensor.stack([_repeat_rows(rows, self.beam_size), indices], 2))
 
     def initialize(self, initial_cell_states: Any) -> tuple[Any, Any, Variable]:
         like = flatten(initial_cell_states)[0]
-        self.batch_size = layers.shape(like)[0]
+        self.batch_size = tensor.shape(like)[0]
 
         def filled(dtype: str, value: float) -> Variable:
-            return layers.fill_constant_batch_size_like(like, [-1, self.beam_size], dtype, value)
+            return tensor.fill_constant_batch_size_like(like, [-1, self.beam_size], dtype, value)
 
         # All beams start alike, so only the first may be chosen from.
         first_only = np.array([0] + [_NEVER] * (self.beam_size - 1), "float32")
         states = self.StateWrapper(
             map_structure(self._expand_to_beam_size, initial_cell_states),
-            filled("float32", 0) + layers.assign(first_only),
+            filled("float32", 0) + tensor.assign(first_only),
             filled("bool", False),
             filled("int64", 0),
         )
@@ -153,25 +153,25 @@ class BeamSearchDecoder(Decoder):
         self, time: Variable, logits: Variable, next_cell_states: Any, beam_state: Any
     ) -> tuple[OutputWrapper, StateWrapper]:
         self.vocab_size = logits.shape[-1]
-        costs = self._mask_probs(layers.log(layers.softmax(logits)), beam_state.finished)
-        totals = layers.elementwise_add(costs, beam_state.log_probs, 0)
-        candidates = layers.reshape(totals, [-1, self.beam_size * self.vocab_size])
-        scores, best = layers.topk(candidates, self.beam_size)
-        width = layers.fill_constant([1], "int64", self.vocab_size)
+        costs = self._mask_probs(math.log(math.softmax(logits)), beam_state.finished)
+        totals = math.elementwise_add(costs, beam_state.log_probs, 0)
+        candidates = tensor.reshape(totals, [-1, self.beam_size * self.vocab_size])
+        scores, best = tensor.topk(candidates, self.beam_size)
+        width = tensor.fill_constant([1], "int64", self.vocab_size)
         parents, tokens = (
-            layers.elementwise_floordiv(best, width),
-            layers.elementwise_mod(best, width),
+            math.elementwise_floordiv(best, width),
+            math.elementwise_mod(best, width),
         )
         cell_states, finished, lengths = map_structure(
             lambda x: self._gather(x, parents, self.batch_size),
             [next_cell_states, beam_state.finished, beam_state.lengths],
         )
-        ends = layers.equal(tokens, layers.fill_constant([1], "int64", self.end_token))
+        ends = math.equal(tokens, tensor.fill_constant([1], "int64", self.end_token))
         return self.OutputWrapper(scores, tokens, parents), self.StateWrapper(
             cell_states,
             scores,
-            layers.logical_or(finished, ends),
-            lengths + layers.cast(layers.logical_not(finished), lengths.dtype),
+            math.logical_or(finished, ends),
+            lengths + tensor.cast(math.logical_not(finished), lengths.dtype),
         )
 
     def step(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from refluid.api.fluid import layers
+from refluid.build import math, tensor
 from refluid.build.control.immediate import or_at_once
 from refluid.build.control.steps import StaticRNN
 from refluid.build.control.units import BasicGRUUnit, BasicLSTMUnit, Squash
@@ -63,7 +63,7 @@ class RNNCell:
                 return rebuilt(shapes, [filled(child) for child in children(shapes)])
             sizes = list(shapes) if shapes[0] == -1 else [-1, *shapes]
             element = dtypes.pop(0) if len(dtypes) > 1 else dtypes[0]
-            return layers.fill_constant_batch_size_like(
+            return tensor.fill_constant_batch_size_like(
                 reference, sizes, element, init_value, batch_dim_idx
             )
 
@@ -135,16 +135,16 @@ class LSTMCell(RNNCell):
 
 
 def swap_batch_and_time(nest: Any) -> Any:
-    return map_structure(lambda x: layers.transpose(x, [1, 0, *range(2, x.ndim)]), nest)
+    return map_structure(lambda x: tensor.transpose(x, [1, 0, *range(2, x.ndim)]), nest)
 
 
 def _reverse_time(nest: Any) -> Any:
-    return map_structure(lambda x: layers.reverse(x, [0]), nest)
+    return map_structure(lambda x: tensor.reverse(x, [0]), nest)
 
 
 def step_mask(inputs: Variable, lengths: Variable, dtype: DTypeLike) -> Variable:
     """For inputs of [steps, batch, ...]: 1 at each real step, and 0 in the padding."""
-    return layers.transpose(layers.sequence_mask(lengths, layers.shape(inputs)[0], dtype), [1, 0])
+    return tensor.transpose(tensor.sequence_mask(lengths, tensor.shape(inputs)[0], dtype), [1, 0])
 
 
 def blend(mask: Variable, chosen: Any, otherwise: Any) -> Any:
@@ -152,20 +152,20 @@ def blend(mask: Variable, chosen: Any, otherwise: Any) -> Any:
 
     def rows(one: Variable, other: Variable) -> Variable:
         if one.dtype == VarType.BOOL:
-            return layers.cast(rows(*(layers.cast(x, "int32") for x in (one, other))), "bool")
-        share = mask if mask.dtype == one.dtype else layers.cast(mask, one.dtype)
-        return layers.elementwise_mul(one, share, 0) - layers.elementwise_mul(other, share - 1, 0)
+            return tensor.cast(rows(*(tensor.cast(x, "int32") for x in (one, other))), "bool")
+        share = mask if mask.dtype == one.dtype else tensor.cast(mask, one.dtype)
+        return math.elementwise_mul(one, share, 0) - math.elementwise_mul(other, share - 1, 0)
 
     return map_structure(rows, chosen, otherwise)
 
 
 def _scan_at_once(advance: Advance, inputs: Any, mask: Variable | None, states: Any) -> Any:
     outputs = []
-    for time, step in enumerate(zip(*map(layers.unstack, flatten(inputs)), strict=True)):
+    for time, step in enumerate(zip(*map(tensor.unstack, flatten(inputs)), strict=True)):
         real = None if mask is None else mask[time]
         output, states = advance(pack_sequence_as(inputs, step), real, states)
         outputs.append(output)
-    return map_structure(lambda *steps: layers.stack(steps), *outputs), states
+    return map_structure(lambda *steps: tensor.stack(steps), *outputs), states
 
 
 @or_at_once(_scan_at_once)
@@ -232,4 +232,4 @@ def birnn(
         rnn(cell, inputs, start, sequence_length, time_major, is_reverse, **kwargs)
         for cell, start, is_reverse in zip((cell_fw, cell_bw), starts, (False, True), strict=True)
     )
-    return map_structure(lambda *both: layers.concat(both, -1), ahead, behind), (last, first)
+    return map_structure(lambda *both: tensor.concat(both, -1), ahead, behind), (last, first)

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-from refluid.api.fluid import layers
+from refluid.build import math, tensor
 from refluid.build.control import arrays, blocks
 from refluid.build.control.cells import RNNCell, blend, swap_batch_and_time
 from refluid.build.control.immediate import or_at_once
@@ -63,11 +63,11 @@ def _decode_at_once(
 ) -> tuple[Any, _Progress]:
     steps: list[Any] = []
     while not steps or not (
-        layers.reduce_all(now.finished) or (last is not None and len(steps) > last)
+        math.reduce_all(now.finished) or (last is not None and len(steps) > last)
     ):
-        outputs, now = advance(layers.fill_constant([1], "int64", len(steps)), now)
+        outputs, now = advance(tensor.fill_constant([1], "int64", len(steps)), now)
         steps.append(outputs)
-    return map_structure(lambda *outputs: layers.stack(outputs), *steps), now
+    return map_structure(lambda *outputs: tensor.stack(outputs), *steps), now
 
 
 @or_at_once(_decode_at_once)
@@ -75,24 +75,24 @@ def _decode(
     advance: _Advance, start: _Progress, last: int | None, is_test: bool
 ) -> tuple[Any, _Progress]:
     """The outputs of all steps, time first, and where the last step left off."""
-    now: _Progress = map_structure(layers.assign, start)
+    now: _Progress = map_structure(tensor.assign, start)
     if (
         is_test
     ):  # On Fluid, a state that starts as the flags then goes on being the loop's own flags.
         now = map_structure(lambda x, own: now.finished if x is start.finished else own, start, now)
-    time = layers.fill_constant([1], "int64", 0)
-    limit = None if last is None else layers.fill_constant([1], "int64", last)
-    running = layers.logical_not(layers.reduce_all(now.finished))
+    time = tensor.fill_constant([1], "int64", 0)
+    limit = None if last is None else tensor.fill_constant([1], "int64", last)
+    running = math.logical_not(math.reduce_all(now.finished))
     with While(running, is_test).block():
         outputs, after = advance(time, now)
         with blocks.outside(blocks.current_block()):
             steps = map_structure(lambda output: arrays.create_array(output.dtype), outputs)
         map_structure(lambda output, array: arrays.array_write(output, time, array), outputs, steps)
         assign_together(flatten(after), flatten(now))
-        layers.increment(time)
-        layers.logical_not(layers.reduce_all(now.finished), running)
+        math.increment(time)
+        math.logical_not(math.reduce_all(now.finished), running)
         if limit is not None:
-            layers.logical_and(running, layers.less_equal(time, limit), running)
+            math.logical_and(running, math.less_equal(time, limit), running)
     stack = functools.partial(arrays.tensor_array_to_tensor, axis=0, use_stack=True)
     return map_structure(lambda array: stack(array)[0], steps), now
 
@@ -122,14 +122,14 @@ def dynamic_decode(
         if getattr(decoder, "tracks_own_finished", False):
             lengths = getattr(states, "lengths", now.lengths)
         else:
-            finished = layers.logical_or(finished, now.finished)
-            lengths = now.lengths + layers.cast(layers.logical_not(now.finished), "int64")
+            finished = math.logical_or(finished, now.finished)
+            lengths = now.lengths + tensor.cast(math.logical_not(now.finished), "int64")
             if impute_finished:
                 states = blend(now.finished, now.states, states)
         return outputs, _Progress(inputs, states, finished, lengths)
 
     inputs, states, finished = decoder.initialize(inits)
-    start = _Progress(inputs, states, finished, layers.zeros_like(layers.cast(finished, "int64")))
+    start = _Progress(inputs, states, finished, tensor.zeros_like(tensor.cast(finished, "int64")))
     outputs, (_, states, _, lengths) = _decode(advance, start, max_step_num, is_test)
     with contextlib.suppress(NotImplementedError):
         outputs, states = decoder.finalize(outputs, states, lengths)
@@ -146,7 +146,7 @@ class DecodeHelper:
 
     def sample(self, time: Variable, outputs: Variable, states: Any) -> Variable:
         """Choose a token for each row: by default, the likeliest."""
-        return layers.argmax(outputs, -1)
+        return tensor.argmax(outputs, -1)
 
     def next_inputs(
         self, time: Variable, outputs: Variable, states: Any, sample_ids: Variable
@@ -163,22 +163,22 @@ class TrainingHelper(DecodeHelper):
         self._axis = 0 if time_major else 1
         # The last step asks for an input too, so there is one step more.
         self._padded = map_structure(
-            lambda x: layers.pad(x, [int(i == 2 * self._axis + 1) for i in range(2 * x.ndim)]),
+            lambda x: tensor.pad(x, [int(i == 2 * self._axis + 1) for i in range(2 * x.ndim)]),
             inputs,
         )
 
     def _at(self, time: Variable) -> tuple[Any, Variable]:
         """The inputs of a step, and which sequences have ended before it."""
-        start = layers.cast(time, "int32")
+        start = tensor.cast(time, "int32")
         axes, starts, ends = [self._axis], [start], [start + 1]
         inputs = map_structure(
-            lambda x: layers.squeeze(layers.slice(x, axes, starts, ends), axes), self._padded
+            lambda x: tensor.squeeze(tensor.slice(x, axes, starts, ends), axes), self._padded
         )
         lengths = self.sequence_length
-        return inputs, layers.less_equal(lengths, layers.cast(time, lengths.dtype))
+        return inputs, math.less_equal(lengths, tensor.cast(time, lengths.dtype))
 
     def initialize(self) -> tuple[Any, Variable]:
-        return self._at(layers.fill_constant([1], "int64", 0))
+        return self._at(tensor.fill_constant([1], "int64", 0))
 
     def next_inputs(
         self, time: Variable, outputs: Variable, states: Any, sample_ids: Variable
@@ -194,16 +194,16 @@ class GreedyEmbeddingHelper(DecodeHelper):
         self, embedding_fn: Callable[[Variable], Any], start_tokens: Variable, end_token: int
     ) -> None:
         self.embedding_fn, self.start_tokens = embedding_fn, start_tokens
-        self.end_token = layers.fill_constant([1], "int64", end_token)
+        self.end_token = tensor.fill_constant([1], "int64", end_token)
 
     def initialize(self) -> tuple[Any, Variable]:
-        finished = layers.fill_constant_batch_size_like(self.start_tokens, [-1], "bool", False)
+        finished = tensor.fill_constant_batch_size_like(self.start_tokens, [-1], "bool", False)
         return self.embedding_fn(self.start_tokens), finished
 
     def next_inputs(
         self, time: Variable, outputs: Variable, states: Any, sample_ids: Variable
     ) -> tuple[Variable, Any, Any]:
-        return layers.equal(sample_ids, self.end_token), self.embedding_fn(sample_ids), states
+        return math.equal(sample_ids, self.end_token), self.embedding_fn(sample_ids), states
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
@@ -222,9 +222,9 @@ class SampleEmbeddingHelper(GreedyEmbeddingHelper):
 
     def sample(self, time: Variable, outputs: Variable, states: Any) -> Variable:
         logits = outputs if self.softmax_temperature is None else outputs / self.softmax_temperature
-        chances = stopped(layers.softmax(logits))
-        drawn = layers.sampling_id(chances, seed=self.seed or 0, dtype=self.start_tokens.dtype)
-        return layers.cast(drawn, "int64")
+        chances = stopped(math.softmax(logits))
+        drawn = tensor.sampling_id(chances, seed=self.seed or 0, dtype=self.start_tokens.dtype)
+        return tensor.cast(drawn, "int64")
 
 
 class BasicDecoder(Decoder):

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from refluid.api.fluid import layers
+from refluid.build import tensor
 from refluid.build.control.blocks import require_callable, require_condition
 from refluid.build.structures import require_alike
 from refluid.errors import ArgumentError, RangeError
@@ -86,6 +86,6 @@ def array_length(array: Any) -> int:
 def tensor_array_to_tensor(
     input: Any, axis: int = 1, name: Any = None, use_stack: bool = False
 ) -> tuple[Variable, Variable]:
-    joined = (layers.stack if use_stack else layers.concat)(_items(input), axis)
+    joined = (tensor.stack if use_stack else tensor.concat)(_items(input), axis)
     sizes = [x.shape[axis] if -x.ndim <= axis < x.ndim else 1 for x in input]
-    return joined, layers.cast(layers.assign(sizes), "int32")
+    return joined, tensor.cast(tensor.assign(sizes), "int32")

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator, Sequence
 
-from refluid.api.fluid import layers
+from refluid.build import math, tensor
 from refluid.build.control import arrays, blocks
 from refluid.build.control.loops import While
 from refluid.build.support import layer_name
@@ -135,7 +135,7 @@ class StaticRNN(_Recurrence):
             if shape is None or batch_ref is None:
                 raise ArgumentError("StaticRNN.memory needs `init`, or `shape` and `batch_ref`")
             with self._before_loop("memory", batch_ref):
-                init = layers.fill_constant_batch_size_like(
+                init = tensor.fill_constant_batch_size_like(
                     batch_ref,
                     shape,
                     batch_ref.dtype,
@@ -190,16 +190,16 @@ class DynamicRNN(_Recurrence):
 
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
-        self.step_idx = layers.fill_constant([1], "int64", 0)
+        self.step_idx = tensor.fill_constant([1], "int64", 0)
         self.cond = blocks.new_variable(Spec((1,), VarType.BOOL))
         with While(self.cond).block():
             with self._building(blocks.current_block()):
                 yield
             table = self._table("the block")
-            layers.increment(self.step_idx)
+            math.increment(self.step_idx)
             for name, history in self._memories.items():
                 arrays.array_write(self._updates[name], self.step_idx, history)
-            layers.less_than(self.step_idx, self.max_seq_len, cond=self.cond)
+            math.less_than(self.step_idx, self.max_seq_len, cond=self.cond)
         self.outputs = [arrays.array_to_lod_tensor(steps, table) for steps in self._results]
 
     def step_input(self, x: Variable, level: int = 0) -> Variable:
@@ -208,7 +208,7 @@ class DynamicRNN(_Recurrence):
             if self.lod_rank_table is None:
                 self.lod_rank_table = arrays.lod_rank_table(x, level)
                 self.max_seq_len = arrays.max_sequence_len(self.lod_rank_table)
-                layers.less_than(self.step_idx, self.max_seq_len, cond=self.cond)
+                math.less_than(self.step_idx, self.max_seq_len, cond=self.cond)
             self._inputs.append(arrays.lod_tensor_to_array(x, self.lod_rank_table))
         return arrays.array_read(self._inputs[-1], self.step_idx)
 
@@ -236,7 +236,7 @@ class DynamicRNN(_Recurrence):
                 if shape is None:
                     raise ArgumentError("DynamicRNN.memory needs `init` or `shape`")
                 first_step = arrays.array_read(self._inputs[0], self.step_idx)
-                init = layers.fill_constant_batch_size_like(first_step, [-1, *shape], dtype, value)
+                init = tensor.fill_constant_batch_size_like(first_step, [-1, *shape], dtype, value)
             elif need_reorder:
                 init = arrays.reorder_lod_tensor_by_rank(init, table)
             history = arrays.array_write(init, self.step_idx)

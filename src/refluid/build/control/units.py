@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import TypeAlias
 
-from refluid.api.fluid import layers
+from refluid.build import math, tensor
 from refluid.build.parameters import AttrLike, as_attr, bias, weight
 from refluid.errors import warn
 from refluid.ir import DTypeLike, Variable, unique_name
@@ -36,8 +36,8 @@ class _Unit:
         self._full_name = unique_name.generate(f"{name_scope}/{type(self).__name__}")
         self._hidden_size, self._dtype = hidden_size, dtype
         self._param_attr, self._bias_attr = param_attr, bias_attr
-        self._gate = gate_activation or layers.sigmoid
-        self._activation = activation or layers.tanh
+        self._gate = gate_activation or math.sigmoid
+        self._activation = activation or math.tanh
         self._projections: dict[str, tuple[Variable, Variable | None]] = {}
 
     def _start(self, name_scope: str) -> None:
@@ -66,15 +66,15 @@ class _Unit:
             for kind, made in zip(("weight", "bias"), self._projections[suffix], strict=True):
                 self._keep(f"{suffix}_{kind}", made)
         matrix, offsets = self._projections[suffix]
-        product = layers.matmul(layers.concat([x, hidden], 1), matrix)
-        return product if offsets is None else layers.elementwise_add(product, offsets)
+        product = math.matmul(tensor.concat([x, hidden], 1), matrix)
+        return product if offsets is None else math.elementwise_add(product, offsets)
 
 
 class BasicGRUUnit(_Unit):
     """h' = u * h + (1 - u) * activation([x, r * h] @ Wc + bc), where r, u = gate([x, h] @ Wg + bg)."""
 
     def forward(self, input: Variable, pre_hidden: Variable) -> Variable:
-        reset, update = layers.split(self._gate(self._project(input, pre_hidden, 2, "_gate")), 2, 1)
+        reset, update = tensor.split(self._gate(self._project(input, pre_hidden, 2, "_gate")), 2, 1)
         candidate = self._activation(self._project(input, reset * pre_hidden, 1, "_candidate"))
         return update * pre_hidden + (1 - update) * candidate
 
@@ -111,8 +111,8 @@ class BasicLSTMUnit(_Unit):
     def forward(
         self, input: Variable, pre_hidden: Variable, pre_cell: Variable
     ) -> tuple[Variable, Variable]:
-        admit, candidate, keep, show = layers.split(self._project(input, pre_hidden, 4), 4, -1)
-        kept = pre_cell * self._gate(layers.scale(keep, bias=self._forget_bias))
+        admit, candidate, keep, show = tensor.split(self._project(input, pre_hidden, 4), 4, -1)
+        kept = pre_cell * self._gate(math.scale(keep, bias=self._forget_bias))
         cell = kept + self._gate(admit) * self._activation(candidate)
         return self._activation(cell) * self._gate(show), cell
 

@@ -7,6 +7,7 @@ from refluid.build.support import Sizes, layer_name, stopped
 from refluid.build.tensor.creation import assign, cast, fill_constant
 from refluid.build.tensor.shaping import expand, reshape
 from refluid.ir import DTypeLike, Variable, as_dtype, emit, emit_all
+from refluid.ops.sequence import padding
 from refluid.ops.tensor import creation
 from refluid.ops.tensor import patterns as ops
 
@@ -20,6 +21,7 @@ __all__ = [
     "linspace",
     "meshgrid",
     "range",
+    "sequence_mask",
     "tril",
     "triu",
 ]
@@ -145,3 +147,16 @@ def tril(input: Variable, diagonal: int = 0, name: str | None = None) -> Variabl
 def triu(input: Variable, diagonal: int = 0, name: str | None = None) -> Variable:
     """Each matrix with zeros below a diagonal."""
     return emit(ops.tril_triu, input, diagonal=diagonal, lower=False, name=layer_name("triu", name))
+
+
+def sequence_mask(
+    x: Variable,
+    maxlen: int | Variable | None = None,
+    dtype: DTypeLike = "int64",
+    name: str | None = None,
+) -> Variable:
+    """For each length in `x`, that many ones and then zeros, up to `maxlen` or the longest."""
+    given, fixed = (maxlen, None) if isinstance(maxlen, Variable) else (None, maxlen)
+    return stopped(
+        emit(padding.sequence_mask, x, given, maxlen=fixed, out_dtype=as_dtype(dtype), name=name)
+    )

@@ -11,7 +11,7 @@ import torch
 
 from refluid import jit
 from refluid.api.v2.hapi.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
-from refluid.api.v2.hapi.summary import summary
+from refluid.api.v2.hapi.model_summary import summary
 from refluid.data.loader import DataLoaderV2
 from refluid.data.samplers import Dataset
 from refluid.eager import files, to_tensor

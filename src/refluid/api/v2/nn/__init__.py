@@ -1,1 +1,15 @@
-"""The layers of `paddle.nn`."""
+"""`paddle.nn`."""
+
+from refluid.api.fluid.dygraph.nn import BatchNorm, SpectralNorm
+from refluid.api.v2.nn import functional, initializer, utils
+from refluid.api.v2.nn.attention import *
+from refluid.api.v2.nn.cells import *
+from refluid.api.v2.nn.clip import *
+from refluid.api.v2.nn.convolution import *
+from refluid.api.v2.nn.dense import *
+from refluid.api.v2.nn.normalization import *
+from refluid.api.v2.nn.recurrent import *
+from refluid.api.v2.nn.stateless import *
+from refluid.api.v2.nn.transformer import *
+from refluid.build.control import BeamSearchDecoder, dynamic_decode
+from refluid.eager import Layer, LayerDict, LayerList, ParameterList, Sequential

@@ -17,7 +17,7 @@ from refluid.ir import Variable
 __all__ = ["Conv1D", "Conv1DTranspose", "Conv2D", "Conv2DTranspose", "Conv3D", "Conv3DTranspose"]
 
 
-class _Convolution(Layer):
+class _ConvNd(Layer):
     _axes: ClassVar[int]
     _function: ClassVar[Callable[..., Variable]]
     _transposed: ClassVar[bool] = False
@@ -86,7 +86,7 @@ class _Convolution(Layer):
         return f"{self._in_channels}, {self._out_channels}, {window}, groups={self._groups}"
 
 
-class _Transposed(_Convolution):
+class _Transposed(_ConvNd):
     _transposed = True
 
     def __init__(
@@ -113,19 +113,19 @@ class _Transposed(_Convolution):
         return self._convolve(x, self._padding, output_size=output_size)
 
 
-class Conv1D(_Convolution):
+class Conv1D(_ConvNd):
     """Learned filters that slide along signals."""
 
     _axes, _function = 1, F.conv1d
 
 
-class Conv2D(_Convolution):
+class Conv2D(_ConvNd):
     """Learned filters that slide over images."""
 
     _axes, _function = 2, F.conv2d
 
 
-class Conv3D(_Convolution):
+class Conv3D(_ConvNd):
     """Learned filters that slide through volumes and clips."""
 
     _axes, _function = 3, F.conv3d

@@ -11,6 +11,78 @@ from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
 from refluid.ops.tensor.reshape import flatten_contiguous_range
 
+__all__ = [
+    "CELU",
+    "ELU",
+    "GELU",
+    "SELU",
+    "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool3D",
+    "AlphaDropout",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CTCLoss",
+    "ChannelShuffle",
+    "CosineSimilarity",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Dropout2D",
+    "Dropout3D",
+    "Flatten",
+    "Fold",
+    "Hardshrink",
+    "Hardsigmoid",
+    "Hardswish",
+    "Hardtanh",
+    "Identity",
+    "KLDivLoss",
+    "L1Loss",
+    "LeakyReLU",
+    "LocalResponseNorm",
+    "LogSigmoid",
+    "LogSoftmax",
+    "MSELoss",
+    "MarginRankingLoss",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+    "MaxUnPool2D",
+    "Maxout",
+    "Mish",
+    "NLLLoss",
+    "Pad1D",
+    "Pad2D",
+    "Pad3D",
+    "PairwiseDistance",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "ReLU",
+    "ReLU6",
+    "Sigmoid",
+    "Silu",
+    "SmoothL1Loss",
+    "Softmax",
+    "Softplus",
+    "Softshrink",
+    "Softsign",
+    "Swish",
+    "Tanh",
+    "Tanhshrink",
+    "ThresholdedReLU",
+    "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
+    "ZeroPad2D",
+]
+
 
 class _Stateless(Layer):
     """An option is kept in the attribute that Paddle has for it, so that scripts may change it."""
@@ -189,10 +261,3 @@ class Identity(Layer):
 
     def forward(self, input: Any) -> Any:
         return input
-
-
-__all__ = [
-    name
-    for name, value in list(globals().items())
-    if name[0] != "_" and getattr(value, "__module__", None) == __name__
-]

@@ -1,1 +1,4 @@
-"""Optimizers, schedules and metrics with the signatures of Paddle 2.2."""
+"""`paddle.optimizer`."""
+
+from refluid.api.v2.optimizer import lr
+from refluid.api.v2.optimizer.rules import *

@@ -1,1 +1,5 @@
-"""The image models and transforms of `paddle.vision`."""
+"""`paddle.vision`."""
+
+from refluid.api.v2.vision.models import *
+from refluid.api.v2.vision.transforms.functional import *
+from refluid.api.v2.vision.transforms.transforms import *

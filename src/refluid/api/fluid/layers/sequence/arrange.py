@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from refluid.build.support import layer_name, stopped
-from refluid.ir import DTypeLike, Variable, as_dtype, emit, emit_all
+from refluid.ir import Variable, emit, emit_all
 from refluid.ops.sequence import arrange, padding
 
 __all__ = [
@@ -13,7 +13,6 @@ __all__ = [
     "sequence_erase",
     "sequence_expand",
     "sequence_expand_as",
-    "sequence_mask",
     "sequence_pad",
     "sequence_reshape",
     "sequence_reverse",
@@ -80,19 +79,6 @@ def sequence_pad(
 def sequence_unpad(x: Variable, length: Variable, name: str | None = None) -> Variable:
     """Sequences with a LoD: the first `length[i]` steps of each `x[i]`."""
     return emit(padding.sequence_unpad, x, length, name=name)
-
-
-def sequence_mask(
-    x: Variable,
-    maxlen: int | Variable | None = None,
-    dtype: DTypeLike = "int64",
-    name: str | None = None,
-) -> Variable:
-    """For each length in `x`, that many ones and then zeros, up to `maxlen` or the longest."""
-    given, fixed = (maxlen, None) if isinstance(maxlen, Variable) else (None, maxlen)
-    return stopped(
-        emit(padding.sequence_mask, x, given, maxlen=fixed, out_dtype=as_dtype(dtype), name=name)
-    )
 
 
 def lod_reset(

@@ -1,5 +1,6 @@
 """`paddle.nn.functional`: Paddle 2's signatures for the operators of neural networks."""
 
+from refluid.api.common import checked as _checked
 from refluid.api.v2.nn.functional.activation import *
 from refluid.api.v2.nn.functional.classification import *
 from refluid.api.v2.nn.functional.convolution import *
@@ -9,3 +10,5 @@ from refluid.api.v2.nn.functional.images import *
 from refluid.api.v2.nn.functional.noise import *
 from refluid.api.v2.nn.functional.normalization import *
 from refluid.api.v2.nn.functional.pooling import *
+
+_checked.check_operands(globals())

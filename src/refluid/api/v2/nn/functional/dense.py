@@ -1,8 +1,7 @@
 """Products with weights, tables, and the encodings of labels."""
 
-from refluid.api.fluid.layers.sequence import sequence_mask
 from refluid.build.support import stopped
-from refluid.build.tensor import diag_embed
+from refluid.build.tensor import diag_embed, sequence_mask
 from refluid.build.tensor.indexing import one_hot_v2
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit

@@ -1,0 +1,1 @@
+"""What both dialects offer under the same name, and that is no part of building a program."""

@@ -1,0 +1,26 @@
+"""`paddle.fluid.contrib.layers`."""
+
+from refluid.api.common import checked as _checked
+from refluid.api.fluid.dygraph.nn.units import BasicGRUUnit, BasicLSTMUnit
+from refluid.api.fluid.layers.detection.nms import multiclass_nms2
+from refluid.build.control.basic_rnn import basic_gru, basic_lstm
+from refluid.build.tensor.indexing import index_sample
+from refluid.build.tensor.random import shuffle_batch
+from refluid.build.tensor.shaping import partial_concat, partial_sum
+from refluid.build.tensor.trees import tdm_child, tdm_sampler
+
+__all__ = [
+    "BasicGRUUnit",
+    "BasicLSTMUnit",
+    "basic_gru",
+    "basic_lstm",
+    "index_sample",
+    "multiclass_nms2",
+    "partial_concat",
+    "partial_sum",
+    "shuffle_batch",
+    "tdm_child",
+    "tdm_sampler",
+]
+
+_checked.check_operands(globals())

@@ -1,0 +1,136 @@
+"""`paddle.fluid.core`."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import torch
+
+from refluid.api.fluid._flags import Flags
+from refluid.eager import Tensor as VarBase
+from refluid.errors import EnforceNotMet, EOFException
+from refluid.inference import (
+    AnalysisConfig,
+    AnalysisPredictor,
+    NativeConfig,
+    PaddleBuf,
+    PaddleDType,
+    PaddlePassBuilder,
+    PaddlePlace,
+    PaddlePredictor,
+    PaddleTensor,
+    ZeroCopyTensor,
+    create_paddle_predictor,
+)
+from refluid.ir import GRAD_SUFFIX, OPERATORS, OpRole, VarType
+from refluid.ops.support import torch_dtype
+from refluid.runtime import BuildStrategy, ExecutionStrategy
+from refluid.values import (
+    CPUPlace,
+    CUDAPinnedPlace,
+    CUDAPlace,
+    LoDTensor,
+    Place,
+    Scope,
+    cuda_device_count,
+    is_compiled_with_cuda,
+)
+
+__all__ = [
+    "AnalysisConfig",
+    "AnalysisPredictor",
+    "BuildStrategy",
+    "CPUPlace",
+    "CUDAPinnedPlace",
+    "CUDAPlace",
+    "EOFException",
+    "EnforceNotMet",
+    "ExecutionStrategy",
+    "LoDTensor",
+    "LoDTensorArray",
+    "NativeConfig",
+    "PaddleBuf",
+    "PaddleDType",
+    "PaddlePassBuilder",
+    "PaddlePlace",
+    "PaddlePredictor",
+    "PaddleTensor",
+    "Place",
+    "Scope",
+    "Tensor",
+    "VarBase",
+    "VarDesc",
+    "ZeroCopyTensor",
+    "create_paddle_predictor",
+    "get_cuda_device_count",
+    "is_compiled_with_cuda",
+]
+
+Tensor = LoDTensor
+_Scope = Scope
+globals = Flags
+get_cuda_device_count = cuda_device_count
+op_proto_and_checker_maker = SimpleNamespace(
+    OpRole=OpRole,
+    kOpRoleAttrName=lambda: "op_role",
+    kOpRoleVarAttrName=lambda: "op_role_var",
+    kOpNameScopeAttrName=lambda: "op_namescope",
+    kOpCreationCallstackAttrName=lambda: "op_callstack",
+    kOpDeviceAttrName=lambda: "op_device",
+)
+
+
+class VarDesc:
+    VarType = VarType
+
+
+class LoDTensorArray(list[LoDTensor]):
+    """A list of LoDTensors."""
+
+
+def grad_var_suffix() -> str:
+    return GRAD_SUFFIX
+
+
+def empty_var_name() -> str:
+    return "@EMPTY@"
+
+
+def size_of_dtype(dtype: VarType) -> int:
+    return torch_dtype(dtype).itemsize
+
+
+def op_support_gpu(op_type: str) -> bool:
+    return is_compiled_with_cuda() and op_type in OPERATORS
+
+
+def is_float16_supported(place: Place) -> bool:
+    return place.is_gpu_place()
+
+
+def is_compiled_with_mkldnn() -> bool:
+    return bool(torch.backends.mkldnn.is_available())
+
+
+def is_compiled_with_dist() -> bool:
+    return torch.distributed.is_available()
+
+
+def _never() -> bool:
+    return False
+
+
+is_compiled_with_xpu = is_compiled_with_npu = is_compiled_with_rocm = _never
+is_compiled_with_brpc = is_compiled_with_ngraph = _never
+
+
+def set_num_threads(count: int) -> None:
+    torch.set_num_threads(count)
+
+
+def _set_up_already(*args: Any) -> None:
+    """Paddle's engine needed this call. refluid has nothing to set up."""
+
+
+init_devices = init_glog = init_gflags = disable_signal_handler = _set_up_already
+_set_eager_deletion_mode = _set_fuse_parameter_group_size = _set_up_already
+_set_fuse_parameter_memory_size = _set_up_already

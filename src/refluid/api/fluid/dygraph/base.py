@@ -1,0 +1,22 @@
+"""`paddle.fluid.dygraph.base`: entering imperative mode, and leaving it."""
+
+from refluid.eager import grad, guard, no_grad, to_variable
+from refluid.eager.autograd import BackwardStrategy
+from refluid.eager.mode import disable_dygraph, enable_dygraph
+from refluid.ir import in_dygraph_mode as enabled
+
+__all__ = [
+    "BackwardStrategy",
+    "disable_dygraph",
+    "disable_imperative",
+    "enable_dygraph",
+    "enable_imperative",
+    "enabled",
+    "grad",
+    "guard",
+    "no_grad",
+    "to_variable",
+]
+
+enable_imperative = enable_dygraph
+disable_imperative = disable_dygraph

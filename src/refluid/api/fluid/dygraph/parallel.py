@@ -1,0 +1,8 @@
+"""`paddle.fluid.dygraph.parallel`."""
+
+from refluid.distributed.data_parallel import DataParallel
+from refluid.distributed.environment import ParallelEnv, prepare_context
+
+__all__ = ["DataParallel", "Env", "ParallelEnv", "prepare_context"]
+
+Env = ParallelEnv

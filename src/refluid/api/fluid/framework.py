@@ -1,0 +1,113 @@
+"""`paddle.fluid.framework`."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+
+from refluid.api.common.version import full_version
+from refluid.api.fluid import core, unique_name
+from refluid.api.fluid._flags import get_flags, set_flags
+from refluid.eager import Parameter as ParamBase
+from refluid.eager import current_place
+from refluid.errors import ArgumentError, UnsupportedError
+from refluid.ir import (
+    FLOATS,
+    GRAD_SUFFIX,
+    Block,
+    DTypeLike,
+    Operator,
+    Parameter,
+    Program,
+    Variable,
+    as_dtype,
+    default_main_program,
+    default_startup_program,
+    in_dygraph_mode,
+    program_guard,
+)
+from refluid.ir.defaults import switch_main_program, switch_startup_program
+from refluid.values import cpu_places, cuda_pinned_places, cuda_places, is_compiled_with_cuda
+
+__all__ = [
+    "Block",
+    "Operator",
+    "ParamBase",
+    "Parameter",
+    "Program",
+    "Variable",
+    "core",
+    "cpu_places",
+    "cuda_pinned_places",
+    "cuda_places",
+    "default_main_program",
+    "default_startup_program",
+    "device_guard",
+    "get_flags",
+    "in_dygraph_mode",
+    "is_compiled_with_cuda",
+    "name_scope",
+    "program_guard",
+    "require_version",
+    "set_flags",
+    "switch_main_program",
+    "switch_startup_program",
+    "unique_name",
+]
+
+_current_expected_place = current_place
+GRAD_VAR_SUFFIX = GRAD_SUFFIX
+EMPTY_VAR_NAME = "@EMPTY@"
+convert_np_dtype_to_dtype_ = as_dtype
+
+_non_static_mode = _in_dygraph_mode = in_dygraph_mode
+
+
+@contextlib.contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Group operators for a reader of the code. As on Fluid, no variable's name changes."""
+    yield
+
+
+@contextlib.contextmanager
+def device_guard(device: str | None = None) -> Iterator[None]:
+    """A hint of where operators run best. All of a program runs at its Executor's place."""
+    if device and not re.fullmatch(r"(cpu|gpu)(:\w+)?", device):
+        raise ArgumentError(f"device_guard takes 'cpu', 'gpu' or None, not {device!r}")
+    yield
+
+
+def _release(version: str) -> list[int]:
+    if not isinstance(version, str) or not re.fullmatch(r"\d+(\.\d+){0,3}", version):
+        raise ArgumentError(f"a version is a string such as '1.6.0', but this is {version!r}")
+    return [*map(int, version.split(".")), 0, 0, 0][:4]
+
+
+def require_version(min_version: str, max_version: str | None = None) -> None:
+    """Raise unless refluid runs what was written for some Paddle release in this range."""
+    highest = _release(max_version) if max_version is not None else None
+    if _release(min_version) >= _release("2.6") or (highest and highest < _release("1.0")):
+        raise UnsupportedError(
+            f"this script asks for Paddle {min_version} to {max_version or 'the newest'}, and "
+            f"refluid stands in for {full_version}",
+            fix="remove the call to require_version, and see what `refluid check` says",
+        )
+
+
+def grad_var_name(var_name: str) -> str:
+    return var_name + GRAD_SUFFIX
+
+
+def dtype_is_floating(dtype: DTypeLike) -> bool:
+    return as_dtype(dtype) in FLOATS
+
+
+def _get_var(name: str, program: Program | None = None) -> Variable:
+    return (program or default_main_program()).global_block().var(name)
+
+
+def _cpu_num() -> int:
+    return len(cpu_places())
+
+
+def _cuda_ids() -> list[int]:
+    return [place.gpu_device_id() for place in cuda_places()]

@@ -1,0 +1,3 @@
+"""`paddle.vision.models`."""
+
+from refluid.api.v2.vision.models.resnet import *

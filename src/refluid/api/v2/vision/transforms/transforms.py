@@ -1,0 +1,297 @@
+"""Transforms of pictures, for data sets. The random ones draw from Python's `random`."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from refluid.api.v2.tensor import transpose
+from refluid.api.v2.vision.transforms import functional as F
+from refluid.api.v2.vision.transforms.functional import Picture
+from refluid.build.support import repeated
+from refluid.eager import Tensor
+from refluid.errors import ArgumentError, ShapeError
+
+__all__ = [
+    "BaseTransform",
+    "BrightnessTransform",
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "ContrastTransform",
+    "Grayscale",
+    "HueTransform",
+    "Normalize",
+    "Pad",
+    "RandomCrop",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomVerticalFlip",
+    "Resize",
+    "SaturationTransform",
+    "ToTensor",
+    "Transpose",
+]
+
+Keys: TypeAlias = Sequence[str] | None
+Size: TypeAlias = int | Sequence[int]
+Amount: TypeAlias = float | Sequence[float]
+
+
+class Compose:
+    """Several transforms, one after the other."""
+
+    def __init__(self, transforms: Sequence[Callable[[Any], Any]]) -> None:
+        self.transforms = transforms
+
+    def __call__(self, data: Any) -> Any:
+        for transform in self.transforms:
+            data = transform(data)
+        return data
+
+
+class BaseTransform:
+    """`keys` says what each item of a tuple is: `_apply_image` takes the "image", and so on."""
+
+    def __init__(self, keys: Keys = None) -> None:
+        self.keys, self.params = keys or ("image",), None
+
+    def _get_params(self, inputs: tuple[Any, ...]) -> Any:
+        """What is drawn once for all the items, and kept in `params`."""
+
+    def __call__(self, inputs: Any) -> Any:
+        items = inputs if isinstance(inputs, tuple) else (inputs,)
+        self.params = self._get_params(items)
+        results = list(items)
+        for index, key in enumerate(self.keys[: len(items)]):
+            if apply := getattr(self, f"_apply_{key}", None):
+                results[index] = apply(items[index])
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _apply_image(self, image: Picture) -> Picture:
+        raise NotImplementedError(f"{type(self).__name__} has no `_apply_image` method")
+
+
+class ToTensor(BaseTransform):
+    def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.data_format = data_format
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.to_tensor(image, self.data_format)
+
+
+class Normalize(BaseTransform):
+    def __init__(
+        self,
+        mean: Amount = 0.0,
+        std: Amount = 1.0,
+        data_format: str = "CHW",
+        to_rgb: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.mean, self.std = (np.ravel(n).tolist() * (1 if np.ndim(n) else 3) for n in (mean, std))
+        self.data_format, self.to_rgb = data_format, to_rgb
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.normalize(image, self.mean, self.std, self.data_format, self.to_rgb)
+
+
+class Transpose(BaseTransform):
+    def __init__(self, order: Sequence[int] = (2, 0, 1), keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.order = order
+
+    def _apply_image(self, image: Picture) -> Picture:
+        if isinstance(image, Tensor):
+            return transpose(image, self.order)
+        return np.atleast_3d(np.asarray(image)).transpose(self.order)
+
+
+class Resize(BaseTransform):
+    def __init__(self, size: Size, interpolation: str = "bilinear", keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.size, self.interpolation = size, interpolation
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.resize(image, self.size, self.interpolation)
+
+
+class CenterCrop(BaseTransform):
+    def __init__(self, size: Size, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.size = size
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.center_crop(image, self.size)
+
+
+class Pad(BaseTransform):
+    def __init__(
+        self, padding: Size, fill: Amount = 0, padding_mode: str = "constant", keys: Keys = None
+    ) -> None:
+        super().__init__(keys)
+        self.padding, self.fill, self.padding_mode = padding, fill, padding_mode
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.pad(image, self.padding, self.fill, self.padding_mode)
+
+
+class Grayscale(BaseTransform):
+    def __init__(self, num_output_channels: int = 1, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.num_output_channels = num_output_channels
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return F.to_grayscale(image, self.num_output_channels)
+
+
+class RandomHorizontalFlip(BaseTransform):
+    _flip = staticmethod(F.hflip)
+
+    def __init__(self, prob: float = 0.5, keys: Keys = None) -> None:
+        super().__init__(keys)
+        self.prob = prob
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return self._flip(image) if random.random() < self.prob else image
+
+
+class RandomVerticalFlip(RandomHorizontalFlip):
+    _flip = staticmethod(F.vflip)
+
+
+class RandomCrop(BaseTransform):
+    def __init__(
+        self,
+        size: Size,
+        padding: Size | None = None,
+        pad_if_needed: bool = False,
+        fill: Amount = 0,
+        padding_mode: str = "constant",
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.size, self.padding, self.pad_if_needed = (
+            repeated(size, 2, "size"),
+            padding,
+            pad_if_needed,
+        )
+        self.fill, self.padding_mode = fill, padding_mode
+
+    def _apply_image(self, image: Picture) -> Picture:
+        if self.padding is not None:
+            image = F.pad(image, self.padding, self.fill, self.padding_mode)
+        spare = np.subtract(F.sides(image), self.size)
+        if spare.min() < 0:
+            if not self.pad_if_needed:
+                raise ShapeError(
+                    f"cannot crop {self.size} from a picture of {list(F.sides(image))}",
+                    fix="resize it first, or pass pad_if_needed=True",
+                )
+            lacking = (-spare).clip(0)[::-1].tolist()
+            image = F.pad(image, lacking, self.fill, self.padding_mode)
+        top, left = (random.randint(0, room) for room in abs(spare).tolist())
+        return F.crop(image, top, left, *self.size)
+
+
+class RandomResizedCrop(Resize):
+    """A part with a share `scale` of the area and a width over height of `ratio`, resized."""
+
+    def __init__(
+        self,
+        size: Size,
+        scale: Sequence[float] = (0.08, 1.0),
+        ratio: Sequence[float] = (3 / 4, 4 / 3),
+        interpolation: str = "bilinear",
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(repeated(size, 2, "size"), interpolation, keys)
+        self.scale, self.ratio = scale, ratio
+
+    def _part(self, rows: int, columns: int) -> tuple[int, int, int, int]:
+        for _ in range(10):
+            area = rows * columns * random.uniform(*self.scale)
+            ratio = math.exp(random.uniform(*map(math.log, self.ratio)))
+            height, width = round(math.sqrt(area / ratio)), round(math.sqrt(area * ratio))
+            if 0 < height <= rows and 0 < width <= columns:
+                return (
+                    random.randint(0, rows - height),
+                    random.randint(0, columns - width),
+                    height,
+                    width,
+                )
+        height = min(rows, round(columns / min(self.ratio)))
+        width = min(columns, round(rows * max(self.ratio)))
+        return (rows - height) // 2, (columns - width) // 2, height, width
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return super()._apply_image(F.crop(image, *self._part(*F.sides(image))))
+
+
+class _Jitter(BaseTransform):
+    """Adjusts by a factor that is drawn from a range, or from within `value` of no change."""
+
+    _adjust: ClassVar[Callable[[Picture, float], Picture]]
+    _neutral, _least, _most = 1.0, 0.0, math.inf
+
+    def __init__(self, value: Amount, keys: Keys = None) -> None:
+        super().__init__(keys)
+        if not isinstance(value, Sequence):
+            value = max(self._neutral - value, self._least), self._neutral + value
+        if len(value) != 2 or not self._least <= value[0] <= value[1] <= self._most:
+            raise ArgumentError(
+                f"{type(self).__name__} cannot draw its factor from {value}",
+                fix=f"pass a positive amount, or a range within [{self._least}, {self._most}]",
+            )
+        self.value = None if value[0] == value[1] == self._neutral else value
+
+    def _apply_image(self, image: Picture) -> Picture:
+        return type(self)._adjust(image, random.uniform(*self.value)) if self.value else image
+
+
+class BrightnessTransform(_Jitter):
+    _adjust = F.adjust_brightness
+
+
+class ContrastTransform(_Jitter):
+    _adjust = F.adjust_contrast
+
+
+class SaturationTransform(_Jitter):
+    _adjust = F.adjust_saturation
+
+
+class HueTransform(_Jitter):
+    _adjust = F.adjust_hue
+    _neutral, _least, _most = 0.0, -0.5, 0.5
+
+
+class ColorJitter(BaseTransform):
+    """Random brightness, contrast, saturation and hue, in a random order."""
+
+    def __init__(
+        self,
+        brightness: Amount | None = 0,
+        contrast: Amount | None = 0,
+        saturation: Amount | None = 0,
+        hue: Amount | None = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.brightness, self.contrast, self.saturation, self.hue = (
+            brightness,
+            contrast,
+            saturation,
+            hue,
+        )
+
+    def _apply_image(self, image: Picture) -> Picture:
+        kinds = BrightnessTransform, ContrastTransform, SaturationTransform, HueTransform
+        amounts = self.brightness, self.contrast, self.saturation, self.hue
+        steps = [kind(by) for kind, by in zip(kinds, amounts, strict=True) if by is not None]
+        random.shuffle(steps)
+        return Compose(steps)(image)

@@ -1,0 +1,170 @@
+"""Paddle's import paths that have no file of their own here."""
+
+from collections.abc import Iterable
+
+_FLUID = "paddle.fluid"
+_LAYERS = f"{_FLUID}.layers"
+
+
+def _files(package: str, names: Iterable[str], *also: str) -> dict[str, tuple[str, ...]]:
+    """Paddle split a package among files. Here each of those offers all of the package."""
+    return {f"{package}.{name}": (package, *also) for name in names}
+
+
+# Each path offers the names of these modules. If a file has that path, its own names come first.
+VIEWS: dict[str, tuple[str, ...]] = {
+    **_files(
+        _LAYERS,
+        [
+            "control_flow",
+            "detection",
+            "device",
+            "distributions",
+            "io",
+            "learning_rate_scheduler",
+            "loss",
+            "metric_op",
+            "nn",
+            "ops",
+            "rnn",
+            "sequence_lod",
+            "tensor",
+        ],
+        f"{_FLUID}.framework",
+        f"{_FLUID}.initializer",
+        f"{_FLUID}.layer_helper",
+        f"{_FLUID}.param_attr",
+    ),
+    **_files(f"{_FLUID}.contrib", ["reader"]),
+    **_files(f"{_FLUID}.contrib.layers", ["nn", "rnn_impl"]),
+    **_files(f"{_FLUID}.contrib.mixed_precision", ["decorator", "fp16_lists"]),
+    **_files(f"{_FLUID}.contrib.reader", ["distributed_reader"]),
+    **_files(f"{_FLUID}.dataloader", ["batch_sampler", "collate", "dataset", "sampler"]),
+    **_files(
+        f"{_FLUID}.dygraph", ["checkpoint", "container", "io", "layers", "learning_rate_scheduler"]
+    ),
+    f"{_FLUID}.contrib.mixed_precision": ("refluid.build.training.mixed_precision",),
+    f"{_FLUID}.data": (f"{_FLUID}.input",),
+    f"{_FLUID}.data_feed_desc": (f"{_FLUID}.dataset",),
+    f"{_FLUID}.dygraph.layer_object_helper": ("refluid.api.fluid._object_helper",),
+    f"{_FLUID}.incubate.data_generator": ("refluid.data.slots.generator",),
+    f"{_FLUID}.incubate.fleet.base": (),
+    f"{_FLUID}.incubate.fleet.base.role_maker": ("refluid.distributed.roles",),
+    f"{_FLUID}.layer_helper_base": (f"{_FLUID}.layer_helper",),
+    f"{_FLUID}.proto": (),
+    f"{_FLUID}.proto.framework_pb2": ("refluid.ir.dtypes",),
+    **_files("paddle.amp", ["auto_cast", "grad_scaler"]),
+    **_files("paddle.distributed", ["collective", "parallel"]),
+    **_files("paddle.hapi", ["model"]),
+    **_files("paddle.metric", ["metrics"]),
+    **_files("paddle.nn", ["decode", "loss"]),
+    **_files(
+        "paddle.nn.functional",
+        ["activation", "common", "conv", "extension", "input", "loss", "norm", "pooling", "vision"],
+    ),
+    **_files(
+        "paddle.nn.initializer", ["assign", "constant", "kaiming", "normal", "uniform", "xavier"]
+    ),
+    **_files(
+        "paddle.nn.layer",
+        [
+            "activation",
+            "common",
+            "container",
+            "conv",
+            "distance",
+            "layers",
+            "loss",
+            "norm",
+            "pooling",
+            "rnn",
+            "transformer",
+            "vision",
+        ],
+    ),
+    **_files("paddle.nn.utils", ["spectral_norm_hook", "weight_norm_hook"]),
+    **_files(
+        "paddle.optimizer",
+        [
+            "adadelta",
+            "adagrad",
+            "adam",
+            "adamax",
+            "adamw",
+            "lamb",
+            "momentum",
+            "optimizer",
+            "rmsprop",
+            "sgd",
+        ],
+    ),
+    **_files("paddle.reader", ["decorator"]),
+    **_files("paddle.static", ["input", "io"]),
+    **_files(
+        "paddle.tensor",
+        [
+            "array",
+            "attribute",
+            "creation",
+            "linalg",
+            "logic",
+            "manipulation",
+            "math",
+            "random",
+            "search",
+            "stat",
+        ],
+    ),
+    "paddle.batch": ("refluid.data.decorators",),
+    "paddle.dataset": (),
+    "paddle.distributed.fleet.base": (),
+    "paddle.distributed.fleet.base.role_maker": ("refluid.distributed.roles",),
+    "paddle.static.amp": (f"{_FLUID}.contrib.mixed_precision",),
+    "paddle.tensor": (
+        "paddle.linalg",
+        "refluid.build.functions.random",
+        "refluid.build.control.arrays",
+        "refluid.eager",
+    ),
+}
+
+# Each path gives that very module, so that scripts can assign to its attributes.
+SAME: dict[str, str] = {
+    _FLUID: "refluid.api.fluid",
+    f"{_FLUID}.core_avx": "refluid.api.fluid.core",
+    "paddle.callbacks": "refluid.api.v2.hapi.callbacks",
+    "paddle.utils.download": "refluid.data.downloads",
+    "paddle.version": "refluid.api.common.version",
+    **{
+        f"paddle.dataset.{name}": f"refluid.data.sets.{name}"
+        for name in [
+            "cifar",
+            "common",
+            "conll05",
+            "flowers",
+            "image",
+            "imdb",
+            "imikolov",
+            "mnist",
+            "movielens",
+            "sentiment",
+            "uci_housing",
+            "voc2012",
+            "wmt14",
+            "wmt16",
+        ]
+    },
+}
+
+# Both a module and a function. As an attribute, each is the function.
+FUNCTIONS = ("paddle.amp.auto_cast", "paddle.batch", f"{_FLUID}.data", f"{_LAYERS}.rnn")
+
+# `import *` from one of Fluid's files of layers hides only the built-ins that that file defined.
+HOMES_OF_BUILTINS = {
+    "abs": f"{_LAYERS}.ops",
+    "pow": f"{_LAYERS}.nn",
+    "range": f"{_LAYERS}.tensor",
+    "round": f"{_LAYERS}.ops",
+    "slice": f"{_LAYERS}.nn",
+    "sum": f"{_LAYERS}.nn",
+}

@@ -1,7 +1,0 @@
-"""`paddle.fluid.input`."""
-
-from refluid.api.fluid.layers.nn.embeddings import embedding_v2 as embedding
-from refluid.build.tensor.indexing import one_hot_v2 as one_hot
-from refluid.build.tensor.inputs import checked_data as data
-
-__all__ = ["data", "embedding", "one_hot"]

@@ -1,3 +1,0 @@
-"""`paddle.utils.download`."""
-
-from refluid.data.downloads import *
