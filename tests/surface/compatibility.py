@@ -8,7 +8,7 @@ import textwrap
 if __name__ == "__main__":
     sys.path[0] = str(pathlib.Path(__file__).parents[1])
 
-from refluid.paddle._missing import _NOT_NOW
+from refluid.paddle._missing import NOT_SUPPORTED
 from surface.public import APIS, offered, operators
 
 PAGE = pathlib.Path(__file__).parents[2] / "docs" / "compatibility.md"
@@ -39,7 +39,7 @@ def _listing(title, names):
 def _sections():
     yield INTRODUCTION
     yield "## Not supported\n\nEach of these raises an error that gives this advice.\n"
-    rows = (f"| {feature} | {instead} |" for feature, instead in _NOT_NOW.values())
+    rows = (f"| {feature} | {instead} |" for feature, instead, _ in NOT_SUPPORTED)
     yield "\n".join(["| Feature | Instead |", "|---|---|", *rows, ""])
     for api, modules in APIS.items():
         yield f"## {api}\n"

@@ -47,13 +47,7 @@ def _is_ours(value):
 def offered(path):
     """Maps each public name of a module to its function or class."""
     module = resolve(path)
-    members = vars(module)
-    lazy = getattr(members.get("__getattr__"), "names", list)()
-    # Not `dir`: that holds the module's own imports, and whatever has been looked up so far.
-    own = [n for n, v in members.items() if getattr(v, "__module__", None) == module.__name__]
-    is_lazy = "__getattr__" in members
-    names = {*own, *lazy} if is_lazy else members.get("__all__", members)
-    found = {name: getattr(module, name, None) for name in sorted(names) if name[0] != "_"}
+    found = {name: getattr(module, name, None) for name in sorted(module.__all__) if name[0] != "_"}
     return {name: value for name, value in found.items() if _is_ours(value)}
 
 

@@ -1,18 +1,18 @@
 """What the tests use: read from their source, and from the graphs of the parity table."""
 
 import ast
+import contextlib
 import functools
 import inspect
 import pathlib
+import sys
 from types import ModuleType
-from unittest import mock
 
 from parity import store
 
 from refluid.formats.graph import parse_program
 from refluid.ir import OpDef
 from refluid.ir.dataflow import has_effect, slice_for, walk, writes
-from refluid.paddle._finder import PaddleModule
 from surface.public import resolve
 
 TESTS = pathlib.Path(__file__).parents[1]
@@ -72,18 +72,35 @@ def _sources():
     return [read(path.read_text("utf-8")) for path in files]
 
 
+@contextlib.contextmanager
+def _noting(looked_up):
+    """Record every attribute that is read from one of Paddle's modules."""
+
+    class Noting(ModuleType):
+        def __getattribute__(self, name):
+            looked_up.append(value := super().__getattribute__(name))
+            return value
+
+    modules = [
+        m for name, m in sys.modules.items() if name.startswith(("refluid.api.", "refluid.paddle"))
+    ]
+    for module in modules:
+        module.__class__ = Noting
+    try:
+        yield
+    finally:
+        for module in modules:
+            module.__class__ = ModuleType
+
+
 @functools.cache
 def _parity_table():
     """What building every row looks up in Paddle's modules, and the operators that it compares."""
     looked_up, types = [], set()
 
-    def noting(module, name):
-        looked_up.append(value := ModuleType.__getattribute__(module, name))
-        return value
-
     for name, case in store.all_cases().items():
         with (
-            mock.patch.object(PaddleModule, "__getattribute__", noting, create=True),
+            _noting(looked_up),
             case.declared() as (program, _, _, outputs),
         ):
             types |= _live_types(program, [output.name for output in outputs])

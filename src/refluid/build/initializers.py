@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -119,6 +119,11 @@ class TruncatedNormal(Normal):
     """Normal, but never more than twice `scale` from `loc`."""
 
     _op = random.truncated_gaussian_random
+
+
+def filter_default(channels: int, kernel_size: Sequence[int]) -> Initializer:
+    """What a convolution's filters start as: normal, with variance 2 / (channels · window size)."""
+    return Normal(0.0, math.sqrt(2 / max(channels * math.prod(kernel_size), 1)))
 
 
 def with_variance(variance: float, uniform: bool, seed: int) -> Initializer:

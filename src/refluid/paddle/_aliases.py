@@ -120,18 +120,18 @@ VIEWS: dict[str, tuple[str, ...]] = {
     "paddle.distributed.fleet.base": (),
     "paddle.distributed.fleet.base.role_maker": ("refluid.distributed.roles",),
     "paddle.static.amp": (f"{_FLUID}.contrib.mixed_precision",),
-    "paddle.tensor": (
-        "paddle.linalg",
-        "refluid.build.functions.random",
-        "refluid.build.control.arrays",
-        "refluid.eager",
-    ),
+    "paddle.framework": (f"{_FLUID}.framework",),
+    **_files("paddle.vision.transforms", ["transforms"]),
 }
 
 # Each path gives that very module, so that scripts can assign to its attributes.
 SAME: dict[str, str] = {
     _FLUID: "refluid.api.fluid",
     f"{_FLUID}.core_avx": "refluid.api.fluid.core",
+    f"{_FLUID}.install_check": "refluid.api.common.install_check",
+    f"{_FLUID}.unique_name": "refluid.api.common.unique_name",
+    "paddle.utils.install_check": "refluid.api.common.install_check",
+    "paddle.utils.unique_name": "refluid.api.common.unique_name",
     "paddle.callbacks": "refluid.api.v2.hapi.callbacks",
     "paddle.utils.download": "refluid.data.downloads",
     "paddle.version": "refluid.api.common.version",

@@ -1,6 +1,7 @@
 """`paddle.fluid`."""
 
 import refluid.api.fluid._old_methods
+from refluid.api.common import unique_name
 from refluid.api.fluid import (
     average,
     backward,
@@ -28,7 +29,6 @@ from refluid.api.fluid import (
     reader,
     regularizer,
     transpiler,
-    unique_name,
 )
 from refluid.api.fluid.backward import gradients
 from refluid.api.fluid.compiler import BuildStrategy, CompiledProgram, ExecutionStrategy

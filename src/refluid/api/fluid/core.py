@@ -5,7 +5,13 @@ from typing import Any
 
 import torch
 
-from refluid.api.fluid._flags import Flags
+from refluid.api.common.devices import (
+    disable_signal_handler,
+    is_compiled_with_npu,
+    is_compiled_with_rocm,
+    is_compiled_with_xpu,
+)
+from refluid.api.common.flags import Flags
 from refluid.eager import Tensor as VarBase
 from refluid.errors import EnforceNotMet, EOFException
 from refluid.inference import (
@@ -61,8 +67,12 @@ __all__ = [
     "VarDesc",
     "ZeroCopyTensor",
     "create_paddle_predictor",
+    "disable_signal_handler",
     "get_cuda_device_count",
     "is_compiled_with_cuda",
+    "is_compiled_with_npu",
+    "is_compiled_with_rocm",
+    "is_compiled_with_xpu",
 ]
 
 Tensor = LoDTensor
@@ -119,7 +129,6 @@ def _never() -> bool:
     return False
 
 
-is_compiled_with_xpu = is_compiled_with_npu = is_compiled_with_rocm = _never
 is_compiled_with_brpc = is_compiled_with_ngraph = _never
 
 
@@ -131,6 +140,6 @@ def _set_up_already(*args: Any) -> None:
     """Paddle's engine needed this call. refluid has nothing to set up."""
 
 
-init_devices = init_glog = init_gflags = disable_signal_handler = _set_up_already
+init_devices = init_glog = init_gflags = _set_up_already
 _set_eager_deletion_mode = _set_fuse_parameter_group_size = _set_up_already
 _set_fuse_parameter_memory_size = _set_up_already

@@ -4,12 +4,13 @@ import contextlib
 import re
 from collections.abc import Iterator
 
-from refluid.api.common.version import full_version
-from refluid.api.fluid import core, unique_name
-from refluid.api.fluid._flags import get_flags, set_flags
+from refluid.api.common import unique_name
+from refluid.api.common.flags import get_flags, set_flags
+from refluid.api.common.version import require_version
+from refluid.api.fluid import core
 from refluid.eager import Parameter as ParamBase
 from refluid.eager import current_place
-from refluid.errors import ArgumentError, UnsupportedError
+from refluid.errors import ArgumentError
 from refluid.ir import (
     FLOATS,
     GRAD_SUFFIX,
@@ -74,23 +75,6 @@ def device_guard(device: str | None = None) -> Iterator[None]:
     if device and not re.fullmatch(r"(cpu|gpu)(:\w+)?", device):
         raise ArgumentError(f"device_guard takes 'cpu', 'gpu' or None, not {device!r}")
     yield
-
-
-def _release(version: str) -> list[int]:
-    if not isinstance(version, str) or not re.fullmatch(r"\d+(\.\d+){0,3}", version):
-        raise ArgumentError(f"a version is a string such as '1.6.0', but this is {version!r}")
-    return [*map(int, version.split(".")), 0, 0, 0][:4]
-
-
-def require_version(min_version: str, max_version: str | None = None) -> None:
-    """Raise unless refluid runs what was written for some Paddle release in this range."""
-    highest = _release(max_version) if max_version is not None else None
-    if _release(min_version) >= _release("2.6") or (highest and highest < _release("1.0")):
-        raise UnsupportedError(
-            f"this script asks for Paddle {min_version} to {max_version or 'the newest'}, and "
-            f"refluid stands in for {full_version}",
-            fix="remove the call to require_version, and see what `refluid check` says",
-        )
 
 
 def grad_var_name(var_name: str) -> str:

@@ -1,13 +1,13 @@
 """Paddle 2.0 to 2.5: all of `paddle` but `paddle.fluid`."""
 
 from refluid.api.common import version
-from refluid.api.fluid import get_flags, set_flags
-from refluid.api.fluid.core import (
+from refluid.api.common.devices import (
     disable_signal_handler,
     is_compiled_with_npu,
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from refluid.api.common.flags import get_flags, set_flags
 from refluid.api.v2 import (
     amp,
     autograd,
@@ -33,7 +33,7 @@ from refluid.api.v2 import (
 )
 from refluid.api.v2.device import *
 from refluid.api.v2.hapi import Model, callbacks, summary
-from refluid.api.v2.tensor import *
+from refluid.api.v2.tensor.functions import *
 from refluid.build.parameters import ParamAttr
 from refluid.data.decorators import batch
 from refluid.distributed.data_parallel import DataParallel

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from refluid.api.fluid.layers.loss import metrics as fluid
 from refluid.api.v2 import tensor
+from refluid.build import losses
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Variable
 
@@ -24,7 +24,7 @@ def accuracy(
     name: str | None = None,
 ) -> Variable:
     """The share of samples whose label is among their `k` best scores."""
-    return fluid.accuracy(input, tensor.reshape(label, [-1, 1]), k, correct, total)
+    return losses.accuracy(input, tensor.reshape(label, [-1, 1]), k, correct, total)
 
 
 class Metric(abc.ABC):

@@ -1,6 +1,8 @@
 """`paddle.fluid.layers`. Each topic's `__all__` is its part of it."""
 
 from refluid.api.common import checked as _checked
+from refluid.api.fluid import core
+from refluid.api.fluid.layers import utils
 from refluid.api.fluid.layers.detection import *
 from refluid.api.fluid.layers.loss import *
 from refluid.api.fluid.layers.nn import *

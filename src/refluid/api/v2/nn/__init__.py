@@ -1,6 +1,6 @@
 """`paddle.nn`."""
 
-from refluid.api.fluid.dygraph.nn import BatchNorm, SpectralNorm
+from refluid.api.common.normalization import BatchNorm, SpectralNorm
 from refluid.api.v2.nn import functional, initializer, utils
 from refluid.api.v2.nn.attention import *
 from refluid.api.v2.nn.cells import *

@@ -1,12 +1,11 @@
 """Convolution layers."""
 
-import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 from refluid.api.v2.nn import functional as F
 from refluid.api.v2.nn.functional.support import LAYOUTS, chosen
-from refluid.build.initializers import Normal
+from refluid.build.initializers import filter_default
 from refluid.build.parameters import AttrLike
 from refluid.build.support import repeated
 from refluid.build.windows import Padding, Size
@@ -56,7 +55,7 @@ class _ConvNd(Layer):
             shape, default = [in_channels, out_channels // groups], None
         else:
             shape = [out_channels, in_channels // groups]
-            default = Normal(0.0, math.sqrt(2 / (math.prod(self._kernel_size) * in_channels)))
+            default = filter_default(in_channels, self._kernel_size)
         self.weight = self.create_parameter(
             shape + self._kernel_size, weight_attr, default_initializer=default
         )

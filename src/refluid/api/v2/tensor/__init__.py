@@ -1,15 +1,7 @@
-"""The tensor functions of Paddle 2.2. Each topic's `__all__` is its part of `paddle`."""
+"""`paddle.tensor`: the functions at the top of `paddle`, and a few more."""
 
-from refluid.api.common import checked as _checked
-from refluid.build.functions.creation import *
-from refluid.build.functions.dtypes import *
-from refluid.build.functions.elementwise import *
-from refluid.build.functions.indexing import *
-from refluid.build.functions.products import *
-from refluid.build.functions.random import *
-from refluid.build.functions.reductions import *
-from refluid.build.functions.search import *
-from refluid.build.functions.shaping import *
-from refluid.eager.printing import *
-
-_checked.check_operands(globals())
+from refluid.api.v2.linalg import *
+from refluid.api.v2.tensor.functions import *
+from refluid.build.control import array_length, array_read, array_write, create_array
+from refluid.build.functions.random import gaussian
+from refluid.eager import Tensor, to_tensor

@@ -1,7 +1,8 @@
 """`paddle.utils`."""
 
-from refluid.api.fluid import require_version, unique_name
-from refluid.api.fluid.install_check import run_check
+from refluid.api.common import unique_name
+from refluid.api.common.install_check import run_check
+from refluid.api.common.version import require_version
 from refluid.api.v2.utils.lazy_import import try_import
 from refluid.api.v2.utils.plot import Ploter
 

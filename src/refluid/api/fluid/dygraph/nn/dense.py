@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from refluid.api.common.scoped import FluidLayer, scoped
 from refluid.api.fluid import layers
-from refluid.api.fluid.dygraph.nn.scoped import FluidLayer, scoped
 from refluid.api.fluid.layers.sequence import vocabulary
 from refluid.build.initializers import Constant
 from refluid.build.parameters import AttrLike

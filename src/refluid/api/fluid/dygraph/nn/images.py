@@ -1,11 +1,10 @@
 """Convolution and pooling."""
 
-import math
 from typing import Any, ClassVar
 
+from refluid.api.common.scoped import FluidLayer, scoped
 from refluid.api.fluid import layers
-from refluid.api.fluid.dygraph.nn.scoped import FluidLayer, scoped
-from refluid.build.initializers import Normal
+from refluid.build.initializers import filter_default
 from refluid.build.parameters import AttrLike
 from refluid.build.support import Activation, activate, repeated
 from refluid.build.windows import Padding, Size, padding_attrs
@@ -51,7 +50,7 @@ class _Convolution(FluidLayer):
             "dilations": repeated(dilation, axes, "dilation"),
             "groups": groups,
         }
-        default = Normal(0.0, (2 / (math.prod(self._filter_size) * num_channels)) ** 0.5)
+        default = filter_default(num_channels, self._filter_size)
         transposed = "transpose" in self._op.type
         rows, columns = (num_channels, num_filters) if transposed else (num_filters, num_channels)
         self.weight = self.create_parameter(

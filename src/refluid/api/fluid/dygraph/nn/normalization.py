@@ -4,79 +4,23 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from refluid.api.common.normalization import Affine
+from refluid.api.common.scoped import scoped
 from refluid.api.fluid import layers
-from refluid.api.fluid.dygraph.nn.scoped import FluidLayer, scoped
-from refluid.build.initializers import Constant, Normal
-from refluid.build.parameters import AttrLike, ParamAttr
-from refluid.build.support import Activation, activate, stopped
+from refluid.build.parameters import AttrLike
+from refluid.build.support import Activation, activate
 from refluid.errors import ShapeError
-from refluid.ir import DTypeLike, Variable, VarType, as_dtype, emit
-from refluid.ops.nn import batch_norm, normalization
+from refluid.ir import DTypeLike, Variable, emit
+from refluid.ops.nn import normalization
 
-__all__ = ["BatchNorm", "GroupNorm", "InstanceNorm", "LayerNorm", "SpectralNorm"]
-
-
-class _Affine(FluidLayer):
-    def _scale_and_shift(self, size: int, scale: AttrLike, shift: AttrLike) -> tuple[Any, Any]:
-        return (
-            self.create_parameter([size], scale, default_initializer=Constant(1.0)),
-            self.create_parameter([size], shift, is_bias=True),
-        )
+__all__ = [
+    "GroupNorm",
+    "InstanceNorm",
+    "LayerNorm",
+]
 
 
-class BatchNorm(_Affine):
-    """Normalizes each channel by the batch's statistics, or after `eval` by their moving averages."""
-
-    @scoped()
-    def __init__(
-        self,
-        num_channels: int,
-        act: Activation = None,
-        is_test: bool = False,
-        momentum: float = 0.9,
-        epsilon: float = 1e-05,
-        param_attr: AttrLike = None,
-        bias_attr: AttrLike = None,
-        dtype: DTypeLike = "float32",
-        data_layout: str = "NCHW",
-        in_place: bool = False,
-        moving_mean_name: str | None = None,
-        moving_variance_name: str | None = None,
-        do_model_average_for_mean_and_var: bool = True,
-        use_global_stats: bool = False,
-        trainable_statistics: bool = False,
-        *,
-        fuse_with_relu: bool = False,
-    ) -> None:
-        super().__init__("float32" if as_dtype(dtype) == VarType.FP16 else dtype)
-        self._act, self._is_test, self._momentum, self._epsilon = act, is_test, momentum, epsilon
-        self._data_layout, self._use_global_stats = data_layout, use_global_stats
-        self._trainable_statistics = trainable_statistics
-        self.weight, self.bias = self._scale_and_shift(num_channels, param_attr, bias_attr)
-        if use_global_stats and getattr(param_attr, "learning_rate", 1) == 0:
-            self.weight.stop_gradient = self.bias.stop_gradient = True
-        options: Any = {"trainable": False, "do_model_average": do_model_average_for_mean_and_var}
-        self._mean, self._variance = (
-            stopped(self.create_parameter([num_channels], ParamAttr(name, Constant(at), **options)))
-            for name, at in ((moving_mean_name, 0.0), (moving_variance_name, 1.0))
-        )
-
-    def forward(self, input: Variable) -> Variable:
-        y = emit(
-            batch_norm.batch_norm,
-            *(input, self.weight, self.bias, self._mean, self._variance),
-            into={"MeanOut": self._mean, "VarianceOut": self._variance},
-            is_test=self._testing(self._is_test),
-            momentum=self._momentum,
-            epsilon=self._epsilon,
-            data_layout=self._data_layout,
-            use_global_stats=bool(self._use_global_stats),
-            trainable_statistics=self._trainable_statistics,
-        )
-        return activate(y, self._act)
-
-
-class LayerNorm(_Affine):
+class LayerNorm(Affine):
     """Normalizes each sample over its last axes, which have the sizes `normalized_shape`."""
 
     @scoped(layers.layer_norm)
@@ -112,7 +56,7 @@ class LayerNorm(_Affine):
         return activate(y, self._act)
 
 
-class GroupNorm(_Affine):
+class GroupNorm(Affine):
     """Normalizes groups of channels. As on Fluid, it has only the parameters whose attr is given."""
 
     @scoped(layers.group_norm)
@@ -139,7 +83,7 @@ class GroupNorm(_Affine):
         return activate(y, self._act)
 
 
-class InstanceNorm(_Affine):
+class InstanceNorm(Affine):
     """Normalizes each channel of each sample."""
 
     def __init__(
@@ -157,29 +101,4 @@ class InstanceNorm(_Affine):
     def forward(self, input: Variable) -> Variable:
         return emit(
             normalization.instance_norm, input, self.scale, self.bias, epsilon=self._epsilon
-        )
-
-
-class SpectralNorm(FluidLayer):
-    """Divides a weight by an estimate of its largest singular value."""
-
-    @scoped(layers.spectral_norm)
-    def __init__(
-        self,
-        weight_shape: Sequence[int],
-        dim: int = 0,
-        power_iters: int = 1,
-        eps: float = 1e-12,
-        dtype: DTypeLike = "float32",
-    ) -> None:
-        super().__init__(dtype)
-        self._attrs: dict[str, Any] = {"dim": dim, "power_iters": power_iters, "eps": eps}
-        self.weight_u, self.weight_v = (
-            stopped(self.create_parameter([size], default_initializer=Normal(0.0, 1.0)))
-            for size in (weight_shape[dim], math.prod(weight_shape) // weight_shape[dim])
-        )
-
-    def forward(self, weight: Variable) -> Variable:
-        return emit(
-            normalization.spectral_norm, weight, self.weight_u, self.weight_v, **self._attrs
         )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from refluid.api.fluid.layers.detection.boxes import box_coder, iou_similarity
 from refluid.api.fluid.layers.detection.priors import constants
-from refluid.api.fluid.layers.loss.classification import softmax_with_cross_entropy
 from refluid.api.fluid.layers.loss.regression import smooth_l1
+from refluid.build.losses import softmax_with_cross_entropy
 from refluid.build.math.reduce import reduce_sum
 from refluid.build.support import stopped
 from refluid.build.tensor import creation, shaping

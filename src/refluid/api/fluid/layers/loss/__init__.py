@@ -4,3 +4,4 @@ from refluid.api.fluid.layers.loss.classification import *
 from refluid.api.fluid.layers.loss.metrics import *
 from refluid.api.fluid.layers.loss.ranking import *
 from refluid.api.fluid.layers.loss.regression import *
+from refluid.build.losses import *

@@ -1,7 +1,7 @@
 """Losses for choosing among classes."""
 
-from refluid.api.fluid.layers.nn.names import skip_unnamed
-from refluid.build import math, tensor
+from refluid.build import tensor
+from refluid.build.names import skip_unnamed
 from refluid.build.support import layer_name, stopped
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Variable, emit, emit_all
@@ -10,13 +10,10 @@ from refluid.ops.loss import sampling
 
 __all__ = [
     "cross_entropy",
-    "dice_loss",
     "kldiv_loss",
     "label_smooth",
-    "log_loss",
     "sampled_softmax_with_cross_entropy",
     "sigmoid_cross_entropy_with_logits",
-    "softmax_with_cross_entropy",
     "teacher_student_sigmoid_loss",
 ]
 
@@ -30,27 +27,6 @@ def cross_entropy(
     return emit(ops.cross_entropy2, input, label, ignore_index=ignore_index)
 
 
-def softmax_with_cross_entropy(
-    logits: Variable,
-    label: Variable,
-    soft_label: bool = False,
-    ignore_index: int = -100,
-    numeric_stable_mode: bool = True,
-    return_softmax: bool = False,
-    axis: int = -1,
-) -> Variable | tuple[Variable, Variable]:
-    """`softmax` and then `cross_entropy`, in one step that is always numerically stable."""
-    softmax, loss = emit_all(
-        ops.softmax_with_cross_entropy,
-        logits,
-        label,
-        soft_label=soft_label,
-        ignore_index=ignore_index,
-        axis=axis,
-    )
-    return (loss, softmax) if return_softmax else loss
-
-
 def sigmoid_cross_entropy_with_logits(
     x: Variable,
     label: Variable,
@@ -61,13 +37,6 @@ def sigmoid_cross_entropy_with_logits(
     """Binary cross entropy of each sigmoid(x). `normalize` divides by the labels not ignored."""
     op = ops.sigmoid_cross_entropy_with_logits
     return emit(op, x, label, ignore_index=ignore_index, normalize=normalize, name=name)
-
-
-def log_loss(
-    input: Variable, label: Variable, epsilon: float = 0.0001, name: str | None = None
-) -> Variable:
-    """Binary cross entropy of probabilities, with `epsilon` added inside each logarithm."""
-    return emit(ops.log_loss, input, label, epsilon=epsilon, name=name)
 
 
 def kldiv_loss(
@@ -106,17 +75,6 @@ def label_smooth(
         raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
     label = stopped(label) if isinstance(label, Variable) else label  # `emit` refuses the rest.
     return emit(ops.label_smooth, label, prior_dist, epsilon=epsilon, name=name)
-
-
-def dice_loss(
-    input: Variable, label: Variable, epsilon: float = 1e-05, name: str | None = None
-) -> Variable:
-    """One less the mean overlap of each sample's probabilities with its labels."""
-    truth, axes = tensor.one_hot(label, input.shape[-1]), list(range(1, input.ndim))
-    overlap = math.reduce_sum(input * truth, axes)
-    total = math.reduce_sum(input, axes) + math.reduce_sum(truth, axes)
-    loss: Variable = math.reduce_mean(1 - overlap * 2 / (total + epsilon), name=name)
-    return loss
 
 
 def sampled_softmax_with_cross_entropy(

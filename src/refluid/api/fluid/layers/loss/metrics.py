@@ -1,26 +1,13 @@
 """Layers that measure a model."""
 
-from refluid.api.fluid.layers.nn.names import unnamed
+from refluid.build.names import unnamed
 from refluid.build.parameters import state
-from refluid.build.support import layer_name, stopped
+from refluid.build.support import layer_name
 from refluid.errors import warn
 from refluid.ir import Variable, VarType, emit, emit_all
 from refluid.ops.loss import metrics as ops
-from refluid.ops.tensor.ordering import top_k
 
-__all__ = ["accuracy", "auc", "mean_iou"]
-
-
-def accuracy(
-    input: Variable,
-    label: Variable,
-    k: int = 1,
-    correct: Variable | None = None,
-    total: Variable | None = None,
-) -> Variable:
-    """The share of samples whose label is among their `k` best scores."""
-    best, indices = map(stopped, emit_all(top_k, input, k=k))
-    return emit(ops.accuracy, indices, label, best, into={"Correct": correct, "Total": total})
+__all__ = ["auc", "mean_iou"]
 
 
 def auc(

@@ -1,21 +1,20 @@
 """Distances between predictions and targets."""
 
+from refluid.build.losses import square_error_cost
 from refluid.build.math import reduce_mean
 from refluid.build.parameters import AttrLike, state, weight
 from refluid.build.support import layer_name, stopped
 from refluid.ir import Variable, emit
 from refluid.ops.loss import regression as ops
-from refluid.ops.math import activation, elementwise
 from refluid.ops.tensor.creation import fill_constant
 
-__all__ = ["center_loss", "cos_sim", "huber_loss", "mse_loss", "smooth_l1", "square_error_cost"]
-
-
-def square_error_cost(input: Variable, label: Variable) -> Variable:
-    """(input - label)², element by element."""
-    name = layer_name("square_error_cost")
-    error = emit(elementwise.elementwise_sub, input, label, name=name)
-    return emit(activation.square, error, name=name)
+__all__ = [
+    "center_loss",
+    "cos_sim",
+    "huber_loss",
+    "mse_loss",
+    "smooth_l1",
+]
 
 
 def smooth_l1(

@@ -9,4 +9,6 @@ from refluid.api.fluid.layers.nn.normalization import *
 from refluid.api.fluid.layers.nn.pooling import *
 from refluid.api.fluid.layers.nn.rearrange import *
 from refluid.api.fluid.layers.nn.resizing import *
+from refluid.build.images import *
 from refluid.build.noise import *
+from refluid.build.spectral_norm import *

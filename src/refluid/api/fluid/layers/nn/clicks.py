@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from refluid.api.fluid.layers.nn.names import skip_unnamed
 from refluid.build.initializers import Constant
+from refluid.build.names import skip_unnamed
 from refluid.build.parameters import AttrLike, ParamAttr, weight
 from refluid.build.support import Activation, activate, layer_name
 from refluid.build.windows import channel_count

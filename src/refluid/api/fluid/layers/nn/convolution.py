@@ -1,9 +1,8 @@
 """Convolution layers."""
 
-import math
 from typing import Any
 
-from refluid.build.initializers import Normal
+from refluid.build.initializers import filter_default
 from refluid.build.parameters import AttrLike, add_bias, weight
 from refluid.build.support import Activation, activate, layer_name, repeated
 from refluid.build.windows import Padding, Size, channel_count, padding_attrs
@@ -50,7 +49,7 @@ class _Convolution:
 
     def plain(self, filters: int, size: Size, attr: AttrLike, **more: Any) -> Variable:
         lengths = repeated(size, self.axes, "filter_size")
-        default = Normal(0.0, (2.0 / max(math.prod(lengths) * self.channels, 1)) ** 0.5)
+        default = filter_default(self.channels, lengths)
         shape = [filters, self.channels // self.groups, *lengths]
         kernel = weight(self.name, attr, shape, self.x.dtype, default)
         return emit(self.op, self.x, kernel, name=self.name, **self.attrs, **more)

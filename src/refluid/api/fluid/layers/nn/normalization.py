@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from refluid.api.fluid.layers.nn.names import skip_unnamed
-from refluid.build.initializers import Constant, Initializer, Normal
+from refluid.build.initializers import Constant, Initializer
+from refluid.build.names import skip_unnamed
 from refluid.build.parameters import AttrLike, ParamAttr, bias
 from refluid.build.parameters import weight as new_weight
 from refluid.build.support import Activation, activate, layer_name, stopped
@@ -21,7 +21,6 @@ __all__ = [
     "l2_normalize",
     "layer_norm",
     "lrn",
-    "spectral_norm",
 ]
 
 
@@ -202,25 +201,6 @@ def instance_norm(
     )
     parameters = _scale_and_shift(name, input, channels, param_attr, bias_attr)
     return emit(ops.instance_norm, input, *parameters, epsilon=epsilon, name=name)
-
-
-def spectral_norm(
-    weight: Variable,
-    dim: int = 0,
-    power_iters: int = 1,
-    eps: float = 1e-12,
-    name: str | None = None,
-) -> Variable:
-    """Divide a weight by its largest singular value, as a matrix whose rows run along `dim`."""
-    name, others = layer_name("spectral_norm", name), list(weight.spec.shape)
-    sizes = others.pop(dim), product(others)
-    u, v = (
-        stopped(new_weight(name, None, [size], weight.dtype, Normal(0.0, 1.0))) for size in sizes
-    )
-    skip_unnamed(1)
-    return emit(
-        ops.spectral_norm, weight, u, v, dim=dim, power_iters=power_iters, eps=eps, name=name
-    )
 
 
 def l2_normalize(

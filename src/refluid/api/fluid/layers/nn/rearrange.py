@@ -2,32 +2,15 @@
 
 from collections.abc import Sequence
 
-from refluid.build.support import repeated
-from refluid.build.windows import Size
 from refluid.ir import Variable, emit
 from refluid.ops.nn import rearrange as ops
-from refluid.ops.nn import temporal
 
 __all__ = [
     "pad2d",
     "pixel_shuffle",
     "shuffle_channel",
     "space_to_depth",
-    "temporal_shift",
-    "unfold",
 ]
-
-
-def temporal_shift(
-    x: Variable,
-    seg_num: int,
-    shift_ratio: float = 0.25,
-    name: str | None = None,
-    data_format: str = "NCHW",
-) -> Variable:
-    """In clips of `seg_num` frames, move a share of the channels a frame on, and as many back."""
-    op = temporal.temporal_shift
-    return emit(op, x, seg_num=seg_num, shift_ratio=shift_ratio, data_format=data_format, name=name)
 
 
 def pad2d(
@@ -65,24 +48,3 @@ def space_to_depth(x: Variable, blocksize: int, name: str | None = None) -> Vari
 def shuffle_channel(x: Variable, group: int, name: str | None = None) -> Variable:
     """Interleave the channels of `group` groups, as ShuffleNet does."""
     return emit(ops.shuffle_channel, x, group=group, name=name)
-
-
-def unfold(
-    x: Variable,
-    kernel_sizes: Size,
-    strides: Size = 1,
-    paddings: Size = 0,
-    dilations: Size = 1,
-    name: str | None = None,
-) -> Variable:
-    """Each window of an image as a column. Four paddings are [top, left, bottom, right]."""
-    four = isinstance(paddings, Sequence) and len(paddings) == 4
-    return emit(
-        ops.unfold,
-        x,
-        kernel_sizes=repeated(kernel_sizes, 2, "kernel_sizes"),
-        strides=repeated(strides, 2, "strides"),
-        paddings=paddings if four else repeated(paddings, 2, "paddings") * 2,
-        dilations=repeated(dilations, 2, "dilations"),
-        name=name,
-    )

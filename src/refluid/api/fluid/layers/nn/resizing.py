@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from refluid.build.support import Sizes, sizes_or_tensors, stopped
+from refluid.build.images import size_attrs
+from refluid.build.support import Sizes, stopped
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Variable, emit, show_shape
 from refluid.ops.nn import warping
@@ -21,20 +22,6 @@ __all__ = [
     "resize_nearest",
     "resize_trilinear",
 ]
-
-
-def size_attrs(wanted: Sizes, axes: int, argument: str) -> dict[str, Any]:
-    """The attributes and inputs that give the size of a resized image."""
-    target = sizes_or_tensors(wanted, "sizes", "out_size", "size_tensor")
-    sizes = target.pop("sizes", [-1] * axes)
-    if len(sizes) != axes:
-        raise ArgumentError(
-            f"resizing needs {axes} sizes in `{argument}`, but it is given {len(sizes)}",
-            fix="leave out the batch and the channels",
-        )
-    return target | {
-        f"out_{side}": int(size) for side, size in zip("dhw"[-axes:], sizes, strict=True)
-    }
 
 
 def _target(out_shape: Sizes | None, scale: float | Variable | None, axes: int) -> dict[str, Any]:

@@ -17,7 +17,6 @@ __all__ = [
     "ctc_greedy_decoder",
     "edit_distance",
     "linear_chain_crf",
-    "warpctc",
 ]
 
 
@@ -51,24 +50,6 @@ def crf_decoding(
                 "the same named ParamAttr first",
             )
     return emit(crf.crf_decoding, input, transition, label, length)
-
-
-def warpctc(
-    input: Variable,
-    label: Variable,
-    blank: int = 0,
-    norm_by_times: bool = False,
-    input_length: Variable | None = None,
-    label_length: Variable | None = None,
-    *,
-    use_cudnn: bool = False,
-) -> Variable:
-    """The CTC loss of each sequence, from logits. With lengths, `input` is [steps, batch, classes].
-
-    `norm_by_times` divides the gradient, but not the loss, by the number of steps.
-    """
-    lengths = () if input_length is None or label_length is None else (input_length, label_length)
-    return emit(ctc.warpctc, input, label, *lengths, blank=blank, norm_by_times=norm_by_times)
 
 
 def ctc_greedy_decoder(

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from refluid.api.fluid.layers.nn import maxout as fluid_maxout
 from refluid.api.v2.nn.functional.support import named
 from refluid.build.tensor import cast, split
 from refluid.errors import ArgumentError
@@ -124,7 +123,7 @@ def thresholded_relu(x: Variable, threshold: float = 1.0, name: str | None = Non
 
 
 def maxout(x: Variable, groups: int, axis: int = 1, name: str | None = None) -> Variable:
-    return fluid_maxout(x, groups, name, axis)
+    return emit(features.maxout, x, groups=groups, axis=3 if axis == -1 else axis, name=name)
 
 
 def prelu(

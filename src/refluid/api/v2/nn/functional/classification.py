@@ -1,13 +1,13 @@
 """Losses for choosing among classes. `reduction` is "mean", "sum" or "none"."""
 
-from refluid.api.fluid.layers.loss import (
+from refluid.api.v2.nn.functional.support import reduced, total
+from refluid.build.losses import (
     dice_loss,
     log_loss,
     npair_loss,
     softmax_with_cross_entropy,
+    warpctc,
 )
-from refluid.api.fluid.layers.sequence import warpctc
-from refluid.api.v2.nn.functional.support import reduced, total
 from refluid.build.support import stopped
 from refluid.build.tensor import cast, reshape, squeeze, unsqueeze
 from refluid.errors import ArgumentError, ShapeError

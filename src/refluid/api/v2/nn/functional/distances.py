@@ -1,7 +1,7 @@
 """Distances, and the losses that are made of them. `reduction` is "mean", "sum" or "none"."""
 
-from refluid.api.fluid.layers.loss import square_error_cost
 from refluid.api.v2.nn.functional.support import at_least, reduced, total
+from refluid.build.losses import square_error_cost
 from refluid.ir import Variable, emit
 from refluid.ops.loss.regression import huber_loss
 from refluid.ops.math import activation

@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from refluid.api.fluid.layers.nn import temporal_shift, unfold
-from refluid.api.fluid.layers.nn.resizing import size_attrs
 from refluid.api.v2.nn.functional import pooling
 from refluid.api.v2.nn.functional.support import LAYOUTS, chosen
+from refluid.build.images import size_attrs, temporal_shift, unfold
 from refluid.build.support import Sizes, repeated, stopped
 from refluid.build.tensor import cast, concat, squeeze, unsqueeze, zeros
 from refluid.build.windows import Size

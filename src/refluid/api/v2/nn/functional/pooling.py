@@ -21,7 +21,7 @@ from refluid.ops.nn import pooling as ops
 from refluid.ops.nn.layout import is_last
 from refluid.ops.nn.unpooling import unpool
 from refluid.ops.nn.windows import windows
-from refluid.ops.tensor.borders import pad
+from refluid.ops.tensor import borders
 
 __all__ = [
     "adaptive_avg_pool1d",
@@ -117,7 +117,7 @@ def _margins(x: Variable, axes: int, layout: str, attrs: dict[str, Any]) -> list
 def _padded(x: Variable, sizes: Sequence[int], layout: str) -> Variable:
     pairs = [size for size in sizes for _ in range(2)]
     margins = [0, 0, *pairs, 0, 0] if is_last(layout) else [0, 0, 0, 0, *pairs]
-    return emit(pad, x, paddings=margins) if any(sizes) else x
+    return emit(borders.pad, x, paddings=margins) if any(sizes) else x
 
 
 def _avg_pool(axes: int) -> Callable[..., Variable]:

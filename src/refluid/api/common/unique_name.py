@@ -1,4 +1,4 @@
-"""`paddle.fluid.unique_name`."""
+"""`paddle.fluid.unique_name` and `paddle.utils.unique_name`."""
 
 from refluid.ir import unique_name
 from refluid.ir.unique_name import UniqueNameGenerator, generate, guard

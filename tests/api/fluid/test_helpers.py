@@ -1,6 +1,4 @@
-import importlib
 import os
-import pickle
 from unittest import mock
 
 import numpy as np
@@ -8,59 +6,8 @@ import paddle
 import pytest
 from paddle import fluid
 from paddle.fluid.layer_helper import LayerHelper
-from refluid.paddle._paths import MODULES
 
-import refluid
 from refluid.errors import UnsupportedError
-
-
-def test_both_spellings_give_the_same_modules():
-    assert refluid.fluid is fluid
-    for name in ("paddle.fluid.core", "paddle.fluid.layers.nn"):
-        assert importlib.import_module(name) is importlib.import_module(f"refluid.{name}")
-
-
-@pytest.mark.parametrize("path", sorted(MODULES))
-def test_every_listed_name_exists(path):
-    module = importlib.import_module(path)
-    for name in vars(module)["__getattr__"].homes:
-        getattr(module, name)
-
-
-def test_a_function_survives_the_import_of_its_namesake():
-    from paddle.batch import batch
-    from paddle.fluid.data import data
-
-    assert (paddle.batch, fluid.data) == (batch, data)
-
-
-def test_a_layer_can_be_pickled():
-    for layer in fluid.layers.relu, paddle.nn.functional.relu, paddle.add:
-        assert pickle.loads(pickle.dumps(layer)) is layer
-
-
-def test_star_import_hides_only_the_builtins_that_fluids_hid():
-    names = {}
-    exec("from paddle.fluid.layers.nn import *", names)
-    assert names["fc"] is fluid.layers.fc and "sum" in names and "range" not in names
-
-
-@pytest.mark.parametrize(
-    ("code", "kind", "advice"),
-    [
-        ("fluid.layers.conv2", AttributeError, "paddle.fluid.layers.conv[23]d"),
-        ("fluid.conv2d", AttributeError, "paddle.fluid.layers.conv2d"),
-        ("from paddle.fluid.optimizer import Adamm", ImportError, "optimizer.Adam`"),
-        ("import paddle.fluid.optimiser", ImportError, "paddle.fluid.optimizer"),
-        ("fluid.DistributeTranspiler", AttributeError, "parameter-server.*\n.*collective"),
-        ("import paddle.fluid.contrib.slim.prune", ImportError, "refluid quantize"),
-        ("fluid.load_op_library", AttributeError, "py_func"),
-    ],
-)
-def test_a_missing_name_gives_the_nearest(code, kind, advice):
-    with pytest.raises(kind, match=advice) as caught:
-        exec(code, {"fluid": fluid})
-    assert isinstance(caught.value, UnsupportedError)
 
 
 def test_a_librarys_own_layer(exe):

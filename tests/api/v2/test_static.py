@@ -6,7 +6,6 @@ import numpy as np
 import paddle
 import pytest
 from paddle import fluid, static
-from refluid.paddle._lazy import public_names
 
 from refluid.errors import ShapeError, UnsupportedError
 
@@ -26,7 +25,7 @@ def network():
 
 @pytest.mark.parametrize("module", [static, static.nn, fluid.contrib.layers, paddle.utils])
 def test_every_listed_name_exists(module):
-    assert [name for name in public_names(module) if not hasattr(module, name)] == []
+    assert [name for name in module.__all__ if not hasattr(module, name)] == []
 
 
 def test_a_model_by_prefix(network, tmp_path):
