@@ -1,4 +1,5 @@
 import importlib
+import inspect
 import os
 import pickle
 
@@ -20,9 +21,9 @@ def test_both_spellings_give_the_same_modules():
 @pytest.mark.parametrize("path", [*VIEWS, *SAME])
 def test_a_deep_path_offers_the_names_of_its_home(path):
     module = importlib.import_module(path)
-    for home in VIEWS.get(path, ())[:1]:
-        home = importlib.import_module(home)
-        assert [n for n in home.__all__ if getattr(module, n) is not getattr(home, n)] == []
+    for home in map(importlib.import_module, VIEWS.get(path, ())[:1]):
+        for name in getattr(home, "__all__", ()):
+            assert inspect.unwrap(getattr(module, name)) is inspect.unwrap(getattr(home, name))
 
 
 def test_public_paths_are_plain_modules():

@@ -20,7 +20,7 @@ class _Alias(importlib.abc.Loader):
         sys.modules[name] = importlib.import_module(f"refluid.{name}")
         # A package comes with the submodules that it has loaded.
         for loaded, inner in list(sys.modules.items()):
-            if loaded.rpartition(".")[0] == f"refluid.{name}":
+            if loaded.startswith(f"refluid.{name}."):
                 sys.modules.setdefault(loaded.removeprefix("refluid."), inner)
 
     def get_code(self, fullname: str) -> CodeType | None:
