@@ -8,7 +8,8 @@ from refluid.errors import UnsupportedError
 from refluid.ir import Block, Operator, Program
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import has_effect, is_persistable, reads, writes
-from refluid.ops.update.merging import MERGED, split_settings
+from refluid.ops.update.merging import MERGED, Batch, split_settings
+from refluid.passes.graph import Graph
 
 
 def _is_mergeable(op: Operator) -> bool:
@@ -22,116 +23,73 @@ def _is_mergeable(op: Operator) -> bool:
     return filled == {slot.name for slot in MERGED[op.type].inputs}
 
 
-class _Uses:
-    """Where in a block each name is read and written."""
-
-    def __init__(self, block: Block, fetches: Collection[str]) -> None:
-        self.block, self.fetches = block, fetches
-        self.readers: dict[str, list[int]] = collections.defaultdict(list)
-        self.writers: dict[str, list[int]] = collections.defaultdict(list)
-        for index, op in enumerate(block.ops):
-            for name in reads(op):
-                self.readers[name].append(index)
-            for name in writes(op):
-                self.writers[name].append(index)
-
-    def private_source(self, name: str, reader: int, op_type: str) -> int | None:
-        """The operator that computes `name`, if it has that type and only `reader` sees the value."""
-        source = max((index for index in self.writers[name] if index < reader), default=None)
-        if source is None or name in self.fetches or is_persistable(self.block, name):
-            return None
-        alone = [index for index in self.readers[name] if index > source] == [reader]
-        return source if alone and self.block.ops[source].type == op_type else None
-
-    def changes(self, name: str, after: int, before: int) -> bool:
-        return any(after < index < before for index in self.writers[name])
+def _private_source(graph: Graph, name: str, reader: Operator, op_type: str) -> Operator | None:
+    """The operator that computes `name`, if it has that type and only `reader` sees the value."""
+    at = graph.position
+    earlier = (op for op in graph.writers[name] if at[op] < at[reader])
+    source = max(earlier, key=at.__getitem__, default=None)
+    if source is None or source.type != op_type or graph.is_pinned(name):
+        return None
+    return source if [op for op in graph.readers[name] if at[op] > at[source]] == [reader] else None
 
 
-def _fold_decay(uses: _Uses, at: int) -> tuple[float, list[Operator]]:
+def _fold_decay(graph: Graph, update: Operator) -> tuple[float, list[Operator]]:
     """If the update's gradient is `coefficient * param + raw`, give it `raw` instead.
 
     Gives the coefficient, and the operators that are then of no use.
     """
-    ops = uses.block.ops
-    update = ops[at]
     (param,), (grad,) = update.inputs["Param"], update.inputs["Grad"]
-    added = uses.private_source(grad, at, "sum")
+    added = _private_source(graph, grad, update, "sum")
     is_rescaled = update.attrs.get("rescale_grad", 1) != 1
-    if is_rescaled or added is None or len(terms := ops[added].inputs["X"]) != 2:
+    if is_rescaled or added is None or len(terms := added.inputs["X"]) != 2:
         return 0.0, []
     for term, raw in (terms, terms[::-1]):
-        scaled = uses.private_source(term, added, "scale")
-        if scaled is None or uses.changes(param, scaled, at) or uses.changes(raw, added, at):
+        scale = _private_source(graph, term, added, "scale")
+        if (
+            scale is None
+            or graph.any_between(graph.writers[param], scale, update)
+            or graph.any_between(graph.writers[raw], added, update)
+        ):
             continue
-        scale = ops[scaled]
         plain = scale.input_arg_names == [param] and not scale.attrs.get("bias") and term != raw
         coefficient = scale.attrs.get("scale", 1.0)
         # Even a decay of zero makes a sparse gradient dense, and Adam treats the two differently.
-        if plain and (coefficient or uses.block.resolve(raw).is_tensor):
+        if plain and (coefficient or graph.block.resolve(raw).is_tensor):
             update.inputs["Grad"] = [raw]
-            return coefficient, [scale, ops[added]]
+            return coefficient, [scale, added]
     return 0.0, []
 
 
-class _Batch:
-    """Updates that wait to be put into the block as one."""
-
-    def __init__(self, first: Operator, shared: dict[str, Any]) -> None:
-        self.op = Operator(
-            first.block, MERGED[first.type].type, {}, {}, shared, first.role, first.source
-        )
-        self.shared = shared
-        self.read: set[str] = set()
-        self.written: set[str] = set()
-
-    def can_follow(self, op: Operator) -> bool:
-        """Whether these updates, which stood before `op`, may as well come after it."""
-        return self.written.isdisjoint(reads(op)) and self.read.isdisjoint(writes(op))
-
-    def takes(self, op: Operator, shared: dict[str, Any]) -> bool:
-        alike = MERGED[op.type].type == self.op.type and shared == self.shared
-        return alike and self.can_follow(op)
-
-    def add(self, op: Operator, own: dict[str, float]) -> None:
-        for ours, theirs in ((self.op.inputs, op.inputs), (self.op.outputs, op.outputs)):
-            for slot, names in theirs.items():
-                ours.setdefault(slot, []).extend(names)
-        for name, value in own.items():
-            self.op.attrs.setdefault(name, []).append(value)
-        self.read.update(reads(op))
-        self.written.update(writes(op))
-
-    def finished(self) -> Operator:
-        rates = self.op.inputs.get("LearningRate", [])
-        if len(set(rates)) == 1:
-            del rates[1:]
-        return self.op
+def _as_operator(batch: Batch[str], first: Operator) -> Operator:
+    slots = batch.inputs(), batch.outputs
+    return Operator(first.block, batch.definition.type, *slots, batch.attrs, first.role, first.source)
 
 
 def merge_updates(program: Program, fetches: Collection[str]) -> None:
     """Rewrite the Executor's own copy of a program."""
     block = program.global_block()
-    updates = {op: index for index, op in enumerate(block.ops) if _is_mergeable(op)}
+    updates = [op for op in block.ops if _is_mergeable(op)]
     if not updates:
         return
-    uses = _Uses(block, fetches)
-    decays = {op: _fold_decay(uses, index) for op, index in updates.items()}
+    graph = Graph(program, fetches)
+    decays = {op: _fold_decay(graph, op) for op in updates}
     folded = {op for _, replaced in decays.values() for op in replaced}
     ops: list[Operator] = []
-    batch: _Batch | None = None
-    for op in block.ops:
-        if op in updates:
+    batch: Batch[str] | None = None
+    first = updates[0]
+    for op in (op for op in block.ops if op not in folded):
+        if op in decays:
             shared, own = split_settings(op.type, complete(op.definition, op.attrs))
-            own["regularization_coeff"] += decays[op][0]
-            if batch and not batch.takes(op, shared):
-                ops.append(batch.finished())
-                batch = None
-            batch = batch or _Batch(op, shared)
-            batch.add(op, own)
-        elif op not in folded:
-            if batch and (has_effect(op) or op.type == "backward" or not batch.can_follow(op)):
-                ops.append(batch.finished())
-                batch = None
-            ops.append(op)
-    block.ops = ops + ([batch.finished()] if batch else [])
+            if batch is None or not batch.takes(op.type, shared, reads(op), writes(op)):
+                ops += [_as_operator(batch, first)] if batch else []
+                batch, first = Batch(op.type, shared), op
+            batch.add(op.inputs, op.outputs, own, decays[op][0], reads(op), writes(op))
+            continue
+        if batch and (
+            has_effect(op) or op.type == "backward" or not batch.can_follow(reads(op), writes(op))
+        ):
+            ops.append(_as_operator(batch, first))
+            batch = None
+        ops.append(op)
+    block.ops = ops + ([_as_operator(batch, first)] if batch else [])
     program.touch()

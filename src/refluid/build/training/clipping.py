@@ -1,22 +1,29 @@
 """Gradient clipping, given to an optimizer as `grad_clip` or set on parameters."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+import contextlib
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from refluid.build.training.backward import latest_backward
-from refluid.build.training.support import Pair, training_only
+from refluid.build.training.support import Pair, current_block, training_only
 from refluid.errors import ArgumentError, warn
 from refluid.ir import (
     Block,
+    Operator,
     Parameter,
+    BlockBuilder,
+    building,
     Program,
     Variable,
     default_main_program,
     emit,
     emit_all,
+    in_dygraph_mode,
 )
 from refluid.ops.math.activation import clip as clip_op
 from refluid.ops.math.activation import clip_by_norm
+from refluid.ops.tensor.creation import assign
 from refluid.ops.update.clipping import clip_by_global_norm
 
 Filter: TypeAlias = Callable[[Any], bool] | None
@@ -157,21 +164,70 @@ def require_clip(clip: Any, argument: str) -> GradientClipBase:
     return clip
 
 
+class _Unclipped(NamedTuple):
+    """A `minimize` that clipped nothing. It holds only names, so that its program can be freed."""
+
+    names: list[tuple[str, str]]  # Of each parameter, and of its gradient.
+    after: "weakref.ref[Operator]"  # Clipping belongs after this.
+    late: "weakref.WeakSet[Operator]"  # What `set_gradient_clip` has put there since.
+
+
+_unclipped: weakref.WeakKeyDictionary[Block, _Unclipped] = weakref.WeakKeyDictionary()
+
+
+def _take_back_late_clipping(block: Block) -> None:
+    if block in _unclipped and (late := _unclipped[block].late):
+        block.ops = [op for op in block.ops if op not in late]
+        block.program.touch()
+
+
+@contextlib.contextmanager
+def clippable_later(pairs: Sequence[Pair]) -> Iterator[None]:
+    """Goes around the clipping of a `minimize`, so that `set_gradient_clip` may come after that."""
+    block = current_block()
+    if not in_dygraph_mode():
+        _take_back_late_clipping(block)  # That call was for this `minimize`, not the one before.
+        _unclipped.pop(block, None)
+    count = len(block.ops)
+    yield
+    if not in_dygraph_mode() and len(block.ops) == count > 0:
+        names = [(param.name, grad.name) for param, grad in pairs if grad is not None]
+        _unclipped[block] = _Unclipped(names, weakref.ref(block.ops[-1]), weakref.WeakSet())
+
+
+def _clip_late(block: Block) -> None:
+    _take_back_late_clipping(block)
+    names, after, late = _unclipped[block]
+    if (anchor := after()) is None or anchor not in block.ops:
+        return
+    pairs, count = [(block.var(param), block.var(grad)) for param, grad in names], len(block.ops)
+    with building(BlockBuilder(block)), training_only():
+        for (_, grad), (_, clipped) in zip(pairs, append_gradient_clip_ops(pairs), strict=True):
+            if clipped is not grad:
+                emit(assign, clipped, into=grad)
+    late.update(block.ops[count:])
+    at = block.ops.index(anchor) + 1
+    block.ops = block.ops[:at] + block.ops[count:] + block.ops[at:count]
+
+
 def set_gradient_clip(
     clip: GradientClipBase,
     param_list: Sequence[Parameter | str] | None = None,
     program: Program | None = None,
 ) -> None:
-    """Have a later `minimize` clip these parameters' gradients; by default, all that exist now."""
+    """Have `minimize` clip these parameters' gradients; by default, all that exist now.
+
+    That is the program's next `minimize`. Until there is one, it is the latest, if that clips nothing.
+    """
     require_clip(clip, "`clip`")
     block = (program or default_main_program()).global_block()
-    if any(op.output("ParamOut") for op in block.ops):
-        warn("set_gradient_clip does not change a `minimize` that came before it")
     for item in block.all_parameters() if param_list is None else param_list:
         param = block.var(item) if isinstance(item, str) else item
         if not isinstance(param, Parameter):
             raise ArgumentError(f"param_list must hold parameters or their names, not {item!r}")
         param.gradient_clip_attr = clip
+    if block in _unclipped:
+        _clip_late(block)
 
 
 def append_gradient_clip_ops(param_grads: Iterable[Pair]) -> list[Pair]:
@@ -188,5 +244,5 @@ def append_gradient_clip_ops(param_grads: Iterable[Pair]) -> list[Pair]:
                     fix="give each clip_norm a group_name of its own",
                 )
             members.append((param, grad))
-    clipped = {p.name: grad for clip, members in groups.values() for p, grad in clip(members)}
-    return [(param, clipped.get(param.name, grad)) for param, grad in pairs]
+    clipped = {id(p): grad for clip, members in groups.values() for p, grad in clip(members)}
+    return [(param, clipped.get(id(param), grad)) for param, grad in pairs]

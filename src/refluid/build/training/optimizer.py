@@ -6,16 +6,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refluid.build.parameters import state
 from refluid.build.training.backward import Named, append_backward, require_loss
 from refluid.build.training.clipping import (
     GradientClipBase,
     append_gradient_clip_ops,
+    clippable_later,
     error_clip_callback,
     require_clip,
 )
-from refluid.build.training.merging import merging_updates
+from refluid.build.training.rules import Rule
+from refluid.build.training.saved_state import matched
 from refluid.build.training.regularizers import append_regularization_ops, l2_coefficients
 from refluid.build.training.support import (
     LIVE_PARAMETERS,
@@ -27,6 +30,8 @@ from refluid.errors import ArgumentError, MissingValueError, ProgramError
 from refluid.ir import (
     AnyOp,
     Block,
+    Call,
+    current_builder,
     DTypeLike,
     Operator,
     OpRole,
@@ -40,9 +45,10 @@ from refluid.ir import (
     program_guard,
     unique_name,
 )
-from refluid.ir.garbage import uncollected
+from refluid.ir.attributes import complete
 from refluid.ops.math.activation import scale
-from refluid.ops.update.merging import MERGED
+from refluid.ops.update.merging import MERGED, Batch, split_settings
+from refluid.settings import is_plain
 
 # In imperative mode it may be a schedule, which is called for each step's Variable.
 Rate: TypeAlias = float | Variable | Callable[[], Variable]
@@ -50,24 +56,15 @@ Parameters: TypeAlias = Iterable[Any] | None
 Clip: TypeAlias = GradientClipBase | None
 
 
-class Accumulator(NamedTuple):
-    """State that an optimizer keeps for each parameter, in the variable `<parameter>_<name>_0`."""
-
-    name: str
-    output: str | None  # The operator's slot for its new value.
-    start: float = 0.0
-    shape: Sequence[int] | None = None  # The parameter's by default.
+_SCHEDULER, _STEP = "LR_Scheduler", "global_step"
 
 
 class Optimizer:
     """Turns gradients into updates.
 
-    A subclass names its `_operator`, which takes the parameter, the gradient, the accumulators and
-    the learning rate in that order, and gives its `_state` and its `_attributes`. Or, as on Fluid,
-    it overrides `_create_accumulators` and `_append_optimize_op`.
+    A subclass gives the `_rule` for a parameter. Or, as on Fluid, it overrides
+    `_create_accumulators` and `_append_optimize_op`.
     """
-
-    _operator: ClassVar[AnyOp]
 
     def __init__(
         self,
@@ -95,16 +92,24 @@ class Optimizer:
         self._scaled_rates: dict[float, Variable] = {}
         self._accumulators: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         self._pending_state: dict[str, Any] = {}  # Loaded for accumulators that do not exist yet.
-        if hasattr(self, "_operator"):
-            self.type = self._operator.type
+        self._keys: dict[int, str] = {}  # By a parameter's `id`: what its state is filed under.
+        self._namesakes: dict[str, list[Variable]] = collections.defaultdict(list)
+        self._name_parameters(p for p in self._parameter_list or () if isinstance(p, Variable))
 
-    def _state(self) -> Sequence[Accumulator]:
-        return ()
+    def _rule(self, param: Variable) -> Rule | None:
+        return None
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {}
+    def _name_parameters(self, parameters: Iterable[Variable]) -> None:
+        """In a Program one name is one value. Tensors of one name each need their own state."""
+        for param in parameters if in_dygraph_mode() else ():
+            if id(param) not in self._keys:
+                earlier = self._namesakes[param.name]
+                self._keys[id(param)] = f"{param.name}@{len(earlier)}" if earlier else param.name
+                earlier.append(param)
 
-    @uncollected()
+    def _key(self, param: Variable) -> str:
+        return self._keys.get(id(param), param.name)
+
     def minimize(
         self,
         loss: Variable,
@@ -115,10 +120,11 @@ class Optimizer:
         grad_clip: Clip = None,
     ) -> tuple[list[Operator], list[Pair]]:
         """Differentiate `loss` and update the parameters. Gives the updates and the gradients."""
-        pairs = self.backward(loss, startup_program, parameter_list, no_grad_set)
+        pairs = self.backward(loss, startup_program=startup_program, parameter_list=parameter_list, no_grad_set=no_grad_set)
         with program_guard(_program_of(loss), startup_program):
             clipped = pairs if grad_clip is None else grad_clip(pairs)
-        return self.apply_optimize(loss, startup_program, clipped), pairs
+        updates = self.apply_optimize(loss, startup_program=startup_program, params_grads=clipped)
+        return updates, pairs
 
     def backward(
         self,
@@ -153,62 +159,100 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         """The second half of `minimize`: clip, add weight decay, and update."""
-        pairs = self._clipped(sorted(params_grads, key=lambda pair: pair[0].name))
-        if not in_dygraph_mode():
+        given = sorted(params_grads, key=lambda pair: pair[0].name)
+        with clippable_later(given):
+            pairs = self._clipped(given)
+        if not self._merges(pairs):
             decayed = append_regularization_ops(pairs, self.regularization)
             return self._create_optimization_pass(decayed)
-        decays = l2_coefficients(pairs, self.regularization) if self._folds_decay(pairs) else {}
-        others = [pair for pair in pairs if pair[0] not in decays]
-        added = dict(append_regularization_ops(others, self.regularization))
-        with merging_updates(decays):
-            return self._create_optimization_pass([(p, added.get(p, grad)) for p, grad in pairs])
+        with training_only():
+            self._update_together(self._prepared(current_block(), pairs))
+            self._finish_update(current_block(), pairs)
+        return []
 
     def _clipped(self, pairs: list[Pair]) -> list[Pair]:
         return (self._grad_clip or append_gradient_clip_ops)(pairs)
 
-    def _folds_decay(self, pairs: Sequence[Pair]) -> bool:
-        """Whether the merged update is sure to run, and may add the L2 decay by itself."""
-        plain = type(self)._append_optimize_op is Optimizer._append_optimize_op
-        if not (pairs and plain and self._operator.type in MERGED):
+    def _merges(self, pairs: Sequence[Pair]) -> bool:
+        """Whether an imperative step may be one operator, with no subclass to see otherwise."""
+        own = type(self)
+        if not in_dygraph_mode() or is_plain() or not pairs:
             return False
-        settings = self._attributes(pairs[0][0])
-        tensors = any(isinstance(value, Variable) for value in settings.values())
-        return not tensors and settings.get("rescale_grad", 1) == 1
+        if (own._append_optimize_op, own._create_optimization_pass) != _STEP_METHODS:
+            return False
+        rule = self._rule(pairs[0][0])
+        if rule is None or rule.operator.type not in MERGED:
+            return False
+        tensors = any(isinstance(value, Variable) for value in rule.attributes.values())
+        return not tensors and rule.attributes.get("rescale_grad", 1) == 1
+
+    def _prepared(self, block: Block, pairs: Sequence[Pair]) -> list[Pair]:
+        """Make the state and the rate that a step needs, and give the pairs to update."""
+        trained = [pair for pair in pairs if getattr(pair[0], "trainable", True)]
+        parameters = [param for param, _ in trained]
+        self._name_parameters(parameters)
+        if self._pending_state:
+            self._restore(self._pending_state)
+        self._create_accumulators(block, parameters)
+        self._create_global_learning_rate()
+        return [pair for pair in trained if pair[1] is not None]
 
     def _create_optimization_pass(self, parameters_and_grads: Sequence[Pair]) -> list[Operator]:
         block = current_block()
         start = len(block.ops)
-        trained = [pair for pair in parameters_and_grads if getattr(pair[0], "trainable", True)]
         with training_only():
-            self._create_accumulators(block, [param for param, _ in trained])
-            self._create_global_learning_rate()
-            for pair in trained:
-                if pair[1] is not None:
-                    self._append_optimize_op(block, pair)
+            for pair in self._prepared(block, parameters_and_grads):
+                self._append_optimize_op(block, pair)
             self._finish_update(block, parameters_and_grads)
         return block.ops[start:]
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Variable]) -> None:
-        kept = self._state()
         for param in parameters:
-            for item in kept:
+            rule = self._rule(param)
+            for item in rule.state if rule else ():
                 self._add_accumulator(item.name, param, fill_value=item.start, shape=item.shape)
 
+    def _operands(self, pair: Pair) -> tuple[Rule, list[Variable]]:
+        rule = self._rule(pair[0])
+        if rule is None:
+            raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
+        kept = [self._get_accumulator(item.name, pair[0]) for item in rule.state]
+        return rule, [*pair, *kept, *([self._create_param_lr(pair)] if rule.takes_rate else ())]
+
     def _append_optimize_op(self, block: Block, param_and_grad: Pair) -> None:
-        param, grad = param_and_grad
-        kept = [(item.output, self._get_accumulator(item.name, param)) for item in self._state()]
-        emit_all(
-            self._operator,
-            param,
-            grad,
-            *(variable for _, variable in kept),
-            self._create_param_lr(param_and_grad),
-            into={"ParamOut": param} | {slot: variable for slot, variable in kept if slot},
-            **self._attributes(param),
-        )
+        rule, operands = self._operands(param_and_grad)
+        kept = zip(rule.state, operands[2:], strict=False)
+        into = {"ParamOut": operands[0]} | {item.output: v for item, v in kept if item.output}
+        emit_all(rule.operator, *operands, into=into, **rule.attributes)
+
+    def _update_together(self, pairs: Sequence[Pair]) -> None:
+        """All updates, with their L2 decay, in one pass through memory."""
+        decays = l2_coefficients(pairs, self.regularization)
+        others = [pair for pair in pairs if id(pair[0]) not in decays]
+        added = {id(p): grad for p, grad in append_regularization_ops(others, self.regularization)}
+        batches: list[Batch[Variable]] = []
+        latest = None
+        for param, grad in pairs:
+            rule, operands = self._operands((param, added.get(id(param), grad)))
+            if rule.attributes != latest:
+                latest, operator = rule.attributes, rule.operator
+                shared, own = split_settings(operator.type, complete(operator, rule.attributes))
+            touched = [id(param)]
+            if not (batches and batches[-1].takes(operator.type, shared, touched, touched)):
+                batches.append(Batch(operator.type, shared))
+            inputs = {slot.name: [v] for slot, v in zip(operator.inputs, operands, strict=False)}
+            batches[-1].add(inputs, {}, own, decays.get(id(param), 0.0), touched, touched)
+        for batch in batches:
+            current_builder().apply(Call(batch.definition, batch.inputs(), batch.attrs, {}, None))
 
     def _finish_update(self, block: Block, parameters_and_grads: Sequence[Pair]) -> None:
         """For what must follow all of the updates."""
+        for param, grad in parameters_and_grads:
+            rule = self._rule(param) if grad is not None and getattr(param, "trainable", True) else None
+            for item in rule.state if rule else ():
+                if item.factor is not None:
+                    power = self._get_accumulator(item.name, param)
+                    emit(scale, power, scale=item.factor, into=power)
 
     def _qualified(self, name: str) -> str:
         return name if self._name is None else f"{self._name}_{name}"
@@ -224,20 +268,18 @@ class Optimizer:
         device: str | None = None,
     ) -> Variable:
         """Declare state for a parameter. A second `minimize`, in any program, shares it."""
-        name = self._qualified(name)
-        known: Variable | None = self._accumulators[name].get(param.name)
+        name, owner = self._qualified(name), self._key(param)
+        known: Variable | None = self._accumulators[name].get(owner)
         if known is not None and in_dygraph_mode():
             return known
-        key = unique_name.generate(f"{param.name}_{name}") if known is None else known.name
+        key = unique_name.generate(f"{owner}_{name}") if known is None else known.name
         sizes, element = shape or param.shape, param.dtype if dtype is None else dtype
-        self._accumulators[name][param.name] = variable = state(key, sizes, element, fill_value)
+        self._accumulators[name][owner] = variable = state(key, sizes, element, fill_value)
         variable.belong_to_optimizer = True
-        if key in self._pending_state:
-            self._accumulators[name][param.name].set_value(self._pending_state.pop(key))
         return variable
 
     def _get_accumulator(self, name: str, param: Variable) -> Variable:
-        found: Variable | None = self._accumulators[self._qualified(name)].get(param.name)
+        found: Variable | None = self._accumulators[self._qualified(name)].get(self._key(param))
         if found is None:
             raise MissingValueError(f"the optimizer keeps no `{name}` for `{param.name}`")
         return found
@@ -269,12 +311,12 @@ class Optimizer:
                 else state(unique_name.generate("learning_rate"), [1], self._dtype, float(rate))
             )
 
-    def _create_param_lr(self, param_and_grad: Pair) -> Variable | None:
+    def _create_param_lr(self, param_and_grad: Pair) -> Variable:
         """The global learning rate times the parameter's own factor."""
         factor = getattr(param_and_grad[0], "optimize_attr", {}).get("learning_rate", 1.0)
         if isinstance(factor, Variable):
             return factor
-        rate = self._global_learning_rate()
+        rate = self._learning_rate_map[default_main_program()]
         if factor != 1 and factor not in self._scaled_rates:
             with training_only(OpRole.Optimize | OpRole.LRSched):
                 self._scaled_rates[factor] = emit(scale, rate, scale=factor, name="param_lr")
@@ -299,26 +341,52 @@ class Optimizer:
         schedule: Any = self._learning_rate
         saved = self._pending_state | self._all_accumulators()
         if hasattr(schedule, "step_num"):
-            saved["global_step"] = np.array([schedule.step_num], "int32")
-        return saved | ({"LR_Scheduler": schedule.state_dict()} if callable(schedule) else {})
+            saved[_STEP] = np.array([schedule.step_num], "int32")
+        return saved | ({_SCHEDULER: schedule.state_dict()} if callable(schedule) else {})
 
     def set_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Imperative mode: go on from what `state_dict` gave."""
         self._imperative_parameters("set_dict")
         schedule: Any = self._learning_rate
-        existing, given = self._all_accumulators(), dict(state_dict)
-        if missing := sorted(existing.keys() - given.keys()):
-            raise MissingValueError(f"the optimizer's saved state lacks `{missing[0]}`")
-        if (progress := given.pop("LR_Scheduler", None)) is not None and callable(schedule):
-            schedule.set_dict(progress)
-        # All that Fluid 1.7 saved of a schedule.
-        if (step := given.pop("global_step", None)) is not None and hasattr(schedule, "step_num"):
-            schedule.step_num = int(np.asarray(step).item())
-        for name, variable in existing.items():
-            variable.set_value(given.pop(name))
-        self._pending_state = given
+        given = {key: value for key, value in state_dict.items() if key not in (_SCHEDULER, _STEP)}
+        if callable(schedule) and state_dict and _STEP not in state_dict:
+            self._saved_schedule(state_dict)
+        if self._all_accumulators():
+            self._restore(given)
+        else:  # Until Fluid 1.7, layers made their parameters in the first forward pass.
+            self._pending_state = given
+        if _SCHEDULER in state_dict and callable(schedule):
+            schedule.set_dict(state_dict[_SCHEDULER])
+        if _STEP in state_dict and hasattr(schedule, "step_num"):  # All that Fluid 1.7 saved of it.
+            schedule.step_num = int(np.asarray(state_dict[_STEP]).item())
 
     set_state_dict = set_dict
+
+    def _saved_schedule(self, state_dict: Mapping[str, Any]) -> Any:
+        if _SCHEDULER not in state_dict:
+            raise MissingValueError(
+                f"the optimizer's saved state lacks `{_SCHEDULER}`, so its schedule would start again",
+                fix=f"to go on from where the schedule is now, set state[{_SCHEDULER!r}] = "
+                "schedule.state_dict() before loading",
+            )
+        return state_dict[_SCHEDULER]
+
+    def _matched(
+        self, saved: Mapping[str, Any], parameters: Sequence[Variable]
+    ) -> list[tuple[Any, NDArray[Any]]]:
+        self._name_parameters(parameters)
+        self._create_accumulators(current_block(), parameters)
+        by_owner: dict[str, list[Variable]] = collections.defaultdict(list)
+        for variables in self._accumulators.values():
+            for owner, variable in variables.items():
+                by_owner[owner].append(variable)
+        return matched(saved, by_owner.values())
+
+    def _restore(self, saved: Mapping[str, Any]) -> None:
+        parameters = [param for param in self._imperative_parameters("set_dict") if param.trainable]
+        for variable, array in self._matched(saved, parameters):
+            variable.set_value(array)
+        self._pending_state = {}
 
     def _imperative_parameters(self, method: str) -> list[Any]:
         if not in_dygraph_mode():
@@ -328,6 +396,9 @@ class Optimizer:
                 "fetch them, or use fluid.save and fluid.load",
             )
         return self._parameter_list or list(LIVE_PARAMETERS.values())
+
+
+_STEP_METHODS = Optimizer._append_optimize_op, Optimizer._create_optimization_pass
 
 
 def _program_of(loss: Variable) -> Program:

@@ -71,8 +71,8 @@ def append_regularization_ops(
         return [(p, _decayed(p, grad, regularization)) for p, grad in parameters_and_grads]
 
 
-def l2_coefficients(pairs: Iterable[Pair], default: Any) -> dict[Variable, float]:
-    """The parameters whose decay is plain L2, which an update rule can add by itself."""
+def l2_coefficients(pairs: Iterable[Pair], default: Any) -> dict[int, float]:
+    """By their `id`, the parameters whose decay is plain L2, which an update rule can add by itself."""
     chosen = ((param, getattr(param, "regularizer", None) or default) for param, _ in pairs)
     plain = ((param, decay) for param, decay in chosen if type(decay) is L2DecayRegularizer)
-    return {param: decay._regularization_coeff for param, decay in plain}
+    return {id(param): decay._regularization_coeff for param, decay in plain}

@@ -1,133 +1,104 @@
-"""SGD and its relatives. An optimizer is an operator, its accumulators and its attributes."""
+"""The update rules that both dialects offer: each an operator, its state and its attributes."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from refluid.build.training.optimizer import Accumulator, Clip, Optimizer, Parameters, Rate
-from refluid.ir import Variable
-from refluid.ops.update import fused, rules
-
-
-class SGDOptimizer(Optimizer):
-    """param -= rate * grad"""
-
-    _operator = fused.sgd
+from refluid.build.training.support import number_or_tensor
+from refluid.ir import AnyOp, Variable
+from refluid.ops.update import adaptive, fused
 
 
-class MomentumOptimizer(Optimizer):
-    """velocity = momentum * velocity + grad;  param -= rate * velocity"""
+class Accumulator(NamedTuple):
+    """State that an optimizer keeps for each parameter, in the variable `<parameter>_<name>_0`."""
 
-    _operator = fused.momentum
-
-    def __init__(
-        self,
-        learning_rate: Rate,
-        momentum: float,
-        parameter_list: Parameters = None,
-        use_nesterov: bool = False,
-        regularization: Any = None,
-        grad_clip: Clip = None,
-        name: str | None = None,
-    ) -> None:
-        if isinstance(parameter_list, bool):  # The place of `use_nesterov` until Fluid 1.7.
-            regularization = regularization or use_nesterov or None
-            parameter_list, use_nesterov = None, parameter_list
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._momentum, self._use_nesterov = momentum, bool(use_nesterov)
-
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("velocity", "VelocityOut")]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"mu": self._momentum, "use_nesterov": self._use_nesterov}
+    name: str
+    output: str | None  # The operator's slot for its new value.
+    start: float = 0.0
+    shape: Sequence[int] | None = None  # The parameter's by default.
+    factor: float | None = None  # Without a slot, each step multiplies it by this.
 
 
-class LarsMomentumOptimizer(Optimizer):
-    """Momentum, with each rate scaled by the ratio of the parameter's norm to its gradient's."""
+class Rule(NamedTuple):
+    """How one parameter is updated.
 
-    _operator = rules.lars_momentum
+    The operator takes the parameter, the gradient, the state and the learning rate, in that order.
+    """
 
-    def __init__(
-        self,
-        learning_rate: Rate,
-        momentum: float,
-        lars_coeff: float = 0.001,
-        lars_weight_decay: float = 0.0005,
-        parameter_list: Parameters = None,
-        regularization: Any = None,
-        grad_clip: Clip = None,
-        name: str | None = None,
-        *,
-        exclude_from_weight_decay: Sequence[str] | None = None,
-        epsilon: float = 0.0,
-        rescale_grad: float = 1.0,
-    ) -> None:
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._momentum, self._lars_coeff, self._epsilon = momentum, lars_coeff, epsilon
-        self._lars_weight_decay, self._rescale_grad = lars_weight_decay, rescale_grad
-        self._exclude_from_weight_decay = exclude_from_weight_decay or ()
+    operator: AnyOp
+    state: Sequence[Accumulator] = ()
+    attributes: Mapping[str, Any] = {}
+    takes_rate: bool = True
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("velocity", "VelocityOut")]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        excluded = any(part in param.name for part in self._exclude_from_weight_decay)
-        return {
-            "mu": self._momentum,
-            "lars_coeff": self._lars_coeff,
-            "lars_weight_decay": 0.0 if excluded else self._lars_weight_decay,
-            "epsilon": self._epsilon,
-            "rescale_grad": self._rescale_grad,
-        }
+    def but(self, **attributes: Any) -> "Rule":
+        return self._replace(attributes={**self.attributes, **attributes})
 
 
-class FtrlOptimizer(Optimizer):
-    """Follow the regularized leader, where `l1` drives small weights to exactly zero."""
-
-    _operator = rules.ftrl
-
-    def __init__(
-        self,
-        learning_rate: Rate,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        lr_power: float = -0.5,
-        parameter_list: Parameters = None,
-        regularization: Any = None,
-        grad_clip: Clip = None,
-        name: str | None = None,
-    ) -> None:
-        super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
-        self._l1, self._l2, self._lr_power = l1, l2, lr_power
-
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("squared", "SquaredAccumOut"), Accumulator("linear", "LinearAccumOut")]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"l1": self._l1, "l2": self._l2, "lr_power": self._lr_power}
+VELOCITY = Accumulator("velocity", "VelocityOut")
 
 
-class DpsgdOptimizer(Optimizer):
-    """SGD on gradients that are clipped to the norm `clip`, plus noise of `sigma / batch_size`."""
+def sgd() -> Rule:
+    return Rule(fused.sgd)
 
-    _operator = rules.dpsgd
 
-    def __init__(
-        self,
-        learning_rate: Rate = 0.001,
-        clip: float = 0.9,
-        batch_size: float = 0.999,
-        sigma: float = 1e-8,
-        parameter_list: Parameters = None,
-    ) -> None:
-        super().__init__(learning_rate, parameter_list)
-        self._clip, self._batch_size, self._sigma = clip, batch_size, sigma
-        self._seed: int | None = None
+def momentum(momentum: float, use_nesterov: bool) -> Rule:
+    return Rule(fused.momentum, [VELOCITY], {"mu": momentum, "use_nesterov": use_nesterov})
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {
-            "clip": self._clip,
-            "batch_size": self._batch_size,
-            "sigma": self._sigma,
-            "seed": self._seed,
-        }
+
+def adagrad(epsilon: float, initial_accumulator_value: float) -> Rule:
+    moment = Accumulator("moment", "MomentOut", initial_accumulator_value)
+    return Rule(fused.adagrad, [moment], {"epsilon": epsilon})
+
+
+def _moments(beta1: float | Variable, beta2: float | Variable) -> list[Accumulator]:
+    first = 0.9 if isinstance(beta1, Variable) else beta1
+    second = 0.999 if isinstance(beta2, Variable) else beta2
+    return [
+        Accumulator("moment1", "Moment1Out"),
+        Accumulator("moment2", "Moment2Out"),
+        Accumulator("beta1_pow_acc", "Beta1PowOut", first, [1]),
+        Accumulator("beta2_pow_acc", "Beta2PowOut", second, [1]),
+    ]
+
+
+def adam(
+    beta1: float | Variable, beta2: float | Variable, epsilon: float | Variable, lazy_mode: bool
+) -> Rule:
+    attributes = {
+        **number_or_tensor("beta1", beta1),
+        **number_or_tensor("beta2", beta2),
+        **number_or_tensor("epsilon", epsilon),
+        "lazy_mode": lazy_mode,
+    }
+    return Rule(fused.adam, _moments(beta1, beta2), attributes)
+
+
+def adamax(beta1: float, beta2: float, epsilon: float) -> Rule:
+    state = [
+        Accumulator("moment", "MomentOut"),
+        Accumulator("inf_norm", "InfNormOut"),
+        Accumulator("beta1_pow_acc", None, beta1, [1], factor=beta1),
+    ]
+    return Rule(adaptive.adamax, state, {"beta1": beta1, "beta2": beta2, "epsilon": epsilon})
+
+
+def lamb(beta1: float | Variable, beta2: float | Variable, epsilon: float | Variable, weight_decay: float) -> Rule:
+    attributes = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "weight_decay": weight_decay}
+    return Rule(adaptive.lamb, _moments(beta1, beta2), attributes)
+
+
+def adadelta(epsilon: float, rho: float) -> Rule:
+    state = [
+        Accumulator("_avg_squared_grad", "AvgSquaredGradOut"),
+        Accumulator("_avg_squared_update", "AvgSquaredUpdateOut"),
+    ]
+    return Rule(adaptive.adadelta, state, {"epsilon": epsilon, "rho": rho}, takes_rate=False)
+
+
+def rmsprop(rho: float, epsilon: float, momentum: float, centered: bool) -> Rule:
+    state = [
+        Accumulator("momentum", "MomentOut"),
+        Accumulator("mean_square", "MeanSquareOut"),
+        Accumulator("mean_grad", "MeanGradOut"),
+    ]
+    attributes = {"decay": rho, "epsilon": epsilon, "momentum": momentum, "centered": centered}
+    return Rule(adaptive.rmsprop, state, attributes)

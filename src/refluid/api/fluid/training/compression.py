@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from refluid.build.parameters import state
-from refluid.build.training.optimizer import Accumulator, Clip, Parameters, Rate
-from refluid.build.training.rules import MomentumOptimizer
+from refluid.build.training.optimizer import Clip, Parameters, Rate
+from refluid.api.fluid.training.optimizers import MomentumOptimizer
+from refluid.build.training.rules import Accumulator, Rule
 from refluid.build.training.support import Pair
 from refluid.errors import ArgumentError
 from refluid.ir import Block, Variable, VarType, emit, emit_all
@@ -49,8 +50,8 @@ class DGCMomentumOptimizer(MomentumOptimizer):
             "sparsity": sparsity,
         }
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("_dgc_u_", "VelocityOut")]
+    def _rule(self, param: Variable) -> Rule:
+        return super()._rule(param)._replace(state=[Accumulator("_dgc_u_", "VelocityOut")])
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Variable]) -> None:
         super()._create_accumulators(block, parameters)
@@ -67,6 +68,6 @@ class DGCMomentumOptimizer(MomentumOptimizer):
             compressed_momentum,
             *(param, grad, velocity, residual, self._create_param_lr(param_and_grad), self._step),
             into={"ParamOut": param, "VelocityOut": velocity, "ResidualOut": residual},
-            **self._attributes(param),
+            **self._rule(param).attributes,
             **self._ramp,
         )

@@ -12,9 +12,9 @@ from refluid.api.v2.optimizer.scheduler import LRScheduler
 from refluid.api.v2.tensor import get_default_dtype
 from refluid.build.parameters import state
 from refluid.build.tensor.creation import fill_constant
-from refluid.build.training import optimizer as fluid
+from refluid.build.training import optimizer as shared
 from refluid.build.training.backward import Named
-from refluid.build.training.clipping import require_clip
+from refluid.build.training.clipping import append_gradient_clip_ops, require_clip
 from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
 from refluid.build.training.support import Pair, current_block
@@ -32,7 +32,6 @@ from refluid.ir import (
 Rate: TypeAlias = float | LRScheduler
 Decay: TypeAlias = float | WeightDecayRegularizer | None
 
-_SCHEDULER = "LR_Scheduler"
 
 
 def _regularizer(decay: Decay) -> Any:
@@ -48,7 +47,7 @@ def _listed(parameters: Iterable[Any], argument: str) -> list[Any]:
     return list(parameters)
 
 
-class Optimizer(fluid.Optimizer):
+class Optimizer(shared.Optimizer):
     """Updates `parameters`: tensors, or dicts that hold some as "params" with settings of their own.
 
     A group's "learning_rate" is a factor on the optimizer's. That and the group's weight decay
@@ -80,10 +79,10 @@ class Optimizer(fluid.Optimizer):
                 fix="pass parameters=model.parameters()",
             )
         rate: Any = learning_rate
-        fluid.Optimizer.__init__(self, rate, given, _regularizer(weight_decay), grad_clip, name)
+        super().__init__(rate, given, _regularizer(weight_decay), grad_clip, name)
         self._dtype = as_dtype(get_default_dtype())
         self._param_groups: list[Any] = self._parameter_list or []
-        self._group_of: dict[str, int] = {}
+        self._group_of: dict[int, int] = {}  # By the `id` of a parameter.
         if given and isinstance(given[0], Mapping):
             self._parameter_list, self._param_groups = [], []
             for group in given:
@@ -96,12 +95,12 @@ class Optimizer(fluid.Optimizer):
             )
         members = param_group["params"]
         members = [members] if isinstance(members, Variable) else _listed(members, '"params"')
-        if twice := [param.name for param in members if param.name in self._group_of]:
+        if twice := [param.name for param in members if id(param) in self._group_of]:
             raise ArgumentError(f"`{twice[0]}` is in more than one group of parameters")
         if param_group.get("grad_clip") is not None:
             require_clip(param_group["grad_clip"], "a group's grad_clip")
         for param in members:
-            self._group_of[param.name] = len(self._param_groups)
+            self._group_of[id(param)] = len(self._param_groups)
             param.optimize_attr = {"learning_rate": param_group.get("learning_rate", 1.0)}
             if "weight_decay" not in self._group_settings:
                 decay = param_group.get("weight_decay", self.regularization)
@@ -109,32 +108,30 @@ class Optimizer(fluid.Optimizer):
                     0.0 if decay is None and self.regularization else decay
                 )
         self._parameter_list = [*(self._parameter_list or ()), *members]
+        self._name_parameters(members)
         self._param_groups.append({**param_group, "params": members})
 
-    @contextlib.contextmanager
-    def _set_for(self, group: Mapping[str, Any]) -> Iterator[None]:
-        keys = (key for key in ("grad_clip", *self._group_settings) if key in group)
-        theirs = {f"_{key}": group[key] for key in keys}
-        ours = {name: getattr(self, name) for name in theirs}
-        vars(self).update(theirs)
-        try:
-            yield
-        finally:
-            vars(self).update(ours)
+    def _group(self, param: Variable) -> Mapping[str, Any]:
+        index = self._group_of.get(id(param))
+        return {} if index is None else self._param_groups[index]
 
-    def _by_group(self, pairs: Iterable[Pair]) -> Iterator[tuple[Mapping[str, Any], list[Pair]]]:
-        members: dict[int | None, list[Pair]] = {}
-        for pair in pairs:
-            members.setdefault(self._group_of.get(pair[0].name), []).append(pair)
-        for index, found in members.items():
-            yield {} if index is None else self._param_groups[index], found
+    def _settings(self, param: Variable) -> dict[str, Any]:
+        """The rule's settings for this parameter: its group's, or else the optimizer's."""
+        group = self._group(param)
+        return {key: group.get(key, getattr(self, f"_{key}")) for key in self._group_settings}
+
+    def _clipped(self, pairs: list[Pair]) -> list[Pair]:
+        group = self._group(pairs[0][0]) if pairs else {}
+        return (group.get("grad_clip", self._grad_clip) or append_gradient_clip_ops)(pairs)
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
+        groups: dict[int | None, list[Pair]] = {}
+        for pair in params_grads:
+            groups.setdefault(self._group_of.get(id(pair[0])), []).append(pair)
         updates = []
         with torch.no_grad():
-            for group, pairs in self._by_group(params_grads):
-                with self._set_for(group):
-                    updates += super().apply_gradients(pairs)
+            for pairs in groups.values():
+                updates += super().apply_gradients(pairs)
         return updates
 
     def step(self) -> None:
@@ -198,36 +195,11 @@ class Optimizer(fluid.Optimizer):
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Imperative mode: go on from what `state_dict` gave. Nothing changes unless all fits."""
-        parameters = [
-            p for p in self._imperative_parameters("set_state_dict") if not p.stop_gradient
-        ]
-        for group, pairs in self._by_group((param, None) for param in parameters):
-            with self._set_for(group):
-                self._create_accumulators(current_block(), [param for param, _ in pairs])
-        # A name's last number only counts the optimizers that the process made before.
-        saved = {
-            key.rpartition("_")[0]: value
-            for key, value in state_dict.items()
-            if not isinstance(value, Mapping)
-        }
-        ours = {key.rpartition("_")[0]: value for key, value in self._all_accumulators().items()}
-        if (lacking := ours.keys() - saved.keys()) and (spare := saved.keys() - ours.keys()):
-            raise MissingValueError(
-                f"the optimizer's saved state lacks `{min(lacking)}`",
-                details=[f"it has instead: {listing(sorted(spare)[:3])}"],
-                fix="load it into the same kind of optimizer, over parameters of the same names; "
-                "to build a model again in one process, do so under paddle.utils.unique_name.guard()",
-            )
-        arrays = {key: np.atleast_1d(np.asarray(saved[key])) for key in ours.keys() & saved.keys()}
-        for key, array in arrays.items():
-            if list(array.shape) != ours[key].shape:
-                raise ShapeError(
-                    f"`{key}` was saved with the shape {list(array.shape)}, but here it is {ours[key].shape}",
-                    fix="load the state of an optimizer of this very model",
-                )
-        if isinstance(self._learning_rate, LRScheduler) and _SCHEDULER in state_dict:
-            self._learning_rate.set_state_dict(state_dict[_SCHEDULER])
-        for key, array in arrays.items():
-            ours[key].set_value(array)
+        parameters = self._imperative_parameters("set_state_dict")
+        restored = self._matched(state_dict, [p for p in parameters if not p.stop_gradient])
+        if isinstance(self._learning_rate, LRScheduler) and state_dict:
+            self._learning_rate.set_state_dict(self._saved_schedule(state_dict))
+        for variable, array in restored:
+            variable.set_value(array)
 
     set_dict = set_state_dict

@@ -1,10 +1,11 @@
-"""The optimizers of Paddle 2.2: Fluid's rules under new signatures."""
+"""The optimizers of Paddle 2.2: the shared rules, under its signatures."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from refluid.api.v2.optimizer.optimizer import Decay, Optimizer, Rate
-from refluid.build.training import adaptive, rules
+from refluid.build.training import rules
+from refluid.build.training.rules import Rule
 from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.support import Pair, training_only
 from refluid.errors import ArgumentError
@@ -32,9 +33,10 @@ def _betas(beta1: float | Variable, beta2: float | Variable) -> tuple[Any, Any]:
     return beta1, beta2
 
 
-class SGD(Optimizer, rules.SGDOptimizer):
+class SGD(Optimizer):
     """param -= rate * grad"""
 
+    type = "sgd"
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -45,13 +47,17 @@ class SGD(Optimizer, rules.SGDOptimizer):
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
 
+    def _rule(self, param: Variable) -> Rule:
+        return rules.sgd()
 
-class Momentum(Optimizer, rules.MomentumOptimizer):
+
+class Momentum(Optimizer):
     """velocity = momentum * velocity + rescale_grad * grad;  param -= rate * velocity
 
     Mixed precision keeps parameters as float32, so `multi_precision` always holds.
     """
 
+    type = "momentum"
     _group_settings = ("momentum", "use_nesterov", "rescale_grad")
 
     def __init__(
@@ -73,15 +79,21 @@ class Momentum(Optimizer, rules.MomentumOptimizer):
     def _clipped(self, pairs: list[Pair]) -> list[Pair]:
         """The rescaling comes after clipping, and before weight decay."""
         pairs = super()._clipped(pairs)
-        if self._rescale_grad == 1:
+        factor = self._settings(pairs[0][0])["rescale_grad"] if pairs else 1
+        if factor == 1:
             return pairs
         with training_only():
-            return [(p, None if grad is None else grad * self._rescale_grad) for p, grad in pairs]
+            return [(param, None if grad is None else grad * factor) for param, grad in pairs]
+
+    def _rule(self, param: Variable) -> Rule:
+        settings = self._settings(param)
+        return rules.momentum(settings["momentum"], settings["use_nesterov"])
 
 
-class Adagrad(Optimizer, adaptive.AdagradOptimizer):
+class Adagrad(Optimizer):
     """moment += grad ** 2;  param -= rate * grad / (sqrt(moment) + epsilon)"""
 
+    type = "adagrad"
     _group_settings = ("epsilon", "initial_accumulator_value")
 
     def __init__(
@@ -97,14 +109,14 @@ class Adagrad(Optimizer, adaptive.AdagradOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon, self._initial_accumulator_value = epsilon, initial_accumulator_value
 
-    @property
-    def initial_accumulator_value(self) -> float:  # type: ignore[override]
-        return self._initial_accumulator_value
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adagrad(**self._settings(param))
 
 
-class Adam(Optimizer, adaptive.AdamOptimizer):
+class Adam(Optimizer):
     """param -= rate * mean(grad) / (sqrt(mean(grad ** 2)) + epsilon), over moving, unbiased means."""
 
+    type = "adam"
     _group_settings: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon", "lazy_mode")
 
     def __init__(
@@ -124,8 +136,8 @@ class Adam(Optimizer, adaptive.AdamOptimizer):
         self._beta1, self._beta2 = _betas(beta1, beta2)
         self._epsilon, self._lazy_mode = epsilon, lazy_mode
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {**super()._attributes(param), "corrected_epsilon": True}
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adam(**self._settings(param)).but(corrected_epsilon=True)
 
 
 class AdamW(Adam):
@@ -135,7 +147,7 @@ class AdamW(Adam):
     parameter's factor on the rate.
     """
 
-    _operator = fused.adamw
+    type = "adamw"
     _group_settings = (*Adam._group_settings, "weight_decay")
 
     def __init__(
@@ -164,19 +176,17 @@ class AdamW(Adam):
         self._weight_decay, self._lr_ratio = weight_decay, lr_ratio
         self._apply_decay_param_fun = apply_decay_param_fun
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+    def _rule(self, param: Variable) -> Rule:
+        settings = self._settings(param)
+        coefficient = float(settings.pop("weight_decay") or 0)
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(param.name)
-        return {
-            **super()._attributes(param),
-            "with_decay": bool(decays),
-            "coeff": float(self._weight_decay or 0),
-            "lr_ratio": self._lr_ratio(param) if self._lr_ratio else 1.0,
-        }
+        return rules.adam(**settings)._replace(operator=fused.adamw).but(corrected_epsilon=True, with_decay=bool(decays), coeff=coefficient, lr_ratio=self._lr_ratio(param) if self._lr_ratio else 1.0)
 
 
-class Adamax(Optimizer, adaptive.AdamaxOptimizer):
+class Adamax(Optimizer):
     """Adam, with the largest recent gradient in place of the root of the mean square."""
 
+    type = "adamax"
     _group_settings = ("beta1", "beta2", "epsilon")
 
     def __init__(
@@ -193,10 +203,14 @@ class Adamax(Optimizer, adaptive.AdamaxOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         (self._beta1, self._beta2), self._epsilon = _betas(beta1, beta2), epsilon
 
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adamax(**self._settings(param))
 
-class Adadelta(Optimizer, adaptive.AdadeltaOptimizer):
+
+class Adadelta(Optimizer):
     """param -= grad * rms(earlier steps) / rms(grad). As on 2.2, the learning rate has no part."""
 
+    type = "adadelta"
     _group_settings = ("epsilon", "rho")
 
     def __init__(
@@ -212,10 +226,14 @@ class Adadelta(Optimizer, adaptive.AdadeltaOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._epsilon, self._rho = epsilon, rho
 
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adadelta(**self._settings(param))
 
-class RMSProp(Optimizer, adaptive.RMSPropOptimizer):
+
+class RMSProp(Optimizer):
     """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
 
+    type = "rmsprop"
     _group_settings = ("rho", "epsilon", "momentum", "centered")
 
     def __init__(
@@ -233,10 +251,14 @@ class RMSProp(Optimizer, adaptive.RMSPropOptimizer):
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
         self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered
 
+    def _rule(self, param: Variable) -> Rule:
+        return rules.rmsprop(**self._settings(param))
 
-class Lamb(Optimizer, adaptive.LambOptimizer):
+
+class Lamb(Optimizer):
     """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
 
+    type = "lamb"
     _group_settings = (
         "beta1",
         "beta2",
@@ -262,9 +284,10 @@ class Lamb(Optimizer, adaptive.LambOptimizer):
         self._lamb_weight_decay = lamb_weight_decay
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
 
-    @property
-    def _weight_decay(self) -> float:  # type: ignore[override]
-        return self._lamb_weight_decay
+    def _rule(self, param: Variable) -> Rule:
+        settings = self._settings(param)
+        exclude, decay = settings.pop("exclude_from_weight_decay_fn"), settings.pop("lamb_weight_decay")
+        rule = rules.lamb(**settings, weight_decay=0.0 if exclude and exclude(param) else decay)
+        return rule.but(bias_correction=True)
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {**super()._attributes(param), "bias_correction": True}
+

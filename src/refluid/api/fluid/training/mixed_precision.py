@@ -14,7 +14,7 @@ from refluid.errors import ArgumentError
 from refluid.ir import Operator, OpRole, Program, Variable, emit_all, program_guard, unique_name
 from refluid.ops import precision as ops
 
-__all__ = ["AutoMixedPrecisionLists", "CustomOpLists", "decorate", "fp16_guard"]
+__all__ = ["OptimizerWithMixedPrecision", "OptimizerWithMixedPrecison", "AutoMixedPrecisionLists", "CustomOpLists", "decorate", "fp16_guard"]
 
 
 def fp16_guard() -> contextlib.AbstractContextManager[None]:
@@ -134,6 +134,9 @@ class OptimizerWithMixedPrecision(OptimizerWrapper):
                     **self._dynamics,
                 )
         return super().apply_gradients(pairs)
+
+
+OptimizerWithMixedPrecison = OptimizerWithMixedPrecision  # Fluid's spelling until 1.6.
 
 
 def decorate(

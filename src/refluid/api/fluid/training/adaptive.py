@@ -3,17 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from refluid.build.training.optimizer import Accumulator, Clip, Optimizer, Parameters, Rate
+from refluid.build.training.optimizer import Clip, Optimizer, Parameters, Rate
 from refluid.build.training.support import Pair, number_or_tensor
 from refluid.ir import Block, Variable, emit
 from refluid.ops.math.activation import scale
-from refluid.ops.update import adaptive, fused, rules
+from refluid.build.training import rules
+from refluid.build.training.rules import VELOCITY, Accumulator, Rule
+from refluid.ops.update.rules import decayed_adagrad
 
 
 class AdagradOptimizer(Optimizer):
     """moment += grad ** 2;  param -= rate * grad / (sqrt(moment) + epsilon)"""
 
-    _operator = fused.adagrad
+    type = "adagrad"
 
     def __init__(
         self,
@@ -28,16 +30,8 @@ class AdagradOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._epsilon, self.initial_accumulator_value = epsilon, initial_accumulator_value
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("moment", "MomentOut", self.initial_accumulator_value)]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"epsilon": self._epsilon}
-
-
-def _power_of(beta: float | Variable, number: int, default: float) -> Accumulator:
-    start = default if isinstance(beta, Variable) else beta
-    return Accumulator(f"beta{number}_pow_acc", f"Beta{number}PowOut", start, [1])
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adagrad(self._epsilon, self.initial_accumulator_value)
 
 
 class AdamOptimizer(Optimizer):
@@ -46,7 +40,7 @@ class AdamOptimizer(Optimizer):
     With `lazy_mode`, a sparse gradient changes only its own rows.
     """
 
-    _operator = fused.adam
+    type = "adam"
 
     def __init__(
         self,
@@ -63,27 +57,14 @@ class AdamOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._beta1, self._beta2, self._epsilon, self._lazy_mode = beta1, beta2, epsilon, lazy_mode
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [
-            Accumulator("moment1", "Moment1Out"),
-            Accumulator("moment2", "Moment2Out"),
-            _power_of(self._beta1, 1, 0.9),
-            _power_of(self._beta2, 2, 0.999),
-        ]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {
-            **number_or_tensor("beta1", self._beta1),
-            **number_or_tensor("beta2", self._beta2),
-            **number_or_tensor("epsilon", self._epsilon),
-            "lazy_mode": self._lazy_mode,
-        }
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adam(self._beta1, self._beta2, self._epsilon, self._lazy_mode)
 
 
 class AdamaxOptimizer(Optimizer):
     """Adam, with the largest recent gradient in place of the root of the mean square."""
 
-    _operator = adaptive.adamax
+    type = "adamax"
 
     def __init__(
         self,
@@ -99,27 +80,14 @@ class AdamaxOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._beta1, self._beta2, self._epsilon = beta1, beta2, epsilon
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [
-            Accumulator("moment", "MomentOut"),
-            Accumulator("inf_norm", "InfNormOut"),
-            Accumulator("beta1_pow_acc", None, self._beta1, [1]),
-        ]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"beta1": self._beta1, "beta2": self._beta2, "epsilon": self._epsilon}
-
-    def _finish_update(self, block: Block, parameters_and_grads: Sequence[Pair]) -> None:
-        for param, grad in parameters_and_grads:
-            if grad is not None and getattr(param, "trainable", True):
-                power = self._get_accumulator("beta1_pow_acc", param)
-                emit(scale, power, scale=self._beta1, into=power)
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adamax(self._beta1, self._beta2, self._epsilon)
 
 
 class LambOptimizer(AdamOptimizer):
     """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
 
-    _operator = adaptive.lamb
+    type = "lamb"
 
     def __init__(
         self,
@@ -140,20 +108,16 @@ class LambOptimizer(AdamOptimizer):
         self._weight_decay = lamb_weight_decay
         self._exclude_from_weight_decay_fn = exclude_from_weight_decay_fn
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+    def _rule(self, param: Variable) -> Rule:
         exclude = self._exclude_from_weight_decay_fn
-        return {
-            "weight_decay": 0.0 if exclude and exclude(param) else self._weight_decay,
-            "beta1": self._beta1,
-            "beta2": self._beta2,
-            "epsilon": self._epsilon,
-        }
+        decay = 0.0 if exclude and exclude(param) else self._weight_decay
+        return rules.lamb(self._beta1, self._beta2, self._epsilon, decay)
 
 
 class DecayedAdagradOptimizer(Optimizer):
     """Adagrad, with a moving mean of the squared gradients in place of their sum."""
 
-    _operator = rules.decayed_adagrad
+    type = "decayed_adagrad"
 
     def __init__(
         self,
@@ -168,17 +132,15 @@ class DecayedAdagradOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._decay, self._epsilon = decay, epsilon
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [Accumulator("moment", "MomentOut")]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"decay": self._decay, "epsilon": self._epsilon}
+    def _rule(self, param: Variable) -> Rule:
+        state = [Accumulator("moment", "MomentOut")]
+        return Rule(decayed_adagrad, state, {"decay": self._decay, "epsilon": self._epsilon})
 
 
 class AdadeltaOptimizer(Optimizer):
     """param -= grad * rms(earlier steps) / rms(grad). As on Fluid, the learning rate has no part."""
 
-    _operator = adaptive.adadelta
+    type = "adadelta"
 
     def __init__(
         self,
@@ -193,23 +155,14 @@ class AdadeltaOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._epsilon, self._rho = epsilon, rho
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [
-            Accumulator("_avg_squared_grad", "AvgSquaredGradOut"),
-            Accumulator("_avg_squared_update", "AvgSquaredUpdateOut"),
-        ]
-
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {"epsilon": self._epsilon, "rho": self._rho}
-
-    def _create_param_lr(self, param_and_grad: Pair) -> None:
-        return None
+    def _rule(self, param: Variable) -> Rule:
+        return rules.adadelta(self._epsilon, self._rho)
 
 
 class RMSPropOptimizer(Optimizer):
     """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
 
-    _operator = adaptive.rmsprop
+    type = "rmsprop"
 
     def __init__(
         self,
@@ -226,17 +179,7 @@ class RMSPropOptimizer(Optimizer):
         super().__init__(learning_rate, parameter_list, regularization, grad_clip, name)
         self._rho, self._epsilon, self._momentum, self._centered = rho, epsilon, momentum, centered
 
-    def _state(self) -> Sequence[Accumulator]:
-        return [
-            Accumulator("momentum", "MomentOut"),
-            Accumulator("mean_square", "MeanSquareOut"),
-            Accumulator("mean_grad", "MeanGradOut"),
-        ]
+    def _rule(self, param: Variable) -> Rule:
+        return rules.rmsprop(self._rho, self._epsilon, self._momentum, self._centered)
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
-        return {
-            "decay": self._rho,
-            "epsilon": self._epsilon,
-            "momentum": self._momentum,
-            "centered": self._centered,
-        }
+
