@@ -1,13 +1,11 @@
 """A run of update operators, with the L2 decay that leads to them, becomes one operator."""
 
-import collections
 from collections.abc import Collection
-from typing import Any
 
 from refluid.errors import UnsupportedError
-from refluid.ir import Block, Operator, Program
+from refluid.ir import Operator, Program
 from refluid.ir.attributes import complete, refuse_unknown
-from refluid.ir.dataflow import has_effect, is_persistable, reads, writes
+from refluid.ir.dataflow import has_effect, reads, writes
 from refluid.ops.update.merging import MERGED, Batch, split_settings
 from refluid.passes.graph import Graph
 
@@ -62,7 +60,9 @@ def _fold_decay(graph: Graph, update: Operator) -> tuple[float, list[Operator]]:
 
 def _as_operator(batch: Batch[str], first: Operator) -> Operator:
     slots = batch.inputs(), batch.outputs
-    return Operator(first.block, batch.definition.type, *slots, batch.attrs, first.role, first.source)
+    return Operator(
+        first.block, batch.definition.type, *slots, batch.attrs, first.role, first.source
+    )
 
 
 def merge_updates(program: Program, fetches: Collection[str]) -> None:

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 from refluid.build.training.backward import latest_backward
 from refluid.build.training.support import Pair, current_block, training_only
-from refluid.errors import ArgumentError, warn
+from refluid.errors import ArgumentError
 from refluid.ir import (
     Block,
+    BlockBuilder,
     Operator,
     Parameter,
-    BlockBuilder,
-    building,
     Program,
     Variable,
+    building,
     default_main_program,
     emit,
     emit_all,

@@ -3,7 +3,7 @@
 import collections
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,9 @@ from refluid.build.training.clipping import (
     error_clip_callback,
     require_clip,
 )
+from refluid.build.training.regularizers import append_regularization_ops, l2_coefficients
 from refluid.build.training.rules import Rule
 from refluid.build.training.saved_state import matched
-from refluid.build.training.regularizers import append_regularization_ops, l2_coefficients
 from refluid.build.training.support import (
     LIVE_PARAMETERS,
     Pair,
@@ -28,16 +28,15 @@ from refluid.build.training.support import (
 )
 from refluid.errors import ArgumentError, MissingValueError, ProgramError
 from refluid.ir import (
-    AnyOp,
     Block,
     Call,
-    current_builder,
     DTypeLike,
     Operator,
     OpRole,
     Program,
     Variable,
     VarType,
+    current_builder,
     default_main_program,
     emit,
     emit_all,
@@ -120,7 +119,12 @@ class Optimizer:
         grad_clip: Clip = None,
     ) -> tuple[list[Operator], list[Pair]]:
         """Differentiate `loss` and update the parameters. Gives the updates and the gradients."""
-        pairs = self.backward(loss, startup_program=startup_program, parameter_list=parameter_list, no_grad_set=no_grad_set)
+        pairs = self.backward(
+            loss,
+            startup_program=startup_program,
+            parameter_list=parameter_list,
+            no_grad_set=no_grad_set,
+        )
         with program_guard(_program_of(loss), startup_program):
             clipped = pairs if grad_clip is None else grad_clip(pairs)
         updates = self.apply_optimize(loss, startup_program=startup_program, params_grads=clipped)
@@ -248,7 +252,11 @@ class Optimizer:
     def _finish_update(self, block: Block, parameters_and_grads: Sequence[Pair]) -> None:
         """For what must follow all of the updates."""
         for param, grad in parameters_and_grads:
-            rule = self._rule(param) if grad is not None and getattr(param, "trainable", True) else None
+            rule = (
+                self._rule(param)
+                if grad is not None and getattr(param, "trainable", True)
+                else None
+            )
             for item in rule.state if rule else ():
                 if item.factor is not None:
                     power = self._get_accumulator(item.name, param)

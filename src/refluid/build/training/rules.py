@@ -81,7 +81,9 @@ def adamax(beta1: float, beta2: float, epsilon: float) -> Rule:
     return Rule(adaptive.adamax, state, {"beta1": beta1, "beta2": beta2, "epsilon": epsilon})
 
 
-def lamb(beta1: float | Variable, beta2: float | Variable, epsilon: float | Variable, weight_decay: float) -> Rule:
+def lamb(
+    beta1: float | Variable, beta2: float | Variable, epsilon: float | Variable, weight_decay: float
+) -> Rule:
     attributes = {"beta1": beta1, "beta2": beta2, "epsilon": epsilon, "weight_decay": weight_decay}
     return Rule(adaptive.lamb, _moments(beta1, beta2), attributes)
 

@@ -1,13 +1,12 @@
 """The schedules of `fluid.dygraph` that move on with each of the optimizer's steps."""
 
 import copy
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from refluid.api.fluid.training.schedules import IMPERATIVE_SCHEDULES
+from refluid.build.training import formulas
 from refluid.eager.creation import to_tensor
-from refluid.errors import MissingValueError, listing, warn
+from refluid.errors import MissingValueError, listing
 from refluid.ir import DTypeLike, Variable
 
 __all__ = [
@@ -55,7 +54,8 @@ class LearningRateDecay:
                 f"the saved state of the schedule lacks {listing(missing)}",
                 fix="resume with the same kind of schedule that was saved",
             )
-        vars(self).update({key: state_dict[key] for key in self._saved})
+        for key in self._saved:
+            setattr(self, key, state_dict[key])
 
     set_state_dict = set_dict
 
@@ -83,8 +83,7 @@ class PiecewiseDecay(_Formula):
         self.boundaries, self.values = boundaries, values
 
     def _rate(self, step: int) -> float:
-        ahead = (index for index, boundary in enumerate(self.boundaries) if step < boundary)
-        return self.values[next(ahead, -1)]
+        return formulas.piecewise(step, self.boundaries, self.values)
 
 
 class _Periodic(_Formula):
@@ -103,28 +102,28 @@ class _Periodic(_Formula):
         self.decay_steps, self.staircase = decay_steps, staircase
 
     def _periods(self, step: int) -> float:
-        return step // self.decay_steps if self.staircase else step / self.decay_steps
+        return formulas.periods(step, self.decay_steps, self.staircase)
 
 
 class NaturalExpDecay(_Periodic):
     """rate * exp(-decay_rate * step / decay_steps)"""
 
     def _rate(self, step: int) -> float:
-        return self.learning_rate * math.exp(-self.decay_rate * self._periods(step))
+        return formulas.natural_exp(self.learning_rate, self.decay_rate, self._periods(step))
 
 
 class ExponentialDecay(_Periodic):
     """rate * decay_rate ** (step / decay_steps)"""
 
     def _rate(self, step: int) -> float:
-        return self.learning_rate * math.pow(self.decay_rate, self._periods(step))
+        return formulas.exponential(self.learning_rate, self.decay_rate, self._periods(step))
 
 
 class InverseTimeDecay(_Periodic):
     """rate / (1 + decay_rate * step / decay_steps)"""
 
     def _rate(self, step: int) -> float:
-        return self.learning_rate / (1 + self.decay_rate * self._periods(step))
+        return formulas.inverse_time(self.learning_rate, self.decay_rate, self._periods(step))
 
 
 class PolynomialDecay(_Formula):
@@ -146,9 +145,14 @@ class PolynomialDecay(_Formula):
         self.decay_steps, self.power, self.cycle = decay_steps, power, cycle
 
     def _rate(self, step: int) -> float:
-        span = self.decay_steps * (max(math.ceil(step / self.decay_steps), 1) if self.cycle else 1)
-        left = math.pow(1 - min(step, span) / span, self.power)
-        return (self.learning_rate - self.end_learning_rate) * left + self.end_learning_rate
+        return formulas.polynomial(
+            self.learning_rate,
+            step,
+            self.decay_steps,
+            self.end_learning_rate,
+            self.power,
+            self.cycle,
+        )
 
 
 class CosineDecay(_Formula):
@@ -171,8 +175,7 @@ class CosineDecay(_Formula):
         )
 
     def _rate(self, step: int) -> float:
-        epoch = step // self.step_each_epoch
-        return self.learning_rate * (math.cos(epoch * math.pi / self.epochs) + 1) / 2
+        return formulas.cosine(self.learning_rate, step // self.step_each_epoch, self.epochs)
 
 
 class NoamDecay(_Formula):
@@ -191,12 +194,11 @@ class NoamDecay(_Formula):
         self.d_model, self.warmup_steps, self.learning_rate = d_model, warmup_steps, learning_rate
 
     def _rate(self, step: int) -> float:
-        share = step and min(math.pow(step, -0.5), step * math.pow(self.warmup_steps, -1.5))
-        return self.learning_rate * share / math.sqrt(self.d_model)
+        return formulas.noam(self.learning_rate, step, self.d_model, self.warmup_steps)
 
 
 class LinearLrWarmup(_Formula):
-    """Rises by `end_lr - start_lr` in `warmup_steps` steps, from 0 as on Fluid; then the rate."""
+    """A line from `start_lr` towards `end_lr` for `warmup_steps` steps, then `learning_rate`."""
 
     def __init__(
         self,
@@ -209,25 +211,30 @@ class LinearLrWarmup(_Formula):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(begin, step, dtype)
-        if start_lr:
-            warn("as on Fluid, an imperative warm-up starts from 0 and not from `start_lr`")
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
-        self.lr_ratio_before_warmup = (float(end_lr) - float(start_lr)) / (warmup_steps or 1)
+        self.start_lr, self.end_lr = start_lr, end_lr
 
     def _rate(self, step: int) -> float:
         later = self.learning_rate() if callable(self.learning_rate) else self.learning_rate
-        return self.lr_ratio_before_warmup * step if step < self.warmup_steps else float(later)
+        if step < self.warmup_steps:
+            return formulas.warmup(step, self.warmup_steps, self.start_lr, self.end_lr)
+        return float(later)
 
+    def state_dict(self) -> dict[str, Any]:
+        if not isinstance(self.learning_rate, LearningRateDecay):
+            return super().state_dict()
+        return super().state_dict() | {"learning_rate": self.learning_rate.state_dict()}
 
-IMPERATIVE_SCHEDULES.update(
-    cosine_decay=CosineDecay,
-    exponential_decay=ExponentialDecay,
-    inverse_time_decay=InverseTimeDecay,
-    linear_lr_warmup=LinearLrWarmup,
-    natural_exp_decay=NaturalExpDecay,
-    noam_decay=lambda d_model, warmup_steps, learning_rate=1.0: NoamDecay(
-        d_model, warmup_steps, learning_rate=learning_rate
-    ),
-    piecewise_decay=lambda boundaries, values: PiecewiseDecay(boundaries, values, 0),
-    polynomial_decay=PolynomialDecay,
-)
+    def set_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """The schedule that follows the warm-up goes on from where it was, too."""
+        before = self.step_num
+        super().set_dict(state_dict)
+        if isinstance(later := self.learning_rate, LearningRateDecay):
+            if "learning_rate" in state_dict:
+                later.set_dict(state_dict["learning_rate"])
+            elif isinstance(
+                later, _Formula
+            ):  # Paddle saved only our count, but both move together.
+                later.step_num += (self.step_num - before) // self.step_size * later.step_size
+
+    set_state_dict = set_dict

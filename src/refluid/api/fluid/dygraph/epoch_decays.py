@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from refluid.api.fluid.dygraph.decays import LearningRateDecay
+from refluid.build.training import formulas
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike
 
@@ -24,7 +25,7 @@ def _shrinking(decay_rate: float) -> float:
     return decay_rate
 
 
-class ReduceLROnPlateau(_Held):
+class ReduceLROnPlateau(_Held, formulas.Plateau):
     """Shrinks the rate when `step(loss)` has seen no better loss for more than `patience` calls."""
 
     _saved = ("cooldown_counter", "best_loss", "num_bad_epochs", "epoch_num", "learning_rate")
@@ -44,38 +45,25 @@ class ReduceLROnPlateau(_Held):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(dtype=dtype)
-        self.mode, self.threshold_mode = mode.lower(), threshold_mode.lower()
-        if self.mode not in ("min", "max") or self.threshold_mode not in ("rel", "abs"):
-            raise ArgumentError(
-                f"the mode cannot be {mode!r} with the threshold_mode {threshold_mode!r}",
-                fix="pass 'min' or 'max', and 'rel' or 'abs'",
-            )
+        formulas.Plateau.__init__(self, mode, patience, threshold, threshold_mode, cooldown)
         self.learning_rate, self.decay_rate = float(learning_rate), _shrinking(decay_rate)
-        self.patience, self.verbose, self.threshold = patience, verbose, threshold
-        self.cooldown, self.min_lr, self.eps = cooldown, min_lr, eps
-        self.cooldown_counter = self.num_bad_epochs = self.epoch_num = 0
-        self.best_loss: float | None = None
+        self.verbose, self.min_lr, self.eps, self.epoch_num = verbose, min_lr, eps, 0
+
+    @property
+    def best_loss(self) -> float | None:
+        return self.best
+
+    @best_loss.setter
+    def best_loss(self, loss: float | None) -> None:
+        self.best = loss
 
     def step(self, loss: Any) -> None:  # type: ignore[override]
         self.epoch_num += 1
-        if self.cooldown_counter > 0:
-            self.cooldown_counter -= 1
-            return
-        best, loss = self.best_loss, float(loss)
-        margin = self.threshold * (best or 0 if self.threshold_mode == "rel" else 1)
-        if best is None or (best - loss if self.mode == "min" else loss - best) > margin:
-            self.best_loss, self.num_bad_epochs = loss, 0
-        else:
-            self.num_bad_epochs += 1
-        if self.num_bad_epochs > self.patience:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-            old, new = self.learning_rate, max(self.learning_rate * self.decay_rate, self.min_lr)
-            if old - new > self.eps:
-                self.learning_rate = new
-                if self.verbose:
-                    print(
-                        f"Epoch {self.epoch_num}: reducing learning rate from {old:g} to {new:g}."
-                    )
+        old = self.learning_rate
+        new = self._next_rate(float(loss), old, self.decay_rate, self.min_lr, self.eps)
+        self.learning_rate = new
+        if self.verbose and new != old:
+            print(f"Epoch {self.epoch_num}: reducing learning rate from {old:g} to {new:g}.")
 
 
 class _ByEpoch(_Held):
@@ -102,7 +90,7 @@ class StepDecay(_ByEpoch):
         super().__init__(learning_rate)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.decay_rate ** (self.epoch_num // self.step_size)
+        return formulas.exponential(self.base_lr, self.decay_rate, self.epoch_num // self.step_size)
 
 
 class MultiStepDecay(_ByEpoch):
@@ -117,7 +105,8 @@ class MultiStepDecay(_ByEpoch):
         super().__init__(learning_rate)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.decay_rate ** bisect.bisect(self.milestones, self.epoch_num)
+        passed = bisect.bisect(self.milestones, self.epoch_num)
+        return formulas.exponential(self.base_lr, self.decay_rate, passed)
 
 
 class LambdaDecay(_ByEpoch):

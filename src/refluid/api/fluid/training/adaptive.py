@@ -1,14 +1,12 @@
 """The optimizers that scale each element's step by its own earlier gradients."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
-from refluid.build.training.optimizer import Clip, Optimizer, Parameters, Rate
-from refluid.build.training.support import Pair, number_or_tensor
-from refluid.ir import Block, Variable, emit
-from refluid.ops.math.activation import scale
 from refluid.build.training import rules
-from refluid.build.training.rules import VELOCITY, Accumulator, Rule
+from refluid.build.training.optimizer import Clip, Optimizer, Parameters, Rate
+from refluid.build.training.rules import Accumulator, Rule
+from refluid.ir import Variable
 from refluid.ops.update.rules import decayed_adagrad
 
 
@@ -181,5 +179,3 @@ class RMSPropOptimizer(Optimizer):
 
     def _rule(self, param: Variable) -> Rule:
         return rules.rmsprop(self._rho, self._epsilon, self._momentum, self._centered)
-
-

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from refluid.api.fluid.training.optimizers import MomentumOptimizer
 from refluid.build.parameters import state
 from refluid.build.training.optimizer import Clip, Parameters, Rate
-from refluid.api.fluid.training.optimizers import MomentumOptimizer
 from refluid.build.training.rules import Accumulator, Rule
 from refluid.build.training.support import Pair
 from refluid.errors import ArgumentError

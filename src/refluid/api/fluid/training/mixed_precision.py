@@ -14,7 +14,14 @@ from refluid.errors import ArgumentError
 from refluid.ir import Operator, OpRole, Program, Variable, emit_all, program_guard, unique_name
 from refluid.ops import precision as ops
 
-__all__ = ["OptimizerWithMixedPrecision", "OptimizerWithMixedPrecison", "AutoMixedPrecisionLists", "CustomOpLists", "decorate", "fp16_guard"]
+__all__ = [
+    "AutoMixedPrecisionLists",
+    "CustomOpLists",
+    "OptimizerWithMixedPrecision",
+    "OptimizerWithMixedPrecison",
+    "decorate",
+    "fp16_guard",
+]
 
 
 def fp16_guard() -> contextlib.AbstractContextManager[None]:

@@ -1,12 +1,12 @@
 """SGD and its relatives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from refluid.build.training.optimizer import Clip, Optimizer, Parameters, Rate
-from refluid.ir import Variable
 from refluid.build.training import rules
+from refluid.build.training.optimizer import Clip, Optimizer, Parameters, Rate
 from refluid.build.training.rules import VELOCITY, Accumulator, Rule
+from refluid.ir import Variable
 from refluid.ops.update.rules import dpsgd, ftrl, lars_momentum
 
 
@@ -71,7 +71,13 @@ class LarsMomentumOptimizer(Optimizer):
 
     def _rule(self, param: Variable) -> Rule:
         excluded = any(part in param.name for part in self._exclude_from_weight_decay)
-        return Rule(lars_momentum, [VELOCITY]).but(mu=self._momentum, lars_coeff=self._lars_coeff, lars_weight_decay=0.0 if excluded else self._lars_weight_decay, epsilon=self._epsilon, rescale_grad=self._rescale_grad)
+        return Rule(lars_momentum, [VELOCITY]).but(
+            mu=self._momentum,
+            lars_coeff=self._lars_coeff,
+            lars_weight_decay=0.0 if excluded else self._lars_weight_decay,
+            epsilon=self._epsilon,
+            rescale_grad=self._rescale_grad,
+        )
 
 
 class FtrlOptimizer(Optimizer):
@@ -116,6 +122,6 @@ class DpsgdOptimizer(Optimizer):
         self._seed: int | None = None
 
     def _rule(self, param: Variable) -> Rule:
-        return Rule(dpsgd).but(clip=self._clip, batch_size=self._batch_size, sigma=self._sigma, seed=self._seed)
-
-
+        return Rule(dpsgd).but(
+            clip=self._clip, batch_size=self._batch_size, sigma=self._sigma, seed=self._seed
+        )

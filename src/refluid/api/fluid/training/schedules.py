@@ -1,15 +1,17 @@
 """Learning rates that change with the step, which a persistable counter keeps."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias
 
 from refluid.api.fluid import layers
+from refluid.api.fluid.dygraph import decays
 from refluid.build.parameters import state
-from refluid.build.training.support import require_static, training_only
+from refluid.build.training import formulas
+from refluid.build.training.formulas import as_variable
+from refluid.build.training.support import training_only
 from refluid.errors import ArgumentError
-from refluid.ir import DTypeLike, OpRole, Variable, emit, in_dygraph_mode
+from refluid.ir import OpRole, Variable, emit, in_dygraph_mode
 from refluid.ops.update.schedule import piecewise
 
 __all__ = [
@@ -26,20 +28,23 @@ __all__ = [
 P = ParamSpec("P")
 Number: TypeAlias = float | Variable
 
-# What each function here gives in imperative mode, by its name. That package supplies them.
-IMPERATIVE_SCHEDULES: dict[str, Callable[..., Any]] = {}
 
+def _schedule(
+    imperative: Callable[..., object],
+) -> Callable[[Callable[P, Variable]], Callable[P, Variable]]:
+    """In imperative mode the function gives what `imperative` makes of the same arguments."""
 
-def _schedule(build: Callable[P, Variable]) -> Callable[P, Variable]:
-    @functools.wraps(build)
-    def schedule(*args: P.args, **kwargs: P.kwargs) -> Any:
-        if in_dygraph_mode() and build.__name__ in IMPERATIVE_SCHEDULES:
-            return IMPERATIVE_SCHEDULES[build.__name__](*args, **kwargs)
-        require_static(build.__name__)
-        with training_only(OpRole.LRSched):
-            return build(*args, **kwargs)
+    def decorate(build: Callable[P, Variable]) -> Callable[P, Variable]:
+        @functools.wraps(build)
+        def schedule(*args: P.args, **kwargs: P.kwargs) -> Any:
+            if in_dygraph_mode():
+                return imperative(*args, **kwargs)
+            with training_only(OpRole.LRSched):
+                return build(*args, **kwargs)
 
-    return schedule
+        return schedule
+
+    return decorate
 
 
 def _decay_step_counter(begin: int = 0) -> Variable:
@@ -56,12 +61,7 @@ def _positive(steps: Number, argument: str) -> Number:
 
 
 def _periods(steps: Number, whole: bool, argument: str = "decay_steps") -> Variable:
-    periods = _decay_step_counter() / _positive(steps, argument)
-    return layers.floor(periods) if whole else periods
-
-
-def _variable(value: Number, dtype: DTypeLike = "float32") -> Variable:
-    return value if isinstance(value, Variable) else layers.fill_constant([1], dtype, float(value))
+    return formulas.periods(_decay_step_counter(), _positive(steps, argument), whole)
 
 
 def _choose(name: str, boundaries: Sequence[float], values: Sequence[Variable]) -> Variable:
@@ -70,39 +70,42 @@ def _choose(name: str, boundaries: Sequence[float], values: Sequence[Variable]) 
     return emit(piecewise, _decay_step_counter(), values, boundaries=boundaries, into=rate)
 
 
-@_schedule
+@_schedule(
+    lambda d_model, warmup_steps, learning_rate=1.0: decays.NoamDecay(
+        d_model, warmup_steps, learning_rate=learning_rate
+    )
+)
 def noam_decay(d_model: Number, warmup_steps: Number, learning_rate: Number = 1.0) -> Variable:
     """rate / sqrt(d_model) * min(step ** -0.5, step * warmup_steps ** -1.5), from step 1."""
-    step = _decay_step_counter(1)
-    rising = step * _positive(warmup_steps, "warmup_steps") ** -1.5
-    return layers.elementwise_min(step**-0.5, rising) * (learning_rate * d_model**-0.5)
+    warmup_steps = _positive(warmup_steps, "warmup_steps")
+    return formulas.noam(learning_rate, _decay_step_counter(1), d_model, warmup_steps)
 
 
-@_schedule
+@_schedule(decays.ExponentialDecay)
 def exponential_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
     """rate * decay_rate ** (step / decay_steps); `staircase` rounds that quotient down."""
-    return decay_rate ** _periods(decay_steps, staircase) * learning_rate
+    return formulas.exponential(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
-@_schedule
+@_schedule(decays.NaturalExpDecay)
 def natural_exp_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
     """rate * exp(-decay_rate * step / decay_steps); `staircase` rounds that quotient down."""
-    return layers.exp(_periods(decay_steps, staircase) * -decay_rate) * learning_rate
+    return formulas.natural_exp(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
-@_schedule
+@_schedule(decays.InverseTimeDecay)
 def inverse_time_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
     """rate / (1 + decay_rate * step / decay_steps); `staircase` rounds that quotient down."""
-    return learning_rate / (_periods(decay_steps, staircase) * decay_rate + 1)
+    return formulas.inverse_time(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
-@_schedule
+@_schedule(decays.PolynomialDecay)
 def polynomial_decay(
     learning_rate: Number,
     decay_steps: int,
@@ -114,15 +117,11 @@ def polynomial_decay(
 
     Afterwards it stays there, or with `cycle` takes the next multiple of `decay_steps` as its span.
     """
-    step, span = _decay_step_counter(), _variable(_positive(decay_steps, "decay_steps"))
-    if cycle:
-        span = span * layers.elementwise_max(layers.ceil(step / decay_steps), _variable(1))
-    # A true division: times 1 / span, the last step could leave a little below zero.
-    left = 1 - layers.elementwise_min(step, span) / span
-    return left**power * (learning_rate - end_learning_rate) + end_learning_rate
+    step = _decay_step_counter()
+    return formulas.polynomial(learning_rate, step, decay_steps, end_learning_rate, power, cycle)
 
 
-@_schedule
+@_schedule(functools.partial(decays.PiecewiseDecay, begin=0))
 def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Variable:
     """`values[i]` while the step is below `boundaries[i]`, and then the last value."""
     if len(values) != len(boundaries) + 1:
@@ -130,21 +129,20 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Var
             f"piecewise_decay has {len(boundaries)} boundaries, but {len(values)} values",
             fix="pass one value more than there are boundaries",
         )
-    return _choose("learning_rate", [*map(float, boundaries)], [*map(_variable, values)])
+    return _choose("learning_rate", [*map(float, boundaries)], [*map(as_variable, values)])
 
 
-@_schedule
+@_schedule(decays.CosineDecay)
 def cosine_decay(learning_rate: Number, step_each_epoch: Number, epochs: Number) -> Variable:
     """rate * (cos(epoch * pi / epochs) + 1) / 2"""
     epoch = _periods(step_each_epoch, True, "step_each_epoch")
-    return (layers.cos(epoch * math.pi / _positive(epochs, "epochs")) + 1) * (learning_rate * 0.5)
+    return formulas.cosine(learning_rate, epoch, _positive(epochs, "epochs"))
 
 
-@_schedule
+@_schedule(decays.LinearLrWarmup)
 def linear_lr_warmup(
     learning_rate: Number, warmup_steps: int, start_lr: float, end_lr: float
 ) -> Variable:
     """A line from `start_lr` towards `end_lr` for `warmup_steps` steps, then `learning_rate`."""
-    slope = (float(end_lr) - float(start_lr)) / (warmup_steps or 1)
-    rising = _decay_step_counter() * slope + start_lr
-    return _choose("learning_rate_warmup", [warmup_steps], [rising, _variable(learning_rate)])
+    rising = formulas.warmup(_decay_step_counter(), warmup_steps, start_lr, end_lr)
+    return _choose("learning_rate_warmup", [warmup_steps], [rising, as_variable(learning_rate)])

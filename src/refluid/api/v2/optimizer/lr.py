@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from refluid.api.v2.optimizer.plateau import ReduceOnPlateau
+import numpy as np
+
 from refluid.api.v2.optimizer.scheduler import LRScheduler, require
+from refluid.build.training import formulas
 
 __all__ = [
     "CosineAnnealingDecay",
@@ -42,12 +44,7 @@ class NoamDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        rising = self.last_epoch / math.pow(self.warmup_steps, 1.5)
-        return (
-            self.base_lr
-            / math.sqrt(self.d_model)
-            * min(rising, 1 / math.sqrt(self.last_epoch or 1))
-        )
+        return formulas.noam(self.base_lr, self.last_epoch, self.d_model, self.warmup_steps)
 
 
 class PiecewiseDecay(LRScheduler):
@@ -70,8 +67,7 @@ class PiecewiseDecay(LRScheduler):
         super().__init__(last_epoch=last_epoch, verbose=verbose)
 
     def get_lr(self) -> float:
-        pieces = zip(self.boundaries, self.values, strict=False)
-        return next((value for end, value in pieces if self.last_epoch < end), self.values[-1])
+        return formulas.piecewise(self.last_epoch, self.boundaries, self.values)
 
 
 class _Decay(LRScheduler):
@@ -86,21 +82,21 @@ class NaturalExpDecay(_Decay):
     """learning_rate * exp(-gamma * epoch)"""
 
     def get_lr(self) -> float:
-        return self.base_lr * math.exp(-self.gamma * self.last_epoch)
+        return formulas.natural_exp(self.base_lr, self.gamma, self.last_epoch)
 
 
 class InverseTimeDecay(_Decay):
     """learning_rate / (1 + gamma * epoch)"""
 
     def get_lr(self) -> float:
-        return self.base_lr / (1 + self.gamma * self.last_epoch)
+        return formulas.inverse_time(self.base_lr, self.gamma, self.last_epoch)
 
 
 class ExponentialDecay(_Decay):
     """learning_rate * gamma ** epoch"""
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma**self.last_epoch
+        return formulas.exponential(self.base_lr, self.gamma, self.last_epoch)
 
 
 class StepDecay(_Decay):
@@ -119,7 +115,7 @@ class StepDecay(_Decay):
         super().__init__(learning_rate, gamma, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** (self.last_epoch // self.step_size)
+        return formulas.exponential(self.base_lr, self.gamma, self.last_epoch // self.step_size)
 
 
 class MultiStepDecay(_Decay):
@@ -143,7 +139,8 @@ class MultiStepDecay(_Decay):
         super().__init__(learning_rate, gamma, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        return self.base_lr * self.gamma ** bisect.bisect_right(self.milestones, self.last_epoch)
+        passed = bisect.bisect(self.milestones, self.last_epoch)
+        return formulas.exponential(self.base_lr, self.gamma, passed)
 
 
 class PolynomialDecay(LRScheduler):
@@ -159,14 +156,13 @@ class PolynomialDecay(LRScheduler):
         last_epoch: int = -1,
         verbose: bool = False,
     ) -> None:
-        require(decay_steps > 0, "decay_steps", decay_steps, "above 0")
         self.decay_steps, self.end_lr, self.power, self.cycle = decay_steps, end_lr, power, cycle
         super().__init__(learning_rate, last_epoch, verbose)
 
     def get_lr(self) -> float:
-        spans = max(math.ceil(self.last_epoch / self.decay_steps), 1) if self.cycle else 1
-        left = max(1 - self.last_epoch / (spans * self.decay_steps), 0)
-        return (self.base_lr - self.end_lr) * math.pow(left, self.power) + self.end_lr
+        return formulas.polynomial(
+            self.base_lr, self.last_epoch, self.decay_steps, self.end_lr, self.power, self.cycle
+        )
 
 
 class LinearWarmup(LRScheduler):
@@ -189,9 +185,7 @@ class LinearWarmup(LRScheduler):
 
     def get_lr(self) -> float:
         if self.last_epoch < self.warmup_steps:
-            return (
-                self.start_lr + (self.end_lr - self.start_lr) * self.last_epoch / self.warmup_steps
-            )
+            return formulas.warmup(self.last_epoch, self.warmup_steps, self.start_lr, self.end_lr)
         if not isinstance(self.learning_rate, LRScheduler):
             return self.learning_rate
         self.learning_rate.step(self.last_epoch - self.warmup_steps)
@@ -249,7 +243,7 @@ class CosineAnnealingDecay(LRScheduler):
         super().__init__(learning_rate, last_epoch, verbose)
 
     def _height(self, epoch: int) -> float:
-        return (1 + math.cos(math.pi * epoch / self.T_max)) / 2
+        return formulas.cosine(1.0, epoch, self.T_max)
 
     def _get_closed_form_lr(self) -> float:
         return self.eta_min + (self.base_lr - self.eta_min) * self._height(self.last_epoch)
@@ -260,3 +254,42 @@ class CosineAnnealingDecay(LRScheduler):
         if not (self.last_epoch and before):
             return self._get_closed_form_lr()
         return self.eta_min + (self.last_lr - self.eta_min) * self._height(self.last_epoch) / before
+
+
+class ReduceOnPlateau(LRScheduler, formulas.Plateau):
+    """Multiplies the rate by `factor` when a measure has not improved for over `patience` epochs."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        mode: str = "min",
+        factor: float = 0.1,
+        patience: int = 10,
+        threshold: float = 1e-4,
+        threshold_mode: str = "rel",
+        cooldown: int = 0,
+        min_lr: float = 0,
+        epsilon: float = 1e-8,
+        verbose: bool = False,
+    ) -> None:
+        require(factor < 1, "factor", factor, "below 1")
+        formulas.Plateau.__init__(self, mode, patience, threshold, threshold_mode, cooldown)
+        self.factor, self.min_lr, self.epsilon, self.verbose = factor, min_lr, epsilon, verbose
+        self.base_lr = self.last_lr = float(learning_rate)
+        self.last_epoch = 0
+
+    def state_keys(self) -> None:
+        self.keys = ["cooldown_counter", "best", "num_bad_epochs", "last_epoch", "last_lr"]
+
+    def get_lr(self) -> float:
+        return self.last_lr
+
+    def step(self, metrics: Any, epoch: int | None = None) -> None:  # type: ignore[override]
+        """Take this epoch's measure: a number, or a tensor or an array that holds one."""
+        require(np.asarray(metrics).size == 1, "metrics", metrics, "a single number")
+        measure = float(np.asarray(metrics).item())
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        before = self.last_lr
+        self.last_lr = self._next_rate(measure, before, self.factor, self.min_lr, self.epsilon)
+        if self.last_lr != before:
+            self._report()

@@ -1,11 +1,9 @@
 """The Optimizer of Paddle 2: `step`, schedulers, and groups of parameters."""
 
-import contextlib
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
 import torch
 
 from refluid.api.v2.optimizer.scheduler import LRScheduler
@@ -17,8 +15,8 @@ from refluid.build.training.backward import Named
 from refluid.build.training.clipping import append_gradient_clip_ops, require_clip
 from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
-from refluid.build.training.support import Pair, current_block
-from refluid.errors import ArgumentError, MissingValueError, ProgramError, ShapeError, listing
+from refluid.build.training.support import Pair
+from refluid.errors import ArgumentError, ProgramError
 from refluid.ir import (
     Operator,
     Program,
@@ -31,7 +29,6 @@ from refluid.ir import (
 
 Rate: TypeAlias = float | LRScheduler
 Decay: TypeAlias = float | WeightDecayRegularizer | None
-
 
 
 def _regularizer(decay: Decay) -> Any:

@@ -1,12 +1,12 @@
 """The optimizers of Paddle 2.2: the shared rules, under its signatures."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from refluid.api.v2.optimizer.optimizer import Decay, Optimizer, Rate
 from refluid.build.training import rules
-from refluid.build.training.rules import Rule
 from refluid.build.training.optimizer import Clip, Parameters
+from refluid.build.training.rules import Rule
 from refluid.build.training.support import Pair, training_only
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
@@ -37,6 +37,7 @@ class SGD(Optimizer):
     """param -= rate * grad"""
 
     type = "sgd"
+
     def __init__(
         self,
         learning_rate: Rate = 0.001,
@@ -180,7 +181,16 @@ class AdamW(Adam):
         settings = self._settings(param)
         coefficient = float(settings.pop("weight_decay") or 0)
         decays = self._apply_decay_param_fun is None or self._apply_decay_param_fun(param.name)
-        return rules.adam(**settings)._replace(operator=fused.adamw).but(corrected_epsilon=True, with_decay=bool(decays), coeff=coefficient, lr_ratio=self._lr_ratio(param) if self._lr_ratio else 1.0)
+        return (
+            rules.adam(**settings)
+            ._replace(operator=fused.adamw)
+            .but(
+                corrected_epsilon=True,
+                with_decay=bool(decays),
+                coeff=coefficient,
+                lr_ratio=self._lr_ratio(param) if self._lr_ratio else 1.0,
+            )
+        )
 
 
 class Adamax(Optimizer):
@@ -286,8 +296,9 @@ class Lamb(Optimizer):
 
     def _rule(self, param: Variable) -> Rule:
         settings = self._settings(param)
-        exclude, decay = settings.pop("exclude_from_weight_decay_fn"), settings.pop("lamb_weight_decay")
+        exclude, decay = (
+            settings.pop("exclude_from_weight_decay_fn"),
+            settings.pop("lamb_weight_decay"),
+        )
         rule = rules.lamb(**settings, weight_decay=0.0 if exclude and exclude(param) else decay)
         return rule.but(bias_correction=True)
-
-
