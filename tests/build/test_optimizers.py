@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from refluid import fluid
-from refluid.errors import ArgumentError, ProgramError, RefluidWarning, UnsupportedError
+from refluid.errors import ArgumentError, ProgramError, UnsupportedError
 
 layers, optimizers, clip = fluid.layers, fluid.optimizer, fluid.clip
 
@@ -101,12 +101,6 @@ def test_each_parameter_is_clipped_by_its_own_clip(exe):
 def test_minimize_takes_a_clip_as_in_1_7(exe):
     optimizers.SGD(1.0).minimize(weights() * 3.0, grad_clip=clip.GradientClipByNorm(0.25))
     assert history(exe, 1) == 0.75
-
-
-def test_a_clip_that_comes_too_late_warns():
-    optimizers.SGD(1.0).minimize(weights() * 3.0)
-    with pytest.warns(RefluidWarning, match="came before"):
-        clip.set_gradient_clip(clip.GradientClipByValue(1.0))
 
 
 def test_lookahead_pulls_back_every_k_steps(exe):

@@ -255,7 +255,7 @@ for label, make in {
     "PolynomialDecay-cycle": lambda: dygraph.PolynomialDecay(0.1, 3, cycle=True),
     "CosineDecay": lambda: dygraph.CosineDecay(0.1, 2, 5),
     "NoamDecay": lambda: dygraph.NoamDecay(16, 4, learning_rate=2.0),
-    "LinearLrWarmup": lambda: dygraph.LinearLrWarmup(dygraph.CosineDecay(0.1, 1, 9), 4, 0.02, 0.1),
+    "LinearLrWarmup": lambda: dygraph.LinearLrWarmup(dygraph.CosineDecay(0.1, 1, 9), 4, 0.0, 0.08),
     "StepDecay": lambda: dygraph.StepDecay(0.5, 3),
     "MultiStepDecay": lambda: dygraph.MultiStepDecay(0.5, [2, 5]),
     "LambdaDecay": lambda: dygraph.LambdaDecay(0.5, lambda epoch: 0.9**epoch),

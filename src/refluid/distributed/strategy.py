@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from refluid.build.training import mixed_precision
-from refluid.build.training.support import Pair
-from refluid.build.training.wrappers import (
+from refluid.api.fluid.training import mixed_precision
+from refluid.api.fluid.training.wrappers import (
     GradientMergeOptimizer,
     OptimizerWrapper,
     RecomputeOptimizer,
 )
+from refluid.build.training.support import Pair
 from refluid.errors import UnsupportedError
 from refluid.ir import (
     BlockBuilder,

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from refluid.errors import ArgumentError, ProgramError
-from refluid.ops.precision import check_finite_and_unscale
+from refluid.ops.precision import check_finite_and_unscale, next_scaling
 from refluid.values import dense
 
 _SAVED = (
@@ -88,12 +88,14 @@ class GradScaler:
         overflowed, self._overflowed = self._overflowed, False
         if not (self._enable and self._dynamic):
             return
-        self._incr_count = 0 if overflowed else self._incr_count + 1
-        self._decr_count = self._decr_count + 1 if overflowed else 0
-        if self._incr_count >= self._incr_every_n_steps:
-            self._scale, self._incr_count = self._scale * self._incr_ratio, 0
-        if self._decr_count >= self._decr_every_n_nan_or_inf:
-            self._scale, self._decr_count = self._scale * self._decr_ratio, 0
+        scale, good, bad = next_scaling(
+            torch.tensor(overflowed),
+            torch.tensor(self._scale, dtype=torch.float32),
+            (torch.tensor(self._incr_count), torch.tensor(self._decr_count)),
+            (self._incr_every_n_steps, self._decr_every_n_nan_or_inf),
+            (self._incr_ratio, self._decr_ratio),
+        )
+        self._scale, self._incr_count, self._decr_count = float(scale), int(good), int(bad)
 
     def is_enable(self) -> bool:
         return self._enable

@@ -155,6 +155,25 @@ def check_finite_and_unscale(
     return list(map(with_stored, x, values)), ~total.isfinite().reshape(1)
 
 
+def next_scaling(
+    overflowed: Tensor,
+    scaling: Tensor,
+    counts: tuple[Tensor, Tensor],
+    periods: tuple[int, int],
+    ratios: tuple[float, float],
+    least: float = 0.0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The loss's factor after a step, and the new counts. Each pair is for good steps, then bad ones.
+
+    When a count of steps in a row reaches its period, the factor is multiplied by that ratio.
+    """
+    good, bad = (counts[0] + 1) * ~overflowed, (counts[1] + 1) * overflowed
+    grows, shrinks = good >= periods[0], bad >= periods[1]
+    larger, smaller = scaling * ratios[0], (scaling * ratios[1]).clamp(min=least)
+    scaling = larger.where(grows & larger.isfinite(), smaller.where(shrinks, scaling))
+    return scaling, good * ~grows, bad * ~shrinks
+
+
 def _scaling_shapes(
     *, x: Sequence[Spec], prev_loss_scaling: Spec, in_good_steps: Spec
 ) -> tuple[Sequence[Spec], Spec, Spec, Spec]:
@@ -175,9 +194,13 @@ def update_loss_scaling(
     decr_ratio: float,
 ) -> tuple[list[Tensor | SelectedRows], Tensor, Tensor, Tensor]:
     """After an overflow the gradients become zero. Nothing here waits for the device."""
-    good, bad = (in_good_steps + 1) * ~found_infinite, (in_bad_steps + 1) * found_infinite
-    grows, shrinks = good >= incr_every_n_steps, bad >= decr_every_n_nan_or_inf
-    larger, smaller = prev_loss_scaling * incr_ratio, (prev_loss_scaling * decr_ratio).clamp(min=1)
-    scaling = larger.where(grows & larger.isfinite(), smaller.where(shrinks, prev_loss_scaling))
+    scaling, good, bad = next_scaling(
+        found_infinite,
+        prev_loss_scaling,
+        (in_good_steps, in_bad_steps),
+        (incr_every_n_steps, decr_every_n_nan_or_inf),
+        (incr_ratio, decr_ratio),
+        least=1.0,
+    )
     kept = [with_stored(g, stored(g).masked_fill(found_infinite.reshape(()), 0)) for g in x]
-    return kept, scaling, good * ~grows, bad * ~shrinks
+    return kept, scaling, good, bad

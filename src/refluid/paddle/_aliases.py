@@ -43,7 +43,7 @@ VIEWS: dict[str, tuple[str, ...]] = {
     **_files(
         f"{_FLUID}.dygraph", ["checkpoint", "container", "io", "layers", "learning_rate_scheduler"]
     ),
-    f"{_FLUID}.contrib.mixed_precision": ("refluid.build.training.mixed_precision",),
+    f"{_FLUID}.contrib.mixed_precision": ("refluid.api.fluid.training.mixed_precision",),
     f"{_FLUID}.data": (f"{_FLUID}.input",),
     f"{_FLUID}.data_feed_desc": (f"{_FLUID}.dataset",),
     f"{_FLUID}.dygraph.layer_object_helper": ("refluid.api.fluid._object_helper",),

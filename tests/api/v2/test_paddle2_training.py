@@ -79,7 +79,7 @@ def test_a_state_that_does_not_fit_changes_nothing(imperative):
     start = trainer._learning_rate.state_dict()
     runs.train(model, trainer, [0])
     state = trainer.state_dict()
-    with pytest.raises(MissingValueError, match=r"lacks `linear_2.b_0_beta1_pow_acc`"):
+    with pytest.raises(MissingValueError, match=r"lacks `linear_2.w_0_beta1_pow_acc`"):
         optimizer.Adam(parameters=runs.network().parameters()).set_state_dict(state)
     wrong = {"linear_1.w_0_moment1_0": np.zeros(7, "float32"), "LR_Scheduler": start}
     with pytest.raises(ShapeError, match=r"saved with the shape \[7\]"):

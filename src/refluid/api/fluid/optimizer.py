@@ -1,8 +1,6 @@
 """`paddle.fluid.optimizer`."""
 
-from refluid.api.fluid.training.averaging import ExponentialMovingAverage, ModelAverage
-from refluid.api.fluid.training.compression import DGCMomentumOptimizer
-from refluid.build.training.adaptive import (
+from refluid.api.fluid.training.adaptive import (
     AdadeltaOptimizer,
     AdagradOptimizer,
     AdamaxOptimizer,
@@ -11,20 +9,22 @@ from refluid.build.training.adaptive import (
     LambOptimizer,
     RMSPropOptimizer,
 )
-from refluid.build.training.optimizer import Optimizer
-from refluid.build.training.rules import (
+from refluid.api.fluid.training.averaging import ExponentialMovingAverage, ModelAverage
+from refluid.api.fluid.training.compression import DGCMomentumOptimizer
+from refluid.api.fluid.training.optimizers import (
     DpsgdOptimizer,
     FtrlOptimizer,
     LarsMomentumOptimizer,
     MomentumOptimizer,
     SGDOptimizer,
 )
-from refluid.build.training.wrappers import (
+from refluid.api.fluid.training.wrappers import (
     GradientMergeOptimizer,
     LookaheadOptimizer,
     PipelineOptimizer,
     RecomputeOptimizer,
 )
+from refluid.build.training.optimizer import Optimizer
 
 SGD = SGDOptimizer
 Momentum = MomentumOptimizer

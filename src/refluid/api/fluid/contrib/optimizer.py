@@ -1,11 +1,11 @@
 """`paddle.fluid.contrib.optimizer`, of Paddle 2.0."""
 
-from collections.abc import Mapping
 from typing import Any
 
+from refluid.api.fluid.training.optimizers import MomentumOptimizer
 from refluid.build.training.optimizer import Clip, Parameters, Rate
 from refluid.build.training.regularizers import L2DecayRegularizer
-from refluid.build.training.rules import MomentumOptimizer
+from refluid.build.training.rules import Rule
 from refluid.errors import UnsupportedError
 from refluid.ir import Variable, VarType
 
@@ -37,10 +37,10 @@ class Momentum(MomentumOptimizer):
             learning_rate, momentum, parameter_list, use_nesterov, regularization, grad_clip, name
         )
 
-    def _attributes(self, param: Variable) -> Mapping[str, Any]:
+    def _rule(self, param: Variable) -> Rule:
         if self._multi_precision and param.dtype == VarType.FP16:
             raise UnsupportedError(
                 f"refluid keeps no float32 copy of `{param.name}`, which is float16",
                 fix="build the network in float32, and use fluid.contrib.mixed_precision.decorate",
             )
-        return {**super()._attributes(param), **self._extra}
+        return super()._rule(param).but(**self._extra)

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from refluid.api.fluid import layers
+from refluid.api.fluid.training.wrappers import OptimizerWrapper
 from refluid.build.parameters import state
 from refluid.build.training.backward import Named, require_loss
 from refluid.build.training.optimizer import Optimizer, Parameters
 from refluid.build.training.support import Pair, training_only
-from refluid.build.training.wrappers import OptimizerWrapper
 from refluid.errors import ArgumentError
 from refluid.ir import Operator, OpRole, Program, Variable, emit_all, program_guard, unique_name
 from refluid.ops import precision as ops

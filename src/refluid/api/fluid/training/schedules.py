@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, TypeAlias
 
 from refluid.api.fluid import layers
-from refluid.api.fluid.dygraph import decays
+from refluid.api.fluid.training import decays
 from refluid.build.parameters import state
 from refluid.build.training import formulas
 from refluid.build.training.formulas import as_variable

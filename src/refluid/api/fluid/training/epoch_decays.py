@@ -4,7 +4,7 @@ import bisect
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from refluid.api.fluid.dygraph.decays import LearningRateDecay
+from refluid.api.fluid.training.decays import LearningRateDecay
 from refluid.build.training import formulas
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike
