@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from refluid.build import noise, tensor
-from refluid.build.control import cells
+from refluid.build.control import cells, scan
 from refluid.build.control.units import BasicGRUUnit, BasicLSTMUnit, Squash, suffixed
 from refluid.build.parameters import AttrLike, as_attr
 from refluid.build.structures import flatten
@@ -26,7 +26,7 @@ class _Stack(cells.RNNCell):
         (x, *masks), next_states = inputs, []
         for unit, before in zip(self.units, states, strict=True):
             after = flatten(unit(x, *before))
-            next_states.append(cells.blend(masks[0], after, before) if masks else after)
+            next_states.append(scan.blend(masks[0], after, before) if masks else after)
             x = next_states[-1][0]
             if self.dropout_prob:
                 x = noise.dropout(
@@ -44,8 +44,8 @@ def _run(
     batch_first: bool,
 ) -> tuple[Variable, ...]:
     """The outputs; then, for each of `starts`, last states as [layers * directions, batch, size]."""
-    x = cells.swap_batch_and_time(input) if batch_first else input
-    inputs = [x] if lengths is None else [x, cells.step_mask(x, lengths, x.dtype)]
+    x = scan.swap_batch_and_time(input) if batch_first else input
+    inputs = [x] if lengths is None else [x, scan.step_mask(x, lengths, x.dtype)]
     depth = len(stacks[0].units)
     shape = [depth, len(stacks), -1, hidden_size]
     tables = [None if start is None else tensor.reshape(start, shape) for start in starts]
@@ -64,7 +64,7 @@ def _run(
     output = outputs[0] if len(outputs) == 1 else tensor.concat(outputs, 2)
     by_kind = zip(*(end[layer] for layer in range(depth) for end in ends), strict=True)
     last = [tensor.stack(list(states)) for states in by_kind]
-    return cells.swap_batch_and_time(output) if batch_first else output, *last
+    return scan.swap_batch_and_time(output) if batch_first else output, *last
 
 
 def _unit_names(

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 from refluid.build import math, tensor
 from refluid.build.control import arrays, blocks
-from refluid.build.control.cells import RNNCell, blend, swap_batch_and_time
+from refluid.build.control.cells import RNNCell
 from refluid.build.control.immediate import or_at_once
 from refluid.build.control.loops import While, assign_together
+from refluid.build.control.scan import blend, swap_batch_and_time
 from refluid.build.structures import copy_nest, flatten, map_structure, require_alike
 from refluid.build.support import stopped
 from refluid.ir import Variable

@@ -1,14 +1,14 @@
 """Recurrent cells: one step of a recurrent network."""
 
-from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from refluid.api.v2.nn import functional as F
 from refluid.api.v2.nn.functional.support import chosen
+from refluid.build.control.scan import constant_states
 from refluid.build.initializers import Uniform
 from refluid.build.parameters import AttrLike
 from refluid.build.structures import flatten
-from refluid.build.tensor import fill_constant_batch_size_like, split
+from refluid.build.tensor import split
 from refluid.eager.layer import Layer
 from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Variable, emit
@@ -29,18 +29,9 @@ class RNNCellBase(Layer):
         batch_dim_idx: int = 0,
     ) -> Any:
         """A constant for each shape in the nest `state_shape`, with the batch size of `batch_ref`."""
-        like = flatten(batch_ref)[0]
-
-        def filled(nest: Any) -> Any:
-            if isinstance(nest, dict):
-                return {key: filled(item) for key, item in nest.items()}
-            if any(isinstance(item, Sequence | dict) for item in nest):
-                return type(nest)(map(filled, nest))
-            sizes = list(nest) if nest[0] == -1 else [-1, *nest]
-            element = self._dtype if dtype is None else dtype
-            return fill_constant_batch_size_like(like, sizes, element, init_value, batch_dim_idx)
-
-        return filled(self.state_shape if shape is None else shape)
+        shapes = self.state_shape if shape is None else shape
+        dtypes = getattr(self, "state_dtype", self._dtype) if dtype is None else dtype
+        return constant_states(batch_ref, shapes, dtypes, init_value, batch_dim_idx)
 
 
 class GatedCell(RNNCellBase):
@@ -123,9 +114,9 @@ class LSTMCell(GatedCell):
         return (self.hidden_size,), (self.hidden_size,)
 
     def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
-        admit, retain, candidate, show = split(given + kept, 4)
-        cell = F.sigmoid(retain) * states[1] + F.sigmoid(admit) * F.tanh(candidate)
-        hidden = F.sigmoid(show) * F.tanh(cell)
+        input_gate, forget_gate, candidate, output_gate = split(given + kept, 4)
+        cell = F.sigmoid(forget_gate) * states[1] + F.sigmoid(input_gate) * F.tanh(candidate)
+        hidden = F.sigmoid(output_gate) * F.tanh(cell)
         return hidden, (hidden, cell)
 
 

@@ -5,22 +5,18 @@ from typing import Any, ClassVar
 
 from refluid.api.v2.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
 from refluid.api.v2.nn.functional.support import chosen
-from refluid.build.structures import flatten, map_structure, pack_sequence_as
+from refluid.build.control.scan import both_ways, scan
+from refluid.build.structures import flatten
 from refluid.build.tensor import (
-    cast,
-    concat,
     fill_constant_batch_size_like,
-    reshape,
     squeeze,
-    stack,
     transpose,
     unsqueeze,
-    unstack,
     zeros,
 )
 from refluid.eager.containers import LayerList
 from refluid.eager.layer import Layer
-from refluid.errors import ArgumentError, ShapeError
+from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit, emit_all
 from refluid.ops.recurrent.stacked import rnn
 from refluid.ops.tensor.borders import flip
@@ -74,7 +70,7 @@ class RNN(Layer):
         standard = type(cell) in (SimpleRNNCell, LSTMCell, GRUCell) and not (hooked or kwargs)
         if standard and sequence_length is None:
             return self._at_once(cell, inputs, states)
-        return self._step_by_step(inputs, states, sequence_length, kwargs)
+        return scan(cell, inputs, states, sequence_length, self.time_major, self.is_reverse, kwargs)
 
     def _ordered(self, x: Variable) -> Variable:
         return emit(flip, x, axis=[int(not self.time_major)]) if self.is_reverse else x
@@ -84,31 +80,6 @@ class RNN(Layer):
         y, last = _all_steps([cell], self._ordered(inputs), first, self.time_major)
         last = [squeeze(state, [0]) for state in last]
         return self._ordered(y), tuple(last) if len(last) > 1 else last[0]
-
-    def _step_by_step(
-        self, inputs: Any, states: Any, lengths: Variable | None, options: dict[str, Any]
-    ) -> tuple[Any, Any]:
-        axis, leaves = int(not self.time_major), flatten(inputs)
-        if leaves[0].shape[axis] < 1:
-            raise ShapeError(
-                f"RNN must know how many steps `{leaves[0].name}` has, to repeat its cell",
-                fix="declare that size, or use nn.LSTM, nn.GRU or nn.SimpleRNN, which take any",
-            )
-        steps = list(enumerate(zip(*(unstack(leaf, axis) for leaf in leaves), strict=True)))
-        outputs = {}
-        for index, step in reversed(steps) if self.is_reverse else steps:
-            outputs[index], new = self.cell(pack_sequence_as(inputs, list(step)), states, **options)
-            states = new if lengths is None else _where(lengths > index, new, states)
-        ordered = (outputs[index] for index, _ in steps)
-        return map_structure(lambda *items: stack(list(items), axis), *ordered), states
-
-
-def _where(live: Variable, new: Any, old: Any) -> Any:
-    def mixed(one: Variable, other: Variable) -> Variable:
-        mask = cast(reshape(live, [-1] + [1] * (one.ndim - 1)), one.dtype)
-        return one * mask + other * (1 - mask)
-
-    return pack_sequence_as(new, list(map(mixed, flatten(new), flatten(old))))
 
 
 class BiRNN(Layer):
@@ -125,12 +96,10 @@ class BiRNN(Layer):
         sequence_length: Variable | None = None,
         **kwargs: Any,
     ) -> tuple[Any, Any]:
-        first = initial_states or (None, None)
-        (ahead, last_ahead), (back, last_back) = (
-            RNN(cell, bool(index), self.time_major)(inputs, first[index], sequence_length, **kwargs)
-            for index, cell in enumerate((self.cell_fw, self.cell_bw))
-        )
-        return map_structure(lambda *pair: concat(pair, -1), ahead, back), (last_ahead, last_back)
+        def run(cell: Layer, states: Any, is_reverse: bool) -> Any:
+            return RNN(cell, is_reverse, self.time_major)(inputs, states, sequence_length, **kwargs)
+
+        return both_ways(run, (self.cell_fw, self.cell_bw), initial_states)
 
 
 class RNNBase(LayerList):
