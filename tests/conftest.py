@@ -18,6 +18,7 @@ def fresh_fluid(monkeypatch):
     """Each test has its own programs, names, scope and random numbers."""
     fluid = refluid.fluid
     monkeypatch.setattr("refluid.ir.dialect._current", None)
+    monkeypatch.setattr("refluid.ir.wrong_mode._latest", ("none", None))
     for seed in (random.seed, np.random.seed, torch.manual_seed):
         seed(0)
     with (

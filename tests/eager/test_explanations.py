@@ -2,6 +2,7 @@ import paddle
 import pytest
 from paddle import nn
 
+from refluid.eager.origins import KEPT
 from refluid.errors import ProgramError, RangeError, ShapeError
 
 pytestmark = pytest.mark.usefixtures("paddle2_mode")
@@ -59,3 +60,42 @@ def test_a_forgotten_super_init_is_named():
             self.inner = nn.Linear(1, 1)
 
     assert "super().__init__()" in message(ProgramError, Net)
+
+
+def test_a_size_leads_back_to_the_layer_that_made_it():
+    def step():
+        hidden = nn.Linear(4, 6)(paddle.ones([2, 4]))
+        return nn.Linear(5, 3)(hidden.tanh() * 2)
+
+    text = message(ShapeError, step)
+    assert "the size 6" in text and "hidden = nn.Linear(4, 6)" in text
+
+
+def test_a_reshape_that_mixes_samples_is_named_at_the_loss():
+    features, labels = paddle.ones([2, 4, 3]), paddle.to_tensor([[0], [1]])
+
+    def step(shape, width):
+        rows = features.reshape(shape)
+        return nn.functional.cross_entropy(nn.Linear(width, 5)(rows), labels)
+
+    text = message(ShapeError, lambda: step([-1, 3], 3))
+    assert "rows = features.reshape" in text and "[0, -1]" in text and "take 12 features" in text
+    assert step([0, -1], 12).shape == [1]
+
+
+def test_a_flatten_that_swallows_the_batch_is_named():
+    dense, images = nn.Linear(12, 7), paddle.ones([5, 3, 4])
+    assert "flatten(start_axis=1)" in message(ShapeError, lambda: dense(images.flatten()))
+    assert dense(images.flatten(start_axis=1)).shape == [5, 7]
+
+
+def test_a_reshape_that_keeps_the_batch_gets_no_advice_about_it():
+    text = message(ShapeError, lambda: nn.Linear(10, 7)(paddle.ones([5, 3, 4]).flatten(1)))
+    assert "turned [5, 3, 4] into [5, 12]" in text and "keep the batch" not in text
+
+
+def test_a_long_recurrence_keeps_a_short_record():
+    state, dense = paddle.ones([1, 2]), nn.Linear(4, 2)
+    for _ in range(40):
+        state = dense(paddle.concat([state, state], 1))
+    assert len(state._origins) <= KEPT

@@ -7,7 +7,7 @@ import paddle
 import pytest
 from paddle import fluid
 
-from refluid.errors import ArgumentError, ProgramError
+from refluid.errors import ArgumentError, ProgramError, RefluidWarning
 
 
 def test_a_guard_is_imperative_inside_only():
@@ -79,3 +79,37 @@ def test_devices(fluid_mode, monkeypatch):
     assert repr(paddle.to_tensor(1).place) == "CUDAPlace(0)"
     with pytest.raises(ArgumentError, match="'gpu:N'"):
         paddle.set_device("tpu")
+
+
+def test_a_layer_made_before_the_guard_is_named_with_its_line():
+    early = fluid.dygraph.Linear(2, 1)
+    with fluid.dygraph.guard():
+        x = fluid.dygraph.to_variable(np.ones((1, 2), "float32"))
+        with pytest.raises(ProgramError, match=r"(?s)early = .*make the layer .*guard"):
+            early(x)
+        assert fluid.dygraph.Linear(2, 1)(x).shape == [1, 1]
+
+
+def test_a_tensor_used_after_its_guard_names_the_block():
+    with fluid.dygraph.guard():
+        x = fluid.dygraph.to_variable(np.ones(2, "float32"))
+    for use in (fluid.layers.relu, lambda x: x + 1, lambda x: x[0]):
+        with pytest.raises(ProgramError, match=r"(?s)of imperative mode.*guard.*inside that"):
+            use(x)
+
+
+def test_the_line_that_left_static_mode_on_is_named(paddle2_mode):
+    paddle.enable_static()
+    with pytest.raises(ProgramError, match=r"(?s)paddle.enable_static.*disable_static") as caught:
+        paddle.to_tensor([1.0])
+    assert "--api 2" not in str(caught.value)
+    paddle.disable_static()
+    assert paddle.to_tensor([1.0]).item() == 1
+
+
+def test_numpy_is_told_that_a_variable_has_no_value():
+    sections = fluid.data("sections", [3], "int64")
+    with pytest.warns(RefluidWarning, match="`sections` has no value"):
+        assert np.array(sections).item() is sections
+    with pytest.raises(ProgramError, match=r"Executor\.run"):
+        np.array(sections, "float32")

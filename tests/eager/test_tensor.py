@@ -27,7 +27,7 @@ def test_a_scalar_has_one_axis_and_acts_as_a_number():
 
 def test_arrays_are_copied_in_and_out():
     array = np.ones(2, "float32")
-    tensor = fluid.dygraph.to_variable(array)
+    tensor = fluid.dygraph.to_variable(array, zero_copy=False)
     array[0] = tensor.numpy()[1] = 5
     assert tensor.tolist() == [1, 1]
 
@@ -35,7 +35,7 @@ def test_arrays_are_copied_in_and_out():
 def test_what_was_made_from_a_parameter_does_not_see_its_update():
     weight = nn.Linear(2, 2).weight
     before = weight.numpy()
-    kept = [weight * 1.0, weight.clone(), weight.reshape([2, 2]), weight[:], weight.t().t()]
+    kept = [weight * 1.0, weight.clone(), weight.reshape([2, 2]), weight[:2], weight.t().t()]
     weight.sum().backward()
     fluid.optimizer.SGD(1.0, [weight]).minimize(weight)
     np.testing.assert_allclose(weight.numpy(), before - 1)
@@ -146,7 +146,7 @@ def test_the_fused_batch_norm_has_second_derivatives():
 
 def test_bad_subscripts():
     x = leaf(np.zeros((2, 3)))
-    with pytest.raises(RangeError, match=r"\[2, 3\].*index 3"):
+    with pytest.raises(RangeError, match=r"index 3.*\[2, 3\]"):
         x[0, 3]
     with pytest.raises(ShapeError, match=r"\[2\] to a part of the shape \[3\]"):
         x[0] = np.ones(2)

@@ -6,7 +6,7 @@ import pytest
 from parity import store
 from parity.case import Input, _flatten, _rng
 from parity.compare import assert_same_arrays
-from refluid.api.v2 import tensor
+from refluid.build import functions
 from refluid.build.functions import linalg
 from refluid.eager import guard
 
@@ -43,8 +43,12 @@ def test_function_matches_paddle_imperatively(name):
             assert_same_arrays(found, expected["gradients"], case.tolerance, "gradients")
 
 
+# tests/ops/test_tensor_functions.py has these.
+ELSEWHERE = {"reshape_", "scatter_", "squeeze_", "tanh_", "tolist", "unsqueeze_"}
+
+
 def test_every_function_has_a_row():
     topics = ["creation", "elementwise", "indexing", "products", "reductions", "search", "shaping"]
-    offered = {name for topic in topics for name in getattr(tensor, topic).__all__}
+    offered = {name for topic in topics for name in getattr(functions, topic).__all__}
     offered |= {f"linalg.{name}" for name in linalg.__all__ if name not in offered}
-    assert offered - {name.partition("-")[0] for name in CASES} == {"create_parameter"}
+    assert offered - {name.partition("-")[0] for name in CASES} == {"create_parameter"} | ELSEWHERE

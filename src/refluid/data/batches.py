@@ -6,19 +6,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refluid.data.decorators import groups
+from refluid.eager.creation import from_batch
 from refluid.errors import FeedError, listing
 from refluid.ir import Variable, VarType
 from refluid.values import LoDTensor, Place, to_torch
 
 Places: TypeAlias = Place | str | Sequence[Place | str] | None
-
-_make_tensor: Callable[[LoDTensor], Any] = np.array
-
-
-def set_tensor_maker(make: Callable[[LoDTensor], Any]) -> None:
-    """Imperative mode says here how a loader's results become its Tensors."""
-    global _make_tensor
-    _make_tensor = make
 
 
 def place_count(places: Places) -> int:
@@ -80,7 +73,7 @@ def map_arrays(convert: Callable[[Any], Any], batch: Any) -> Any:
 
 
 def for_imperative(batch: Any) -> Any:
-    return map_arrays(lambda item: _make_tensor(as_tensor(item)), batch)
+    return map_arrays(lambda item: from_batch(as_tensor(item)), batch)
 
 
 def for_places(

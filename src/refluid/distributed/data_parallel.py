@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from refluid.eager import Layer
-from refluid.eager.gradients import AFTER_BACKWARD
+from refluid.eager.gradients import register_backward_hook
 from refluid.errors import warn
 from refluid.ir import current_dialect
 from refluid.ops.collective import world
@@ -123,5 +123,4 @@ def _after_backward() -> None:
 
 
 def watch_backward_passes() -> None:
-    if _after_backward not in AFTER_BACKWARD:
-        AFTER_BACKWARD.append(_after_backward)
+    register_backward_hook(_after_backward)

@@ -1,68 +1,71 @@
-"""Mixed precision in imperative mode: a builder that casts each operator's inputs on the way in."""
+"""Mixed precision in imperative mode: which of an operator's inputs are cast on the way in."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+import contextvars
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from refluid.eager.state import current_place
+from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError
-from refluid.ir import (
-    Call,
-    Variable,
-    VarType,
-    WrappingBuilder,
-    building,
-    current_builder,
-    in_dygraph_mode,
-    switch_builder,
-)
-from refluid.ir.builder import Builder
+from refluid.ir import Call, VarType, in_dygraph_mode
 from refluid.ops import precision
 from refluid.ops.precision import Policy
 from refluid.ops.tensor.creation import cast
+from refluid.values import Ragged
 
-_LOW, _FULL = VarType.BF16, VarType.FP32
-
-
-class CastingBuilder(WrappingBuilder):
-    """Without a policy it only widens: what an `auto_cast` block gave fits whatever follows it."""
-
-    def __init__(self, inner: Builder, policy: Policy | None) -> None:
-        super().__init__(inner.inner if isinstance(inner, CastingBuilder) else inner)
-        self.policy = policy
-
-    def _given(self, tensor: Variable, low: bool) -> Variable:
-        before, after = (_FULL, _LOW) if low else (_LOW, _FULL)
-        if tensor.dtype != before:
-            return tensor
-        attrs = {"in_dtype": before, "out_dtype": after}
-        return self.inner.apply(Call(cast, {"X": [tensor]}, attrs, {}, None))[0]
-
-    def _slots_to_lower(self, call: Call) -> Collection[str]:
-        if self.policy is None or call.definition.results[0].name in call.into:
-            return ()
-        arriving = {
-            slot: all(tensor.dtype == _LOW for tensor in computed)
-            for slot, tensors in call.inputs.items()
-            if (computed := [tensor for tensor in tensors if not tensor.persistable])
-        }
-        return self.policy.lowered_slots(call.definition.type, call.inputs, arriving)
-
-    def apply(self, call: Call) -> list[Variable]:
-        if call.definition is cast or not call.definition.results:
-            return self.inner.apply(call)
-        lowered = self._slots_to_lower(call)
-        inputs = {
-            slot: [self._given(tensor, slot in lowered) for tensor in tensors]
-            for slot, tensors in call.inputs.items()
-        }
-        return self.inner.apply(call._replace(inputs=inputs))
+# That of the innermost `auto_cast` block, where None is one that is switched off.
+block_policy: contextvars.ContextVar[Policy | None] = contextvars.ContextVar("auto_cast")
 
 
-def as_requested(builder: Builder) -> Builder:
+def script_policy() -> Policy | None:
     """Under `refluid run --precision bf16` the whole script is an `auto_cast` block."""
     wanted = precision.requested() and precision.usable(current_place().device)
-    return CastingBuilder(builder, Policy()) if wanted else builder
+    return Policy() if wanted else None
+
+
+def _slots_to_lower(call: Call, policy: Policy) -> Collection[str]:
+    if call.definition.results[0].name in call.into:
+        return ()
+    arriving = {
+        slot: all(tensor.dtype == VarType.BF16 for tensor in computed)
+        for slot, tensors in call.inputs.items()
+        if (computed := [tensor for tensor in tensors if not tensor.persistable])
+    }
+    return policy.lowered_slots(call.definition.type, call.inputs, arriving)
+
+
+def _as(tensor: Tensor, before: VarType, after: torch.dtype) -> Tensor:
+    data = tensor._data
+    if tensor.dtype != before or not isinstance(data, torch.Tensor | Ragged):
+        return tensor
+    twin = Tensor.holding(
+        data.with_data(data.data.to(after)) if isinstance(data, Ragged) else data.to(after)
+    )
+    twin._origins = tensor._origins
+    return twin
+
+
+def cast_inputs(
+    call: Call, inputs: Mapping[str, Sequence[Tensor]], policy: Policy | None
+) -> Mapping[str, Sequence[Tensor]]:
+    """The inputs as the operator should get them.
+
+    Without a policy, only what `auto_cast` lowered earlier is widened, so it fits whatever follows.
+    """
+    if call.definition is cast or not call.definition.results:
+        return inputs
+    lowered = () if policy is None else _slots_to_lower(call, policy)
+
+    def converted(slot: str, tensor: Tensor) -> Tensor:
+        if slot in lowered:
+            return _as(tensor, VarType.FP32, torch.bfloat16)
+        widens = policy is not None or tensor._lowered
+        return _as(tensor, VarType.BF16, torch.float32) if widens else tensor
+
+    return {slot: [converted(slot, t) for t in tensors] for slot, tensors in inputs.items()}
 
 
 def _require_level(level: str) -> str:
@@ -90,17 +93,12 @@ def auto_cast(
             )
         yield
         return
-    builder = current_builder()
     enable = enable and precision.usable(current_place().device)
-    if not (enable or isinstance(builder, CastingBuilder)):
+    token = block_policy.set(policy if enable else None)
+    try:
         yield
-        return
-    if not isinstance(builder, CastingBuilder):
-        previous = switch_builder(CastingBuilder(builder, None))
-        if previous is not builder:  # This thread has a builder of its own, such as a tracer.
-            switch_builder(previous)
-    with building(CastingBuilder(builder, policy if enable else None)):
-        yield
+    finally:
+        block_policy.reset(token)
 
 
 def decorate(

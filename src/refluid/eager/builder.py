@@ -1,53 +1,35 @@
 """The builder that runs each operator at once, on torch's autograd."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from refluid.build.training.support import LIVE_PARAMETERS
-from refluid.eager.explain import SIZED_BY_VALUES, explained, note_sizes
+from refluid.eager import memory, shortcuts
+from refluid.eager.autocast import block_policy, cast_inputs, script_policy
+from refluid.eager.explain import explained
+from refluid.eager.results import apart_from, result_of
 from refluid.eager.state import current_place
-from refluid.eager.tensor import Parameter, Tensor, computed
-from refluid.errors import ProgramError, RefluidError
-from refluid.ir import AnyOp, Builder, Call, Mode, Spec, Variable
+from refluid.eager.tensor import Parameter, Tensor
+from refluid.errors import RefluidError
+from refluid.ir import AnyOp, Builder, Call, Mode, Spec, Variable, VarType, current_dialect
+from refluid.ir.wrong_mode import made_in_static_mode
 from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import Run
-from refluid.ops.fused.batch_norm import fused_batch_norm
 from refluid.ops.invoke import Bound, bind
-from refluid.ops.nn.batch_norm import batch_norm
 from refluid.ops.nn.convolution import conv2d
-from refluid.ops.nn.layout import is_last, keep_packed
+from refluid.ops.nn.layout import keep_packed
 from refluid.ops.support import torch_dtype
-from refluid.settings import is_plain
-from refluid.values import dense
+from refluid.ops.tensor.creation import assign
 
 
-def _without_value(variable: Variable) -> ProgramError:
-    return ProgramError(
-        f"needs values, but `{variable.name}` belongs to a Program, and this is imperative mode",
-        details=variable.source.describe("made") if variable.source else (),
-        fix="call paddle.enable_static() first to build a Program, "
-        "or make a tensor with paddle.to_tensor",
-    )
-
-
-def unshared(value: Any, owner: Tensor) -> Any:
-    """Only a persistable tensor is updated in place, and no other may see that happen."""
-    if value.__class__ is not torch.Tensor:
-        return value
-    memory = dense(owner._data).untyped_storage().data_ptr()
-    return value.clone() if value.untyped_storage().data_ptr() == memory else value
-
-
-def _faster(call: Call) -> Call:
-    """A batch normalization that trains, as the fused operator that Programs use for it."""
-    attrs = call.attrs
-    frozen = attrs["is_test"] or attrs["use_global_stats"] or is_last(attrs["data_layout"])
-    if frozen or call.inputs.keys() != {"X", "Scale", "Bias", "Mean", "Variance"}:
-        return call
-    kept = {"momentum": attrs["momentum"], "epsilon": attrs["epsilon"], "relu": False}
-    return call._replace(definition=fused_batch_norm, attrs=kept)
+def _tensors(slots: Mapping[str, Sequence[Variable]]) -> Mapping[str, Sequence[Tensor]]:
+    for given in slots.values():
+        for variable in given:
+            if not isinstance(variable, Tensor):
+                raise made_in_static_mode(variable)
+    return slots  # type: ignore[return-value]
 
 
 class EagerBuilder(Builder):
@@ -57,6 +39,7 @@ class EagerBuilder(Builder):
 
     def __init__(self) -> None:
         keep_freed_memory()
+        self._policy = script_policy()
         self._runs: dict[torch.device, Run] = {}
         self._latest: dict[AnyOp, tuple[Mapping[str, Any], Bound]] = {}
 
@@ -70,49 +53,75 @@ class EagerBuilder(Builder):
             latest = self._latest[definition] = attrs, bind(definition, attrs)
         return latest[1]
 
-    def apply(self, call: Call) -> list[Variable]:
-        definition, inputs, attrs, into, _ = (
-            _faster(call) if call.definition is batch_norm and not is_plain() else call
-        )
-        given: list[Any] = []
-        first: Any = None
-        sized = definition.type in SIZED_BY_VALUES
-        for slot in definition.inputs:
-            if not slot.accepts:
-                continue
-            tensors: Any = (into if slot.name in definition.amends else inputs).get(slot.name, ())
-            for tensor in tensors:
-                if not isinstance(tensor, Tensor):
-                    raise _without_value(tensor)
-                first = tensor if first is None else first
-                sized = sized or tensor._sized_by is not None
-            if slot.many:
-                given.append([tensor._data for tensor in tensors])
-            else:
-                given.append(tensors[0]._data if tensors else None)
-        if definition is conv2d and isinstance(inputs["Filter"][0], Parameter):
-            keep_packed(given[1])
+    def shortcut(
+        self, op: AnyOp, inputs: Sequence[object], attrs: Mapping[str, object]
+    ) -> list[Variable] | None:
+        found = shortcuts.find(op, len(inputs), attrs)
+        if found is None or block_policy.get(self._policy) is not None:
+            return None
+        if (unwrapped := found.unwrap(inputs)) is None:
+            return None
+        arguments, tensors = unwrapped
+        if op is conv2d:
+            _pack(tensors[1])
         try:
-            values = self._bound(definition, attrs)(self._run(), given)
+            if op.context:
+                values = op.kernel(*arguments, run=self._run(), **found.keywords)
+            else:
+                values = op.kernel(*arguments, **found.keywords)
+        except Exception as error:
+            raise explained(error, found.as_call(op, inputs), arguments) from None
+        if len(op.results) == 1:
+            if not op.results[0].many:
+                return [result_of(op, values, tensors)]
+            values = (values,)
+        return [
+            result_of(op, value, tensors)
+            for output, slot in zip(op.results, values, strict=True)
+            for value in (slot if output.many else (slot,))
+        ]
+
+    def apply(self, call: Call) -> list[Variable]:
+        definition, inputs, into = call.definition, _tensors(call.inputs), _tensors(call.into)
+        if definition is conv2d:
+            _pack(inputs["Filter"][0])
+        trained = inputs.get("Param", ()) if definition.in_place else ()
+        for tensor in trained:
+            memory.make_mutable(tensor)
+        policy = block_policy.get(self._policy)
+        if definition.results and (
+            policy is not None or any(t._lowered for slot in inputs.values() for t in slot)
+        ):
+            inputs = cast_inputs(call, inputs, policy)
+        given: list[Any] = []
+        read: list[Tensor] = []
+        for slot in definition.inputs:
+            if slot.accepts:
+                tensors = (into if slot.name in definition.amends else inputs).get(slot.name, ())
+                read += tensors
+                values = [tensor._data for tensor in tensors]
+                given.append(values if slot.many else values[0] if values else None)
+        try:
+            computed = self._bound(definition, call.attrs)(self._run(), given)
         except Exception as error:
             if definition.effect and not isinstance(error, RefluidError):
                 raise
             raise explained(error, call, given) from None
-        results: list[Any] = []
-        for output, found in zip(definition.results, values, strict=True):
-            targets: Any = into.get(output.name) if into else None
+        for tensor in trained:
+            if tensor._family is not None:
+                memory.update_family(tensor)
+        results: list[Variable] = []
+        for output, found in zip(definition.results, computed, strict=True):
+            targets = into.get(output.name)
             for index, value in enumerate(found if output.many else (found,)):
                 if targets:
-                    targets[index]._store(value, fresh=first is None)
-                    results.append(targets[index])
-                    continue
-                if first is not None and first._persistable:
-                    value = unshared(value, first)
-                elif value.__class__ is torch.Tensor and first is not None and value is first._data:
-                    value = value.view_as(value)  # Each tensor has a gradient of its own.
-                results.append(computed(value))
-        if sized:
-            note_sizes(call, results)
+                    result = targets[index]
+                    _write(result, value, definition, read)
+                else:
+                    result = result_of(definition, value, read)
+                if policy is not None and result.dtype == VarType.BF16:
+                    result._lowered = True
+                results.append(result)
         return results
 
     def declare(
@@ -125,8 +134,22 @@ class EagerBuilder(Builder):
         shape = [size or 0 for size in spec.shape]
         data = torch.empty(shape, dtype=torch_dtype(spec.dtype), device=current_place().device)
         tensor = Tensor.holding(data) if parameter is None else Parameter.of(data, **parameter)
-        tensor.name, tensor.persistable = name, True
+        tensor.name, tensor._persistable, tensor._mutable = name, True, True
         initialize(tensor)
         if parameter is not None:
             LIVE_PARAMETERS[id(tensor)] = tensor
         return tensor
+
+
+def _pack(filter: Tensor) -> None:
+    """Keep a trained filter in the order that convolves fastest. Only its memory changes."""
+    if isinstance(filter, Parameter):
+        keep_packed(filter._data)
+
+
+def _write(target: Tensor, value: object, op: AnyOp, inputs: Sequence[Tensor]) -> None:
+    if op is assign and current_dialect().checks_overwrites and inputs[0].shape == target.shape:
+        memory.invalidate_saved(target)
+    if not target._persistable and value is not target._data:
+        value = apart_from(value, inputs)
+    target._store(value, fresh=not inputs)

@@ -7,12 +7,19 @@ import torch
 
 from refluid.build.functions.dtypes import chosen
 from refluid.build.tensor.creation import assign
-from refluid.data.batches import set_tensor_maker
 from refluid.eager.state import as_place
 from refluid.eager.tensor import Tensor
 from refluid.errors import DTypeError
-from refluid.ir import DTypeLike, Mode, Variable, as_dtype, current_builder, in_dygraph_mode
-from refluid.ir.variable import imperative_only
+from refluid.ir import (
+    DTypeLike,
+    Mode,
+    Variable,
+    as_dtype,
+    current_builder,
+    current_dialect,
+    in_dygraph_mode,
+)
+from refluid.ir.wrong_mode import imperative_only
 from refluid.ops.support import torch_dtype
 from refluid.values import LoDTensor, Place, dense, moved, to_torch
 
@@ -60,16 +67,27 @@ def to_tensor(
 def to_variable(
     value: Any, name: str | None = None, zero_copy: bool | None = None, dtype: Any = None
 ) -> Any:
-    """A tensor with the values of an array. A tensor is given back as it is."""
+    """A tensor with the values of an array. A tensor is given back as it is.
+
+    In Fluid, on the CPU, it shares the array's memory unless `zero_copy` is False.
+    """
     if isinstance(value, Variable):
         return value
     if not in_dygraph_mode():
         return _in_program("fluid.dygraph.to_variable", value, dtype, None)
-    tensor = to_tensor(_as_torch(value, None).numpy(), dtype)  # Python's floats stay float64.
+    data = _as_torch(value, None)  # Python's floats stay float64.
+    wanted = data.dtype if dtype is None else torch_dtype(as_dtype(dtype))
+    borrows = isinstance(value, np.ndarray) and zero_copy is not False
+    borrows = borrows and current_dialect().borrows_arrays
+    tensor = Tensor.holding(data.to(as_place(None).device, wanted, copy=not borrows))
+    if borrows and tensor._data is data:
+        tensor._mutable = tensor._borrowed = True
     if isinstance(value, LoDTensor) and value.structure is not None:
         tensor._data = moved(value.value, tensor._data.device)
     tensor._name = name
     return tensor
 
 
-set_tensor_maker(lambda batch: Tensor.holding(moved(batch.value, as_place(None).device)))
+def from_batch(batch: LoDTensor) -> Tensor:
+    """A tensor that takes over the memory of a loader's batch."""
+    return Tensor.holding(moved(batch.value, as_place(None).device))

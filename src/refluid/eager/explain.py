@@ -1,51 +1,21 @@
 """Why an operator failed in imperative mode, in the names of the user's own variables."""
 
+import math
 import sys
 from collections.abc import Sequence
 from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-
-from refluid.errors import RefluidError, ShapeError, Source, user_source
+from refluid.eager.origins import Origin, origin_of, selection_behind, sizes_at_fault
+from refluid.eager.tensor import Tensor
+from refluid.errors import RefluidError, ShapeError, user_source
 from refluid.errors.source import is_library
 from refluid.ir import Call, Variable
 from refluid.ir.boundary import blame
 from refluid.ops.invoke import diagnose
 from refluid.ops.support import spec_of
 
-# Operators whose result's size depends on values, and the input slot that holds those.
-SIZED_BY_VALUES = {
-    "masked_select": "Mask",
-    "where_index": "Condition",
-    "unique": "X",
-    "unique_with_counts": "X",
-    "unique_consecutive": "X",
-}
-
-
-class SizedBy(NamedTuple):
-    """Where a size that depends on the data began."""
-
-    operator: str
-    size: int
-    source: Source | None
-
-
-def note_sizes(call: Call, results: Sequence[Any]) -> None:
-    """Mark each result that has a size which depends on the data."""
-    inputs: list[Any] = [tensor for slot in call.inputs.values() for tensor in slot]
-    for result in results:
-        if not isinstance(result._data, torch.Tensor) or result._persistable:
-            continue
-        if call.definition.type in SIZED_BY_VALUES:
-            result._sized_by = SizedBy(call.definition.type, result.shape[0], user_source())
-            continue
-        for tensor in inputs:
-            if tensor._sized_by and (
-                tensor.size == result.size or tensor._sized_by.size in result.shape
-            ):
-                result._sized_by = tensor._sized_by
+_MOST_ORIGINS = 2
 
 
 def users_name(tensor: Variable) -> str:
@@ -57,54 +27,99 @@ def users_name(tensor: Variable) -> str:
     return next((name for name, value in names if value is tensor), None) or tensor.name
 
 
-def _data_dependence(tensor: Any, name: str) -> list[str]:
-    origin = tensor._sized_by
-    return [
-        f"the size of `{name}` came from {origin.operator}, so it depends on the data: "
-        f"this time {origin.size} items were selected",
-        *(origin.source.describe("selected") if origin.source else ()),
-    ]
+def _place(origin: Origin, verb: str) -> list[str]:
+    return origin.source.describe(verb) if origin.source else []
 
 
-def _computed_shape(call: Call) -> list[int] | None:
-    """The shape that a reshape was given, if tensors hold any of it."""
+def _blame_selection(error: ShapeError, tensors: Sequence[Tensor]) -> bool:
+    for tensor in tensors:
+        if origin := selection_behind(tensor._origins, tensor.shape):
+            error.details += [
+                f"the size of `{users_name(tensor)}` came from {origin.selection}, so it depends "
+                f"on the data: this time {origin.after[0]} items were selected",
+                *_place(origin, "selected"),
+            ]
+            error.fix = (
+                "make every batch select a number that fits (for a loss over labels, sample each "
+                "label equally often), or keep the shape fixed and mask with paddle.where"
+            )
+            return True
+    return False
+
+
+def _batch_advice(origin: Origin, size: int, others: Sequence[Sequence[int]]) -> str | None:
+    """How to keep the samples apart, if another input shows that a reshape mixed them."""
+    if not origin.merges_batch or len(origin.before) < 2:
+        return None
+    batch, each = origin.before[0], math.prod(origin.before[1:])
+    keep = "flatten(start_axis=1)" if "flatten" in origin.operator else "reshape to [0, -1]"
+    if len(origin.after) > 2 or not others:
+        return None
+    if size == batch * each and any(each in other for other in others):
+        return f"keep the batch axis there: {keep} gives {batch} rows of {each}"
+    if size == origin.after[0] and any(other[0] == batch for other in others):
+        return (
+            f"keep the batch axis there: {keep} gives {batch} rows of {each}, "
+            f"so make the layer after it take {each} features"
+        )
+    return None
+
+
+def _trace_sizes(error: ShapeError, tensors: Sequence[Tensor]) -> None:
+    """Name the earlier lines that made the sizes which do not fit."""
+    told: list[Origin] = []
+    for tensor in tensors:
+        others = [other.shape for other in tensors if other is not tensor]
+        for size in sizes_at_fault(error.cause, tensor.shape, others):
+            origin = origin_of(tensor._origins, size)
+            if origin is None or origin in told or len(told) == _MOST_ORIGINS:
+                continue
+            told.append(origin)
+            error.details += [
+                f"the size {size} of `{users_name(tensor)}` came from {origin.operator}, "
+                f"which turned {list(origin.before)} into {list(origin.after)}",
+                *_place(origin, "made"),
+            ]
+            if advice := _batch_advice(origin, size, others):
+                error.fix = advice
+                return
+
+
+def _blame_computed_zeros(error: ShapeError, call: Call) -> None:
+    """A reshape whose sizes are tensors may be given a 0 that nobody meant."""
     tensors: Any = call.inputs.get("ShapeTensor") or call.inputs.get("Shape")
     if not tensors or not call.definition.type.startswith("reshape"):
-        return None
-    return [int(size) for tensor in tensors for size in tensor.tolist()]
-
-
-def _computed_zeros(call: Call, shape: list[int]) -> list[str]:
-    written = list(call.attrs.get("shape", ()))
-    before = call.inputs["X"][0].shape
-    return [
-        f"size {axis} of the new shape {shape} was computed from tensors, and came out as 0; "
-        "a 0 there copies that dimension of the input"
-        + (f", which is {before[axis]}" if axis < len(before) else "")
-        for axis, size in enumerate(shape)
-        if size == 0 and written[axis : axis + 1] != [0]
-    ]
+        return
+    shape = [int(size) for tensor in tensors for size in tensor.tolist()]
+    written, before = list(call.attrs.get("shape", ())), call.inputs["X"][0].shape
+    for axis, size in enumerate(shape):
+        if size == 0 and written[axis : axis + 1] != [0]:
+            error.details.append(
+                f"size {axis} of the new shape {shape} was computed from tensors, and came out as "
+                "0; a 0 there copies that dimension of the input"
+                + (f", which is {before[axis]}" if axis < len(before) else "")
+            )
+            error.fix = (
+                "check the tensors that this size is computed from, or write -1 in its place"
+            )
 
 
 def explained(error: Exception, call: Call, given: Sequence[Any]) -> RefluidError:
+    """The error of a kernel, with its cause, the user's line, and the lines behind its sizes."""
     cause = diagnose(call.definition, call.attrs, given, error)
-    inputs: dict[str, list[Any]] = {slot: list(tensors) for slot, tensors in call.inputs.items()}
+    inputs = {
+        slot: [tensor for tensor in tensors if isinstance(tensor, Tensor)]
+        for slot, tensors in call.inputs.items()
+    }
     described = {
         slot: [(users_name(tensor), spec_of(tensor._data)) for tensor in tensors]
         for slot, tensors in inputs.items()
     }
     blame(cause, call.definition, described, user_source())
     cause.details[:1] = [line.replace("built at", "called at", 1) for line in cause.details[:1]]
-    if not isinstance(cause, ShapeError):
-        return cause
-    sized = [tensor for tensors in inputs.values() for tensor in tensors if tensor._sized_by]
-    if sized:
-        cause.details += _data_dependence(sized[0], users_name(sized[0]))
-        cause.fix = (
-            "make every batch select a number that fits (for a loss over labels, sample each "
-            "label equally often), or keep the shape fixed and mask with paddle.where"
-        )
-    if (shape := _computed_shape(call)) and (zeros := _computed_zeros(call, shape)):
-        cause.details += zeros
-        cause.fix = "check the tensors that this size is computed from, or write -1 in its place"
+    if isinstance(cause, ShapeError):
+        tensors = [tensor for slot in inputs.values() for tensor in slot if tensor.shape]
+        if not _blame_selection(cause, tensors):
+            _trace_sizes(cause, tensors)
+        _blame_computed_zeros(cause, call)
     return cause

@@ -11,12 +11,15 @@ from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError, 
 from refluid.ir import current_dialect
 from refluid.values import SelectedRows
 
-# Called after each backward pass, as DataParallel needs.
-AFTER_BACKWARD: list[Callable[[], None]] = []
-
+_after_backward: dict[Callable[[], None], None] = {}  # An ordered set.
 _followed: list[weakref.ref[Any]] = []
 _SWEEP_EVERY = 1 << 14
 _ZERO = "_cleared_to_zero"
+
+
+def register_backward_hook(hook: Callable[[], None]) -> None:
+    """Call `hook` after every backward pass from now on, once however often it is registered."""
+    _after_backward[hook] = None
 
 
 def follow(tensor: weakref.ref[Any]) -> None:
@@ -75,6 +78,12 @@ def explaining() -> Iterator[None]:
                 "backward goes through results that an earlier backward has already freed",
                 fix="pass retain_graph=True to the earlier one, "
                 "or detach() what is carried over from it",
+            ) from None
+        if "modified by an inplace operation" in str(error):
+            raise ProgramError(
+                "backward needs the values that a parameter had in the forward pass, "
+                "but it has been changed in place since",
+                fix="change it after backward, or before the forward pass",
             ) from None
         reason = str(error).partition("\n")[0]
         raise KernelError("the backward pass failed", details=[f"because: {reason:.200}"]) from None
@@ -144,5 +153,5 @@ def backward(
         torch.autograd.backward(live, starts, retain_graph)
     if reached and not retain_graph:
         _release(held, reached - leaves)
-    for callback in list(AFTER_BACKWARD):
+    for callback in list(_after_backward):
         callback()

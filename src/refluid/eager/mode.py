@@ -5,11 +5,19 @@ from collections.abc import Iterator
 
 from refluid.build.noise import mode
 from refluid.build.training.support import LIVE_PARAMETERS
-from refluid.eager.autocast import as_requested
 from refluid.eager.builder import EagerBuilder
 from refluid.eager.state import as_place, settings
-from refluid.ir import BlockBuilder, Program, program_guard, switch_builder, unique_name
+from refluid.errors import user_source
+from refluid.ir import (
+    BlockBuilder,
+    Program,
+    in_dygraph_mode,
+    program_guard,
+    switch_builder,
+    unique_name,
+)
 from refluid.ir.dialect import PADDLE_2, switch_dialect
+from refluid.ir.wrong_mode import note_switch
 from refluid.values import Place
 
 
@@ -17,11 +25,13 @@ def enable_dygraph(place: Place | str | None = None) -> None:
     """From here on, layers compute at once."""
     if place is not None:
         settings.place = as_place(place)
-    switch_builder(as_requested(EagerBuilder()))
+    switch_builder(EagerBuilder())
+    note_switch("imperative")
 
 
 def disable_dygraph() -> None:
     """From here on, layers build a Program."""
+    note_switch("static")
     switch_builder(BlockBuilder())
 
 
@@ -44,12 +54,16 @@ def guard(place: Place | str | None = None) -> Iterator[None]:
     settings.place, mode.training = as_place(place), True
     outer = dict(LIVE_PARAMETERS)
     LIVE_PARAMETERS.clear()
-    previous = switch_builder(as_requested(EagerBuilder()))
+    previous = switch_builder(EagerBuilder())
+    note_switch("imperative")
+    entered = user_source()
     try:
         with program_guard(Program(), Program()), unique_name.guard():
             yield
     finally:
         switch_builder(previous)
+        if not in_dygraph_mode():
+            note_switch("guard ended", entered)
         LIVE_PARAMETERS.clear()
         LIVE_PARAMETERS.update(outer)
         settings.place, mode.training = before

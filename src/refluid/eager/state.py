@@ -7,7 +7,7 @@ import torch
 
 from refluid.errors import ArgumentError
 from refluid.ir import in_dygraph_mode
-from refluid.ir.variable import imperative_only
+from refluid.ir.wrong_mode import imperative_only
 from refluid.settings import selected_gpus
 from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 

@@ -12,25 +12,56 @@ from numpy.typing import NDArray
 
 from refluid import ir
 from refluid.build.methods import Methods
-from refluid.eager import gradients, subscripts
-from refluid.eager.explain import SizedBy
+from refluid.eager import gradients, memory
+from refluid.eager.origins import KEPT, Origins
 from refluid.eager.printing import shown
 from refluid.eager.state import as_place, place_of
-from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
-from refluid.ir import Block, Spec, Variable, VarType, default_main_program, in_dygraph_mode
+from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError, user_source
+from refluid.ir import (
+    Block,
+    Spec,
+    Variable,
+    VarType,
+    current_dialect,
+    default_main_program,
+    in_dygraph_mode,
+)
 from refluid.ops.support import fluid_dtype, spec_of
 from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_numpy, to_torch
 
 _numbers = itertools.count()
+# Parts of a subscript that torch reads as NumPy does, and subscripts that give the tensor itself.
+_BASIC = frozenset({int, slice, type(None), type(...)})
+_WHOLE = ((...,), (slice(None),))
+
+
+def _known(item: object) -> tuple[object, ...]:
+    """The parts of a subscript, with an integer for each tensor of one integer."""
+
+    def known(part: object) -> object:
+        if isinstance(part, slice):
+            return slice(known(part.start), known(part.stop), known(part.step))
+        is_index = isinstance(part, Tensor) and part.shape == [1] and part.dtype in ir.INTEGERS
+        return int(part) if is_index or isinstance(part, np.integer) else part  # type: ignore[call-overload]
+
+    parts = item if isinstance(item, tuple) else (item,)
+    return tuple([part if part.__class__ is int else known(part) for part in parts])
 
 
 class Tensor(Methods, Variable):
     """A value that was computed at once, and remembers how, so that `backward` can work."""
 
+    has_value = True
     _data: Any  # A torch tensor, or another kind of run-time value.
     _name: str | None = None
     _persistable = False
-    _sized_by: SizedBy | None = None
+    _origins: Origins = ()
+    _lowered = False  # `auto_cast` made it bfloat16.
+    # `refluid.eager.memory` explains these four.
+    _mutable = False
+    _borrowed = False  # Its memory is an array's.
+    _family: "list[weakref.ref[Tensor]] | None" = None
+    _lineage: object = None  # The same for members of a family that share their history too.
     _attached: Any = None  # The value with its history, while `stop_gradient` hides that.
     op = error_clip = source = None
     is_data = need_check_feed = belong_to_optimizer = False
@@ -66,6 +97,8 @@ class Tensor(Methods, Variable):
     @persistable.setter
     def persistable(self, persistable: bool) -> None:
         self._persistable = bool(persistable)
+        if persistable:
+            memory.make_mutable(self)
 
     @property
     def spec(self) -> Spec:  # type: ignore[override]
@@ -134,21 +167,7 @@ class Tensor(Methods, Variable):
 
     def _store(self, value: Any, fresh: bool = False) -> None:
         """Take a new value. `fresh`: nothing else holds its memory."""
-        old = self._data
-        if value is old:
-            return
-        self._attached = self._sized_by = None
-        if value.__class__ is not torch.Tensor or old.__class__ is not torch.Tensor:
-            self._data = value
-        elif self._persistable:  # It stays the leaf that hooks and optimizers know.
-            old.data = value.detach() if fresh else value.detach().clone()
-        else:
-            self._data = value
-            if value.requires_grad:
-                gradients.follow(weakref.ref(self))
-            elif old.requires_grad and old.is_leaf:
-                self._data = value.detach()
-                self.stop_gradient = False
+        memory.store(self, value, fresh)
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the values."""
@@ -193,18 +212,28 @@ class Tensor(Methods, Variable):
         return (self[index] for index in range(len(self)))
 
     def __getitem__(self, item: Any) -> Variable:
-        value = subscripts.read(self._data, item) if in_dygraph_mode() else None
-        if value is None:
+        """Integers, slices, `...`, None, lists and masks, as in NumPy. The result is a copy."""
+        data = self._data
+        if data.__class__ is not torch.Tensor or not in_dygraph_mode():
             return super().__getitem__(item)
-        result = computed(value.clone() if self._persistable else value)
-        result._sized_by = subscripts.sized_by(item, value)
+        parts = _known(item)
+        if not _BASIC.issuperset(map(type, parts)):
+            return super().__getitem__(parts)
+        if parts in _WHOLE:
+            return self
+        try:
+            value = data[parts]
+        except (IndexError, TypeError, ValueError):  # A step backwards, or a mistake to explain.
+            return super().__getitem__(parts)
+        value = value if value.ndim else value.reshape(1)
+        result = self._derived(value.clone() if self._mutable else value)
+        origin = ("a subscript", data.shape, value.shape, user_source())
+        result._origins = (origin, *self._origins[: KEPT - 1])
         return result
 
     def __setitem__(self, item: Any, value: Any) -> None:  # type: ignore[override]
-        if not in_dygraph_mode():  # It is being traced.
-            super().__setitem__(item, value)
-            return
-        self._store(subscripts.written(dense(self._data), item, value), fresh=True)
+        """Replace what `self[item]` reads. The value is stretched to that shape."""
+        super().__setitem__(_known(item) if in_dygraph_mode() else item, value)
 
     def set_value(self, value: Any) -> None:
         """Replace the values with others of the same shape."""
@@ -217,7 +246,13 @@ class Tensor(Methods, Variable):
             )
         if new.is_floating_point() and not old.is_floating_point():
             raise DTypeError(f"`{self.name}` is {self.dtype.label}, so it cannot take fractions")
-        old.data = torch.empty_like(old).copy_(new)
+        if self._borrowed:
+            old.data.copy_(new)
+        else:
+            old.data = torch.empty_like(old).copy_(new)
+        if self._family is not None:
+            with torch.no_grad():
+                memory.update_family(self)
 
     def value(self) -> "Tensor":
         return self
@@ -226,11 +261,22 @@ class Tensor(Methods, Variable):
         return _View(self)
 
     def detach(self) -> "Tensor":
-        """The same values, without their history."""
-        return Tensor.holding(dense(self._data).detach())
+        """The values without their history. On Paddle 2, writes to either tensor reach both."""
+        data = dense(self._data).detach()
+        shares = current_dialect().makes_views and self._data.__class__ is torch.Tensor
+        result = self._derived(data.clone() if self._mutable and not shares else data)
+        if shares:
+            memory.add_view(result, self, detached=True)
+        return result
+
+    def _derived(self, value: torch.Tensor) -> "Tensor":
+        result = computed(value)
+        result._origins, result._lowered = self._origins, self._lowered
+        return result
 
     def _to(self, place: Place | str) -> "Tensor":
-        return computed(dense(self._data).to(as_place(place).device, copy=True))
+        data, device = dense(self._data), as_place(place).device
+        return self if data.device == device else self._derived(data.to(device))
 
     def cpu(self) -> "Tensor":
         return self._to("cpu")
@@ -254,7 +300,7 @@ class Tensor(Methods, Variable):
             return None
         gradient = Tensor.holding(found)
         # As a persistable tensor it is written in place, so `x.grad.scale_(2)` takes effect.
-        gradient.name, gradient.persistable = self.grad_name, True
+        gradient.name, gradient._persistable, gradient._mutable = self.grad_name, True, True
         return gradient
 
     @grad.setter
@@ -294,7 +340,7 @@ class Tensor(Methods, Variable):
     def __getstate__(self) -> dict[str, Any]:
         data = dense(self._data)
         kept = vars(self) | {"_data": data.detach().clone().requires_grad_(data.requires_grad)}
-        return kept | {"_attached": None}
+        return kept | {"_attached": None, "_origins": (), "_family": None, "_borrowed": False}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)
@@ -315,7 +361,7 @@ class Tensor(Methods, Variable):
 class Parameter(Tensor, ir.Parameter):
     """A persistable Tensor that an optimizer may change."""
 
-    _persistable = True
+    _persistable = _mutable = True
     is_distributed = False
     need_clip = True
 

@@ -28,6 +28,8 @@ _WORDS = {int: "an integer", float: "a number", bool: "True or False", str: "a s
 
 
 def _plain(attribute: Attribute, value: Any) -> Any:
+    if value.__class__ is attribute.item:
+        return value
     if isinstance(value, np.ndarray | np.generic):
         value = value.item()
     if attribute.item is int:

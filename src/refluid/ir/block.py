@@ -11,6 +11,7 @@ from refluid.ir.operator import Operator, OpRole
 from refluid.ir.spec import Spec
 from refluid.ir.table import AnyOp, SlotSpecs, lookup
 from refluid.ir.variable import Parameter, Variable
+from refluid.ir.wrong_mode import made_in_imperative_mode
 
 if TYPE_CHECKING:
     from refluid.ir.program import Program
@@ -57,6 +58,8 @@ class Block:
         found = self.find(given.name)
         if found is not None:
             return found
+        if given.has_value:
+            raise made_in_imperative_mode(given)
         made = given.source.describe(f"`{given.name}` was made") if given.source else []
         if given.block.program is self.program:
             raise ProgramError(

@@ -45,6 +45,12 @@ class Builder(abc.ABC):
         """The block that is being built. In imperative mode nothing is appended to it."""
         return default_main_program().current_block()
 
+    def shortcut(
+        self, op: AnyOp, inputs: Sequence[object], attrs: Mapping[str, object]
+    ) -> list[Variable] | None:
+        """What `apply` would give, straight from `emit`'s unchecked arguments; or None to decline."""
+        return None
+
     @abc.abstractmethod
     def apply(self, call: Call) -> list[Variable]:
         """Append or run the operator, and give its computed outputs in order."""

@@ -21,6 +21,12 @@ class Dialect:
     divides_exactly: bool
     # A backward pass adds to the gradients of earlier ones, instead of replacing them.
     accumulates_gradients: bool
+    # `reshape` and its kin, and `detach`, give a tensor that sees writes to the first one.
+    makes_views: bool
+    # `to_variable` keeps the array's own memory on the CPU, unless told not to.
+    borrows_arrays: bool
+    # A backward pass refuses a parameter that the script has written to since it was used.
+    checks_overwrites: bool
     # A state dict's arrays of the wrong shape are skipped, instead of refused.
     skips_misfit_weights: bool
     # DataParallel averages gradients itself, even if the script passes a strategy.
@@ -35,6 +41,9 @@ FLUID = Dialect(
     broadcasts_from_back=False,
     divides_exactly=False,
     accumulates_gradients=False,
+    makes_views=False,
+    borrows_arrays=True,
+    checks_overwrites=False,
     skips_misfit_weights=False,
     always_averages_gradients=False,
     prints_dtype_names=False,
@@ -45,6 +54,9 @@ PADDLE_2 = Dialect(
     broadcasts_from_back=True,
     divides_exactly=True,
     accumulates_gradients=True,
+    makes_views=True,
+    borrows_arrays=False,
+    checks_overwrites=True,
     skips_misfit_weights=True,
     always_averages_gradients=True,
     prints_dtype_names=True,

@@ -35,14 +35,12 @@ def _variables(slot: str, given: Any) -> list[Variable]:
     return variables
 
 
-def emit_all(
-    op: AnyOp, /, *inputs: Operand, name: str | None = None, into: Into = None, **named: Any
+def _emit(
+    op: AnyOp, inputs: Sequence[Operand], name: str | None, into: Into, named: dict[str, Any]
 ) -> list[Variable]:
-    """Use an operator, and give all that it computes.
-
-    Inputs and attributes go by the kernel's parameters. New variables are called `name.tmp_N`.
-    `into` is an existing variable for the first result, or maps output slots to such variables.
-    """
+    builder = current_builder()
+    if into is None and (results := builder.shortcut(op, inputs, named)) is not None:
+        return results
     slots: dict[str, list[Variable]] = {}
     try:
         for index, slot in enumerate(op.inputs):
@@ -59,14 +57,25 @@ def emit_all(
         if isinstance(into, Variable):
             into = {op.results[0].name: into}
         targets = {key: _variables(key, v) for key, v in (into or {}).items() if v is not None}
-        return current_builder().apply(Call(op, slots, complete(op, attrs), targets, name))
+        return builder.apply(Call(op, slots, complete(op, attrs), targets, name))
     except RefluidError as error:
         described = {key: [(v.name, v.spec) for v in given] for key, given in slots.items()}
         raise blame(error, op, described, user_source()) from None
+
+
+def emit_all(
+    op: AnyOp, /, *inputs: Operand, name: str | None = None, into: Into = None, **named: Any
+) -> list[Variable]:
+    """Use an operator, and give all that it computes.
+
+    Inputs and attributes go by the kernel's parameters. New variables are called `name.tmp_N`.
+    `into` is an existing variable for the first result, or maps output slots to such variables.
+    """
+    return _emit(op, inputs, name, into, named)
 
 
 def emit(
     op: AnyOp, /, *inputs: Operand, name: str | None = None, into: Into = None, **named: Any
 ) -> Variable:
     """Use an operator, and give its first result. See `emit_all`."""
-    return emit_all(op, *inputs, name=name, into=into, **named)[0]
+    return _emit(op, inputs, name, into, named)[0]

@@ -68,6 +68,7 @@ class OpDef(Generic[P, R]):
     random: bool = False
     # Traits, from which passes and mixed precision work. `ops.define.operator` describes them.
     pointwise: bool = False
+    view: bool = False
     mixes_from: str = ""
     precision: Precision = "full"
     # Whether `lod_from` holds, given that input's rank and the attributes.

@@ -2,15 +2,17 @@
 
 import contextlib
 import copy
-import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from refluid.errors import ArgumentError, ProgramError, Source, user_source, warn
-from refluid.errors.source import is_library
+import numpy as np
+from numpy.typing import NDArray
+
+from refluid.errors import ArgumentError, Source, user_source, warn
 from refluid.ir import unique_name
 from refluid.ir.dtypes import DTypeLike, VarType, as_dtype
 from refluid.ir.spec import Dim, Spec, as_dims
+from refluid.ir.wrong_mode import has_no_value
 
 if TYPE_CHECKING:
     from refluid.ir.block import Block
@@ -19,17 +21,9 @@ if TYPE_CHECKING:
 GRAD_SUFFIX = "@GRAD"
 
 
-def imperative_only(what: str) -> ProgramError:
-    return ProgramError(
-        f"{what} works only in imperative mode, and this script is in static mode",
-        fix="run a script for Paddle 2 with `refluid run --api 2`; otherwise use "
-        "`with fluid.dygraph.guard():`, or fetch the value with Executor.run",
-    )
-
-
 def needs_value(name: str) -> Callable[..., Any]:
     def method(self: "Variable", backward_strategy: Any = None, *args: Any, **kwargs: Any) -> Any:
-        raise imperative_only(f"`{name}()` of `{self.name}`")
+        raise has_no_value(self, name)
 
     return method
 
@@ -54,6 +48,7 @@ def _operator(name: str) -> Callable[..., "Variable"]:
 class Variable:
     """A named value of a Block. Layers take Variables and give new ones."""
 
+    has_value: ClassVar[bool] = False  # Imperative mode's tensors have one.
     __array_ufunc__ = None  # So that `np.float32(2) * variable` reaches __rmul__.
 
     def __init__(
@@ -146,13 +141,24 @@ class Variable:
     __hash__ = object.__hash__
 
     def __bool__(self) -> bool:
-        is_users = not is_library(sys._getframe(1).f_code.co_filename)
-        if self.dtype == VarType.BOOL and self.op is not None and is_users:
+        if self.dtype == VarType.BOOL and self.op is not None:
             warn(
                 f"`{self.name}` has no value while the program is built, so Python takes it as True: "
                 "branch with fluid.layers.cond, or fetch it with Executor.run"
             )
         return True
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        """As on Paddle, an array of one object: the variable itself."""
+        if dtype is not None and np.dtype(dtype).kind != "O":  # type: ignore[arg-type]
+            raise has_no_value(self, "numpy")
+        warn(
+            f"`{self.name}` has no value while the program is built, so NumPy takes it as an "
+            "object: fetch it with Executor.run"
+        )
+        holder = np.empty((), object)
+        holder.fill(self)
+        return holder
 
     def __float__(self) -> float:
         raise ArgumentError(

@@ -83,6 +83,7 @@ def operator(
     effect: bool = False,
     random: bool = False,
     pointwise: bool = False,
+    view: bool = False,
     mixes_from: str = "",
     precision: Precision = "full",
 ) -> Callable[[Callable[P, R]], OpDef[P, R]]:
@@ -110,6 +111,7 @@ def operator(
     random: it draws random numbers.
     pointwise: each element of the result needs only the same element of each required input. Two
         inputs are broadcast from the attribute `axis`, and an optional input is one number.
+    view: in Paddle 2's imperative mode the result sees writes to the first input, and the reverse.
     mixes_from: the attribute that gives the first axis of the first input whose elements are
         combined. Along the axes before it, the operator treats each row alone and alike.
     precision: under mixed precision, "low" computes in bfloat16, as products do. "any" computes in
@@ -144,6 +146,7 @@ def operator(
             effect,
             random,
             pointwise,
+            view,
             mixes_from,
             precision,
         )

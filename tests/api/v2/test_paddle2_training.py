@@ -109,6 +109,7 @@ def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch)
     runs.loss_of(model, paddle.ones([1, 3])).backward()
     builder, seen = current_builder(), []
     apply = builder.apply
+    monkeypatch.setattr(builder, "shortcut", lambda *call: None)
     monkeypatch.setattr(
         builder, "apply", lambda call: seen.append(call.definition.type) or apply(call)
     )

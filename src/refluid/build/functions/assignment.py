@@ -41,6 +41,7 @@ def _with_picks(x: Variable, item: Any, value: Variable) -> Variable:
 def assign_to(x: Variable, item: Any, value: Any) -> None:
     """Replace what `x[item]` reads. The value is stretched to that shape."""
     value = as_type(value, x.dtype) if isinstance(value, Variable) else constant(value, x.dtype)
+    item = item[0] if isinstance(item, tuple) and len(item) == 1 else item
     is_mask = isinstance(item, Variable) and item.dtype == VarType.BOOL
     if is_mask and item.ndim == x.ndim and value.spec.size == 1:
         changed = search.where(item, value, x)
@@ -48,6 +49,6 @@ def assign_to(x: Variable, item: Any, value: Any) -> None:
         changed = _with_picks(x, item, value)
     else:
         changed = _with_slice(x, items, value)
-    if not value.stop_gradient:
+    if not (value.stop_gradient or x.has_value):
         x.stop_gradient = False
     emit(assign, changed, into=x)

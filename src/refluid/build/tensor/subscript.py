@@ -82,15 +82,24 @@ def _indices(x: Variable, axis: int, part: Any) -> list[Variable]:
     return [part + (part < 0).astype(VarType.INT64) * (shape(x)[axis] if size is None else size)]
 
 
-def _pick(x: Variable, picks: dict[int, Any]) -> Variable:
-    """What lists of indices and masks name. Several are stretched to one shape, as in NumPy."""
+def _are_adjacent(items: list[Any]) -> bool:
+    """Whether the lists and integers of a subscript follow one another, with nothing between."""
+    places = [at for at, part in enumerate(items) if not isinstance(part, slice | None)]
+    return places[-1] - places[0] < len(places)
+
+
+def _pick(x: Variable, picks: dict[int, Any], adjacent: bool) -> Variable:
+    """What lists of indices and masks name. Several are stretched to one shape, as in NumPy.
+
+    That shape takes their place if they are `adjacent`, and otherwise comes first.
+    """
     indices = {
         axis + offset: index
         for axis, part in picks.items()
         for offset, index in enumerate(_indices(x, axis, part))
     }
     axes, columns = list(indices), list(indices.values())
-    if len(axes) == 1 and columns[0].ndim == 1:
+    if len(axes) == 1 and columns[0].ndim == 1 and (adjacent or not axes[0]):
         return emit(indexing.index_select, x, columns[0], dim=axes[0])
     if len(axes) > 1:
         zero = functools.reduce(operator.add, columns) * 0
@@ -98,7 +107,7 @@ def _pick(x: Variable, picks: dict[int, Any]) -> Variable:
     order = [*axes, *(axis for axis in range(x.ndim) if axis not in axes)]
     front = x if order == sorted(order) else transpose(x, order)
     picked = emit(indexing.gather_nd, front, stack(columns, -1))
-    if not axes[0] or axes[-1] - axes[0] >= len(axes):
+    if not (axes[0] and adjacent):
         return picked
     rank, before = columns[0].ndim, columns[0].ndim + axes[0]
     return transpose(picked, [*range(rank, before), *range(rank), *range(before, picked.ndim)])
@@ -134,4 +143,4 @@ def subscript(x: Variable, item: Any) -> Variable:
             key = f"{x.name}_{op.type}"
             x = emit_as(key, op, x, axes=list(cuts), decrease_axis=dropped, **bounds)
         x = emit(reshape.unsqueeze2, x, axes=added) if added else x
-        return _pick(x, picks) if picks else x
+        return _pick(x, picks, _are_adjacent(items)) if picks else x

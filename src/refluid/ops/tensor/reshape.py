@@ -81,7 +81,7 @@ def _reshape_shape(
     return x.with_shape(_copied(shape, x.shape or [None] * rank))
 
 
-@_both_forms(_reshape_shape, inert="inplace", precision="any")
+@_both_forms(_reshape_shape, inert="inplace", precision="any", view=True)
 def reshape2(
     x: Tensor,
     shape_: Tensor | None = None,
@@ -117,7 +117,7 @@ def _squeeze_shape(x: Spec, *, axes: Sequence[int]) -> Spec:
     return x.with_shape([s for s, drop in zip(x.shape, gone, strict=True) if not drop] or [1])
 
 
-@_both_forms(_squeeze_shape, precision="any")
+@_both_forms(_squeeze_shape, precision="any", view=True)
 def squeeze2(x: Tensor, *, axes: Sequence[int] = ()) -> Tensor:
     result = x.squeeze(list(axes)) if axes else x.squeeze()
     return result if result.ndim else result.reshape(1)
@@ -135,7 +135,7 @@ def _unsqueeze_shape(
     return x
 
 
-@_both_forms(_unsqueeze_shape, precision="any")
+@_both_forms(_unsqueeze_shape, precision="any", view=True)
 def unsqueeze2(
     x: Tensor,
     axes_tensor: Tensor | None = None,
@@ -158,7 +158,7 @@ def flatten2(x: Tensor, *, axis: int = 1) -> Tensor:
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-@operator(outputs="Out ~XShape", precision="any")
+@operator(outputs="Out ~XShape", precision="any", view=True)
 def flatten_contiguous_range(x: Tensor, *, start_axis: int = 1, stop_axis: int = 1) -> Tensor:
     return x.flatten(start_axis, stop_axis)
 

@@ -208,5 +208,11 @@ def set_value(
         seen = torch.Size([*seen[:at], 1, *seen[at:]])
     while value_tensor.ndim > len(seen) and len(value_tensor) == 1:
         value_tensor = value_tensor[0]
+    sizes = zip(reversed(value_tensor.shape), reversed(seen), strict=False)
+    if value_tensor.ndim > len(seen) or any(given not in (1, wanted) for given, wanted in sizes):
+        raise ShapeError(
+            f"cannot assign values of the shape {list(value_tensor.shape)} "
+            f"to a part of the shape {list(seen)}"
+        )
     result[cuts] = value_tensor.to(input.dtype).expand(seen).reshape(whole).flip(backwards)
     return result
