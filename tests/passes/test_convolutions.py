@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from refluid import fluid
+from refluid import fluid, plain
 from refluid.passes import optimize_for_run
-from refluid.runtime import job, selection
+from refluid.runtime import selection
 
 layers = fluid.layers
 
@@ -11,9 +11,7 @@ layers = fluid.layers
 @pytest.mark.parametrize(
     ("fetch_inner", "types"), [(False, []), (True, ["elementwise_add", "relu"])]
 )
-def test_a_shortcut_and_a_relu_join_a_convolution_that_nothing_else_reads(
-    fetch_inner, types, exe, monkeypatch
-):
+def test_a_shortcut_and_a_relu_join_a_convolution_that_nothing_else_reads(fetch_inner, types, exe):
     x = fluid.data("x", [None, 4, 5, 5])
     inner = layers.conv2d(x, 4, 3, padding=1, bias_attr=False)
     fetches = [layers.relu(x + inner).name, inner.name][: 1 + fetch_inner]
@@ -23,5 +21,5 @@ def test_a_shortcut_and_a_relu_join_a_convolution_that_nothing_else_reads(
     assert [op.type for op in planned.global_block().ops] == ["fused_conv2d_act", *types]
     exe.run(fluid.default_startup_program())
     fused = exe.run(main.clone(), feed, fetches)
-    monkeypatch.setattr(job, "optimize_for_run", lambda *_: None)
-    np.testing.assert_allclose(fused, exe.run(main, feed, fetches), atol=1e-6)
+    with plain():
+        np.testing.assert_allclose(fused, exe.run(main, feed, fetches), atol=1e-6)

@@ -1,13 +1,11 @@
 """Each pass gives the results of the program as it was written, and declines where it must."""
 
-import functools
-
 import numpy as np
 import pytest
 
-from refluid import fluid
+from refluid import fluid, plain
 from refluid.passes import optimize_for_run
-from refluid.runtime import job, selection
+from refluid.runtime import selection
 
 layers = fluid.layers
 
@@ -80,12 +78,6 @@ def windowed(act):
     return layers.reshape(layers.sequence_conv(x, 5, 4, act=act), [7, 5])
 
 
-def tower(middle=6, shared=False):
-    first = layers.fc(image(4, 3), middle, act="relu")
-    result = layers.fc(layers.fc(first, 5), 2, act="tanh")
-    return result + layers.mean(first) if shared else result
-
-
 def mean_loss(ignored=-100, probabilities_too=False):
     probabilities = layers.softmax(image(9, 5))
     label = fluid.data("label", [9, 1], "int64")
@@ -94,14 +86,6 @@ def mean_loss(ignored=-100, probabilities_too=False):
 
 
 CASES = {
-    "dense layers in a row": (tower, "fc_stack_fuse_pass", 2),
-    "one of them is read elsewhere": (lambda: tower(shared=True), "fc_stack_fuse_pass", 1),
-    "one of them is large": (lambda: tower(60000), "fc_stack_fuse_pass", 0),
-    "too many for one operator": (
-        lambda: functools.reduce(layers.fc, [3] * 10, image(4, 3)),
-        "fc_stack_fuse_pass",
-        8,
-    ),
     "a mean loss": (mean_loss, "softmax_cross_entropy_fuse_pass", 1),
     "with ignored rows": (lambda: mean_loss(1), "softmax_cross_entropy_fuse_pass", 1),
     "and its probabilities": (lambda: mean_loss(1, True), "softmax_cross_entropy_fuse_pass", 1),
@@ -133,8 +117,8 @@ CASES = {
         "multihead_matmul_fuse_pass",
         0,
     ),
-    "the first token": (lambda: layers.slice(encoder(), [1], [0], [1]), "slice_hoist_pass", 8),
-    "the first token, by index": (lambda: encoder()[:, 0], "slice_hoist_pass", 8),
+    "the first token": (lambda: layers.slice(encoder(), [1], [0], [1]), "slice_hoist_pass", 10),
+    "the first token, by index": (lambda: encoder()[:, 0], "slice_hoist_pass", 10),
     "a slice of the features": (
         lambda: layers.slice(encoder(), [2], [0], [1]),
         "slice_hoist_pass",
@@ -154,7 +138,7 @@ def run_from_the_start(exe, feed, fetches):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_results_and_gradients_are_those_of_the_plain_program(name, exe, monkeypatch):
+def test_results_and_gradients_are_those_of_the_plain_program(name, exe):
     build, pass_name, count = CASES[name]
     result, main, rng = build(), fluid.default_main_program(), np.random.RandomState(0)
     fluid.backward.append_backward(layers.mean(result * fluid.data("weights", result.shape)))
@@ -168,10 +152,9 @@ def test_results_and_gradients_are_those_of_the_plain_program(name, exe, monkeyp
         optimize_for_run(selection.select(main, feed, fetches), feed, fetches)[pass_name] == count
     )
     fused = run_from_the_start(exe, feed, fetches)
-    monkeypatch.setattr(job, "optimize_for_run", lambda *_: None)
-    for fetched, got, wanted in zip(
-        fetches, fused, run_from_the_start(exe, feed, fetches), strict=True
-    ):
+    with plain():
+        as_written = run_from_the_start(exe, feed, fetches)
+    for fetched, got, wanted in zip(fetches, fused, as_written, strict=True):
         np.testing.assert_allclose(
             got, wanted, atol=1e-7 + 2e-4 * abs(wanted).max(), err_msg=fetched
         )

@@ -48,6 +48,7 @@ def fuse_attention(
         return None
     scores = (*q.shape[:-1], k.shape[-2])
     sizes = zip(reversed(bias.shape if bias else ()), reversed(scores), strict=False)
+    # Declared sizes only say what is worth fusing. The kernel broadcasts whatever comes.
     if (bias and not 2 <= bias.ndim <= q.ndim) or any(room == 1 != size for size, room in sizes):
         return None
     chance, kept = 0.0, 1.0
@@ -82,7 +83,7 @@ def fuse_projections(
 ) -> Variable | None:
     """In self-attention, q, k and v are one product."""
     weights, biases = ([parameters[f"{kind}_{role}"] for role in "qkv"] for kind in "wb")
-    if len({weight.shape for weight in weights}) > 1:
+    if len({w.shape for w in weights}) > 1 or {b.shape for b in biases} != {weights[0].shape[1:]}:
         return None
     joined = emit(fc, x, emit(concat, weights, axis=1), emit(concat, biases), in_num_col_dims=2)
     q, k, v = (

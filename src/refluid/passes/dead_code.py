@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from refluid.ir import Block, Operator, Program
 from refluid.ir.dataflow import has_effect, is_persistable, overwrites, reads, walk, writes
 from refluid.ops.autodiff import backward
+from refluid.passes.graph import Graph, blocks_with
+from refluid.passes.observed import Observed
 
 
 def _keep_gradients(op: Operator, needed: set[str]) -> None:
@@ -34,3 +36,13 @@ def remove_dead_code(program: Program, fetches: Iterable[str]) -> None:
             needed.update(reads(op))
     block.ops = kept[::-1]
     program.touch()
+
+
+def remove_dead_temporaries(program: Program, observed: Observed) -> None:
+    """The same inside loops and branches, where whatever is not a temporary is needed."""
+    for graph in (Graph(block, observed) for block in blocks_with(program) if block.idx):
+        for op in reversed(graph.ordered()):
+            is_unread = all(graph.is_temporary(n) and not graph.readers[n] for n in writes(op))
+            if is_unread and not has_effect(op):
+                graph.remove([op])
+        graph.store()

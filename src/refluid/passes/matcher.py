@@ -1,84 +1,86 @@
-"""The one matcher. It alone decides whether a rewrite is safe, for Programs are not SSA."""
+"""The one matcher. It alone decides whether a rewrite is safe, so a rule states only the algebra."""
 
 import collections
-import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from refluid.errors import RefluidError
-from refluid.ir import BlockBuilder, Call, Operator, Program, Spec, Variable, building, emit
+from refluid.ir import FLOATS, Operator, Program, Variable, VarType, emit
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import reads, writes
 from refluid.ops.tensor.creation import assign
-from refluid.passes.graph import Graph
+from refluid.passes.graph import Graph, blocks_with
+from refluid.passes.observed import Observed, inferred_specs
 from refluid.passes.patterns import (
     Attr,
     Either,
+    Indices,
     Maybe,
     Op,
     Param,
     Pattern,
     Rewrite,
     Var,
-    Vars,
     root_types,
 )
 
-_serial = itertools.count()
-
 
 class Match(NamedTuple):
+    dtype: VarType  # Of the root's result, and so of every operand but the indices.
     bound: dict[str, Any]
-    ops: tuple[Operator, ...] = ()
+    ops: tuple[Operator, ...] = ()  # The root comes first.
 
     def binding(self, name: str, value: Any) -> Iterator["Match"]:
         earlier = self.bound.get(name, value)
         if earlier is value or (not isinstance(value, Variable) and earlier == value):
-            yield Match({**self.bound, name: value}, self.ops)
+            yield Match(self.dtype, {**self.bound, name: value}, self.ops)
 
 
-def _result(op: Operator) -> str | None:
+def result_of(op: Operator) -> str | None:
+    """The name of the operator's first result."""
+    results = op.definition.results
+    return next(iter(op.output(results[0].name)), None) if results else None
+
+
+def attributes_of(op: Operator) -> dict[str, Any]:
+    """The operator's attributes as `emit` takes them. One that refluid lacks is an error."""
+    definition = op.definition
+    refuse_unknown(definition, op.attrs, [slot for slot, names in op.inputs.items() if names])
+    values = complete(definition, op.attrs)
+    return {definition.attributes[name].parameter: value for name, value in values.items()}
+
+
+def _fits(graph: Graph, pattern: Var, variable: Variable, dtype: VarType) -> bool:
     return (
-        next(iter(op.output(op.definition.results[0].name)), None)
-        if op.definition.results
-        else None
+        graph.is_ranked(variable)
+        and pattern.rank in (None, variable.ndim)
+        and (variable.dtype == dtype or isinstance(pattern, Indices))
+        and (not isinstance(pattern, Param) or (variable.persistable and -1 not in variable.shape))
     )
 
 
 def _match_slot(
-    graph: Graph, pattern: Any, names: list[str], reader: Operator, match: Match
+    graph: Graph, pattern: Pattern | None, names: list[str], reader: Operator, match: Match
 ) -> Iterator[Match]:
     if isinstance(pattern, Either):
         for choice in pattern.choices:
             yield from _match_slot(graph, choice, names, reader, match)
-    elif isinstance(pattern, list):
-        if len(pattern) == len(names):
-            yield from _match_slots(
-                graph, [(p, [n]) for p, n in zip(pattern, names, strict=True)], reader, match
-            )
-    elif isinstance(pattern, Vars):
-        yield Match({**match.bound, pattern.name: list(map(graph.block.resolve, names))}, match.ops)
-    elif not names:
-        if pattern is None or isinstance(pattern, Maybe):
-            yield from [match] if pattern is None else match.binding(pattern.name, None)
+    elif not names and pattern is None:
+        yield match
+    elif not names and isinstance(pattern, Maybe):
+        yield from match.binding(pattern.name, None)
     elif len(names) == 1 and isinstance(pattern, Var):
         variable = graph.block.resolve(names[0])
-        if pattern.rank in (None, variable.ndim) and (
-            variable.persistable or not isinstance(pattern, Param)
-        ):
+        if _fits(graph, pattern, variable, match.dtype):
             yield from match.binding(pattern.name, variable)
     elif len(names) == 1 and isinstance(pattern, Op):
         producer = graph.producer(names[0], reader)
-        if (
-            producer is not None
-            and producer.type in pattern.types
-            and _result(producer) == names[0]
-        ):
+        if producer and producer.type in pattern.types and result_of(producer) == names[0]:
             yield from _match_op(graph, pattern, producer, match)
 
 
 def _match_slots(
-    graph: Graph, slots: Sequence[tuple[Any, list[str]]], reader: Operator, match: Match
+    graph: Graph, slots: Sequence[tuple[Pattern | None, list[str]]], reader: Operator, match: Match
 ) -> Iterator[Match]:
     if not slots:
         yield match
@@ -87,27 +89,10 @@ def _match_slots(
         yield from _match_slots(graph, slots[1:], reader, extended)
 
 
-def attributes_of(op: Operator) -> dict[str, Any]:
-    """The operator's attributes as `emit` takes them."""
-    definition = op.definition
-    return {
-        definition.attributes[name].parameter: v
-        for name, v in complete(definition, op.attrs).items()
-    }
-
-
-def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Iterator[Match]:
-    if isinstance(pattern, Either):
-        for choice in pattern.choices:
-            yield from _match_op(graph, choice, op, match)
-    if not isinstance(pattern, Op) or op.type not in pattern.types:
-        return
-    definition, attrs = op.definition, attributes_of(op)
-    refuse_unknown(definition, op.attrs, [slot for slot, names in op.inputs.items() if names])
-    found: Match | None = Match(match.bound, (*match.ops, op))
-    if pattern.bind:
-        found = found and next(found.binding(pattern.bind, op), None)
-    for attribute in definition.attributes.values():
+def _match_attributes(pattern: Op, op: Operator, match: Match) -> Match | None:
+    attrs = attributes_of(op)
+    found = next(match.binding(pattern.bind, op), None) if pattern.bind else match
+    for attribute in op.definition.attributes.values():
         value = attrs.get(attribute.parameter)
         wanted = pattern.attrs.get(
             attribute.parameter, value if pattern.bind else attribute.default
@@ -115,87 +100,102 @@ def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Ite
         if isinstance(wanted, Attr):
             found = found and next(found.binding(wanted.name, value), None)
         elif value != (list(wanted) if isinstance(wanted, tuple) else wanted):
-            return
-    if found is not None:
+            return None
+    return found
+
+
+def _match_op(graph: Graph, pattern: Pattern, op: Operator, match: Match) -> Iterator[Match]:
+    if isinstance(pattern, Either):
+        for choice in pattern.choices:
+            yield from _match_op(graph, choice, op, match)
+    elif isinstance(pattern, Op) and op.type in pattern.types:
+        operands = dict(enumerate(pattern.operands))
         slots = [
-            (
-                pattern.operands[i]
-                if i < len(pattern.operands)
-                else pattern.attrs.get(s.parameter),
-                op.input(s.name),
-            )
-            for i, s in enumerate(definition.inputs)
-            if s.accepts
+            (operands.get(index), op.input(slot.name))
+            for index, slot in enumerate(op.definition.inputs)
+            if slot.accepts
         ]
-        yield from _match_slots(graph, slots, op, found)
+        for found in _match_slots(graph, slots, op, match._replace(ops=(*match.ops, op))):
+            if whole := _match_attributes(pattern, op, found):
+                yield whole
 
 
-class Replacing(BlockBuilder):
-    """Names its variables by itself: the user's counters must not move."""
-
-    def apply(self, call: Call) -> list[Variable]:
-        return super().apply(call._replace(name="rewritten"))
-
-    def temporary(self, prefix: str, spec: Spec) -> Variable:
-        while (name := f"{prefix}.{next(_serial)}") in self.block.vars:
-            pass
-        return Variable(self.block, name=name, spec=spec)
-
-
-def _build(graph: Graph, rule: Rewrite, match: Match, output: str) -> list[Operator] | None:
-    """The replacement, writing to the root's own variable."""
-    block = graph.block
-    kept, block.ops = block.ops, []
+def _build(graph: Graph, rule: Rewrite, match: Match, output: Variable) -> list[Operator] | None:
+    """The replacement, writing to the root's own variable. None if the rule declines."""
     try:
-        with building(Replacing(block)):
+        with graph.emitting(like=match.ops[0]) as replacement:
             result = rule.replace(**match.bound, **({"graph": graph} if rule.sees_graph else {}))
             if result is None:
                 return None
-            if not any(result.name in op.output_arg_names for op in block.ops):
+            if not any(result.name in op.output_arg_names for op in replacement):
                 result = emit(assign, result)
-        for op in block.ops:
-            op._rename_input(result.name, output)
-            op._rename_output(result.name, output)
-            op.source, op.role = match.ops[0].source, match.ops[0].role
-        return block.ops
-    except RefluidError:  # Old models declare shapes that do not fit each other, and still run.
-        return None
-    finally:
-        block.ops = kept
+    except RefluidError:
+        if all(inferred_specs(op, {}) is not None for op in match.ops):
+            raise
+        return None  # The shape rules refuse the matched operators too.
+    for op in replacement:
+        op._rename_input(result.name, output.name)
+        op._rename_output(result.name, output.name)
+    return replacement
+
+
+def _changes_lod(graph: Graph, op: Operator, inner: set[str]) -> bool:
+    """Whether `op` takes its LoD from an operand that joins the chain, as `shortcut + chain` does.
+
+    A fused operator takes the chain's.
+    """
+    names = reads(op)
+    joins = op.definition.pointwise and names[0] not in inner and not inner.isdisjoint(names)
+    return joins and any(graph.block.resolve(name).lod_level for name in names)
 
 
 def _is_safe(graph: Graph, match: Match, replacement: Sequence[Operator]) -> bool:
-    """Whether the program cannot tell the replacement, at the root's place, from the matched operators."""
+    """Whether nobody can tell the replacement, at the root's place, from the matched operators."""
     root, matched = match.ops[0], set(match.ops)
     rewritten = {name for op in replacement for name in writes(op)}
     still_read = {name for op in replacement for name in reads(op)}
+    inner = {str(result_of(op)) for op in match.ops[1:]}
+    # The replacement may compute an inner value as well, but its gradient goes around that.
+    if any(map(graph.acts_on_gradient, inner)) or not inner.isdisjoint(still_read):
+        return False
     for op in matched:
-        if any(graph.any_between(graph.writers[name] - matched, op, root) for name in reads(op)):
+        if _changes_lod(graph, op, inner):
             return False
-        for name in writes(op):
-            outside = graph.readers[name] - matched
-            if name not in rewritten and (outside or graph.is_pinned(name) or name in still_read):
+        for name in set(writes(op)) - rewritten:
+            if graph.is_pinned(name) or name in still_read or not graph.readers[name] <= matched:
                 return False
-            if graph.any_between(outside | (graph.writers[name] - matched), op, root):
-                return False
+    for op in matched - {root}:
+        if any(
+            graph.is_written_between(name, op, root)
+            for name in (*reads(op), *writes(op))
+            if name not in inner
+        ):
+            return False
+        if any(graph.is_read_between(name, op, root, but=matched) for name in writes(op)):
+            return False
     return True
 
 
 def _apply(graph: Graph, rule: Rewrite, root: Operator) -> list[Operator] | None:
-    output = _result(root)
-    for match in _match_op(graph, rule.pattern, root, Match({})) if output else ():
-        replacement = _build(graph, rule, match, str(output))
+    output = graph.block.find(result_of(root) or "")
+    if output is None or output.dtype not in FLOATS:
+        return None
+    for match in _match_op(graph, rule.pattern, root, Match(output.dtype, {})):
+        replacement = _build(graph, rule, match, output)
         if replacement is not None and _is_safe(graph, match, replacement):
             last = replacement[-1]
-            if last.type == assign.type and graph.bypass(root, str(output), last.inputs["X"][0]):
+            if last.type == assign.type and graph.bypass(root, output.name, last.inputs["X"][0]):
                 replacement.pop()
             elif last.type == root.type == assign.type:
                 return None
-            at = graph.position[root]
-            graph.remove(set(match.ops))
-            graph.insert(replacement, at)
+            graph.replace(set(match.ops), replacement)
             return replacement
     return None
+
+
+def roots_of(rules: Iterable[Rewrite]) -> set[str]:
+    """The operator types at which one of the rules may match."""
+    return {op_type for rule in rules for op_type in root_types(rule.pattern)}
 
 
 def rewrite_graph(graph: Graph, rules: Sequence[Rewrite]) -> collections.Counter[str]:
@@ -209,10 +209,7 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rewrite]) -> collections.Counter
     while pending:
         op = pending.pop()
         for rule in by_root.get(op.type, ()) if op in graph.position else ():
-            try:
-                replacement = _apply(graph, rule, op)
-            except RefluidError:  # A faulty operator is left for the plan, which explains it.
-                break
+            replacement = _apply(graph, rule, op)
             if replacement is not None:
                 counts[rule.name] += 1
                 pending += reversed(replacement)
@@ -222,10 +219,10 @@ def rewrite_graph(graph: Graph, rules: Sequence[Rewrite]) -> collections.Counter
 
 
 def apply_rewrites(
-    program: Program, rules: Sequence[Rewrite], kept: Collection[str]
+    program: Program, rules: Sequence[Rewrite], observed: Observed
 ) -> collections.Counter[str]:
-    """Rewrite the global block, and count each pass's matches. `kept` is what is fed or fetched."""
-    roots = {op_type for rule in rules for op_type in root_types(rule.pattern)}
-    if not any(op.type in roots for op in program.global_block().ops):
-        return collections.Counter()
-    return rewrite_graph(Graph(program, kept), rules)
+    """Rewrite every block, loops and branches too, and count each pass's matches."""
+    counts: collections.Counter[str] = collections.Counter()
+    for block in blocks_with(program, roots_of(rules)):
+        counts += rewrite_graph(Graph(block, observed), rules)
+    return counts

@@ -8,6 +8,7 @@ from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import has_effect, reads, writes
 from refluid.ops.update.merging import MERGED, Batch, split_settings
 from refluid.passes.graph import Graph
+from refluid.passes.observed import observe
 
 
 def _is_mergeable(op: Operator) -> bool:
@@ -45,8 +46,8 @@ def _fold_decay(graph: Graph, update: Operator) -> tuple[float, list[Operator]]:
         scale = _private_source(graph, term, added, "scale")
         if (
             scale is None
-            or graph.any_between(graph.writers[param], scale, update)
-            or graph.any_between(graph.writers[raw], added, update)
+            or graph.is_written_between(param, scale, update)
+            or graph.is_written_between(raw, added, update)
         ):
             continue
         plain = scale.input_arg_names == [param] and not scale.attrs.get("bias") and term != raw
@@ -71,7 +72,7 @@ def merge_updates(program: Program, fetches: Collection[str]) -> None:
     updates = [op for op in block.ops if _is_mergeable(op)]
     if not updates:
         return
-    graph = Graph(program, fetches)
+    graph = Graph(block, observe(program, fetches))
     decays = {op: _fold_decay(graph, op) for op in updates}
     folded = {op for _, replaced in decays.values() for op in replaced}
     ops: list[Operator] = []

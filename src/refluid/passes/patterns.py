@@ -11,18 +11,21 @@ from refluid.ir import AnyOp, Variable
 
 @dataclass(frozen=True)
 class Var:
-    """Any variable, given to the rewrite as `name`. One name used twice is one variable."""
+    """A tensor of the result's dtype, given to the rewrite as `name`. One name is one variable.
+
+    Its rank is as declared. Its sizes need not be: they may be open, or broadcast, or fed otherwise.
+    """
 
     name: str
     rank: int | None = None
 
 
 class Param(Var):
-    """A persistable variable."""
+    """A persistable variable. Its declared sizes are its true ones."""
 
 
-class Vars(Var):
-    """All the variables of a list slot, however many."""
+class Indices(Var):
+    """Labels or ids, which have a dtype of their own."""
 
 
 class Maybe(Var):
@@ -48,7 +51,7 @@ class Op:
         self,
         types: AnyOp | Sequence[AnyOp],
         /,
-        *operands: Any,
+        *operands: "Pattern | None",
         bind: str | None = None,
         **attrs: Any,
     ) -> None:

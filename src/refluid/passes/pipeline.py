@@ -9,12 +9,15 @@ from refluid.ir import Program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward, is_differentiated
 from refluid.ops.precision import Policy
-from refluid.passes import attention, convolutions, precision, products, slices, training
-from refluid.passes.dead_code import remove_dead_code
+from refluid.passes import attention, convolutions, loops, precision, products, slices, training
+from refluid.passes.dead_code import remove_dead_code, remove_dead_temporaries
+from refluid.passes.graph import Graph, blocks_with
 from refluid.passes.matcher import apply_rewrites
 from refluid.passes.merge_updates import merge_updates
+from refluid.passes.observed import Observed, observe
 from refluid.passes.recompute import recompute_between_checkpoints
 from refluid.passes.share_gradients import share_gradients
+from refluid.passes.verify import checked
 from refluid.settings import is_plain
 
 
@@ -26,37 +29,63 @@ def report(counts: Mapping[str, int], forced: bool = False) -> None:
                 print(f"{name}: {count} changed", file=sys.stderr)
 
 
+def _fuse(
+    program: Program, fetches: Collection[str], observed: Observed, trains: bool, is_mixed: bool
+) -> collections.Counter[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    rules = [*products.RULES, *attention.RULES, *training.RULES]
+    with checked("fusion", program, fetches):
+        if not is_mixed:  # The lists of mixed precision may name either operator.
+            counts += apply_rewrites(program, [training.fuse_mean_loss], observed)
+        counts += apply_rewrites(program, rules if trains else rules + convolutions.RULES, observed)
+    with checked(slices.NAME, program, fetches):
+        for block in blocks_with(program, slices.ROOTS):
+            counts[slices.NAME] += slices.hoist_slices(Graph(block, observed))
+    with checked("dead code", program, fetches):
+        remove_dead_temporaries(program, observed)
+        remove_dead_code(program, fetches)
+    with checked(loops.NAME, program, fetches):
+        counts[loops.NAME] = loops.hoist_out_of_loops(program, observed)
+    return +counts
+
+
 def optimize_for_run(
     program: Program,
     feeds: Collection[str],
     fetches: Collection[str],
     policy: Policy | None = None,
     stacked: bool = True,
+    *,
+    stops: Collection[str] | None = None,
+    ranks: Mapping[str, int] | None = None,
 ) -> collections.Counter[str]:
-    """Rewrite the Executor's own copy of a program, which may train, to give the same results sooner.
+    """Rewrite a runner's own copy of a program to give the same results sooner. Counts the changes.
 
-    Without `stacked`, no operator does the work of two layers that could be timed apart.
+    policy: what computes in bfloat16.
+    stops: given by a caller that differentiates the program from outside, as `to_static` does: the
+        variables at which it will stop gradients.
+    ranks: those of the values that are fed, which need not be the declared ones.
+
+    In plain mode only what was asked for is done: precision, shared gradients and checkpoints.
     """
     remove_dead_code(program, fetches)
     ops, kept = list(walk(program.global_block().ops)), {*feeds, *fetches}
-    kept |= precision.exact_names(program, policy)
     counts: collections.Counter[str] = collections.Counter()
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
     if not is_plain() and not any(is_differentiated(op, ops) for op in passes[:-1]):
-        if policy is None:  # Its lists may name either operator.
-            counts += apply_rewrites(program, [training.fuse_mean_loss], kept)
-        rules = [*products.RULES, *attention.RULES, *training.RULES]
-        counts += apply_rewrites(program, [*rules, *([] if passes else convolutions.RULES)], kept)
-        counts[slices.NAME] = slices.hoist_slices(program, kept)
-        remove_dead_code(program, fetches)
-        if passes and stacked and policy is None:
-            counts += apply_rewrites(program, [products.stack_layers], kept)
+        observed = observe(
+            program, kept | precision.exact_names(program, policy), stops or (), ranks
+        )
+        trains = bool(passes) or stops is not None
+        counts += _fuse(program, fetches, observed, trains, is_mixed=policy is not None)
     if policy is not None:
-        counts[precision.NAME] = precision.lower_precision(program, policy, {*feeds, *fetches})
+        with checked(precision.NAME, program, fetches):
+            counts[precision.NAME] = precision.lower_precision(program, policy, kept)
     share_gradients(program)
     if not is_plain():
-        merge_updates(program, fetches)
+        with checked("merged updates", program, fetches):
+            merge_updates(program, fetches)
     recompute_between_checkpoints(program, fetches)
     report(counts)
     return counts

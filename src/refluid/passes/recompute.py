@@ -30,9 +30,9 @@ def _stretches(block: Block) -> Iterator[list[Operator]]:
         for key in ("checkpoints", "clipped")
     )
     watched = {name for op in passes for name in op.inputs["X"]}
-    ends = [i for i, op in enumerate(block.ops) if checkpoints.intersection(writes(op))]
+    ends = {i for i, op in enumerate(block.ops) if checkpoints.intersection(writes(op))}
     stretch: list[Operator] = []
-    for index, op in enumerate(block.ops[: ends[-1] + 1] if ends else ()):
+    for index, op in enumerate(block.ops[: max(ends) + 1] if ends else ()):
         repeatable = _can_repeat(op, watched, clipped)
         if repeatable:
             stretch.append(op)
@@ -62,9 +62,12 @@ def recompute_between_checkpoints(program: Program, fetches: Collection[str]) ->
     block = program.global_block()
     if not any(op.attrs.get("checkpoints") for op in block.ops):
         return
-    for stretch in list(_stretches(block)):
-        start = block.ops.index(stretch[0])
-        end = start + len(stretch)
-        needed = {*fetches, *(name for op in block.ops[end:] for name in reads(op))}
-        block.ops[start:end] = [_wrapped(stretch, needed)]
+    stretches = {stretch[-1]: stretch for stretch in _stretches(block)}
+    hidden = {op for stretch in stretches.values() for op in stretch}
+    needed, ops = set(fetches), []
+    for op in reversed(block.ops):
+        if op in stretches or op not in hidden:
+            ops.append(_wrapped(stretches[op], needed) if op in stretches else op)
+            needed.update(reads(ops[-1]))
+    block.ops = ops[::-1]
     program.touch()

@@ -21,7 +21,7 @@ from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import temporal_shift
 from refluid.ops.sequence.windows import sequence_conv
 from refluid.passes.matcher import attributes_of
-from refluid.passes.patterns import Attr, Either, Maybe, Op, Param, Var, rewrite
+from refluid.passes.patterns import Attr, Either, Indices, Maybe, Op, Param, Var, rewrite
 
 _NORMALIZED = (Var("x", rank=4), Var("scale"), Var("bias"), Var("mean"), Var("variance"))
 
@@ -63,13 +63,13 @@ def fuse_relu(norm: Operator, **inputs: Variable | None) -> Variable:
 _SHIFT = Op(temporal_shift, Var("x"), seg_num=Attr("seg_num"), shift_ratio=Attr("shift_ratio"))
 
 
-@rewrite("shift_conv_fuse_pass", Op(conv2d, _SHIFT, Var("filter")))
+@rewrite("shift_conv_fuse_pass", Op(conv2d, _SHIFT, Param("filter")))
 def fuse_shift(x: Variable, filter: Variable, **shift: Any) -> Variable | None:
     return emit(fused_shift_conv2d, x, filter, **shift) if filter.shape[2:] == (1, 1) else None
 
 
 _WINDOW: dict[str, Any] = {name: Attr(name) for name in ("contextLength", "contextStart")}
-_SEQUENCE_CONV = Op(sequence_conv, Var("x", rank=2), Var("filter"), **_WINDOW)
+_SEQUENCE_CONV = Op(sequence_conv, Var("x", rank=2), Param("filter"), **_WINDOW)
 
 
 @rewrite(
@@ -99,7 +99,12 @@ _PROBABILITIES = Op(softmax, Var("logits"), axis=Attr("axis"), bind="probabiliti
 
 @rewrite(
     "softmax_cross_entropy_fuse_pass",
-    Op([cross_entropy, cross_entropy2], _PROBABILITIES, Var("label"), ignore_index=Attr("ignored")),
+    Op(
+        [cross_entropy, cross_entropy2],
+        _PROBABILITIES,
+        Indices("label"),
+        ignore_index=Attr("ignored"),
+    ),
 )
 def fuse_loss(
     logits: Variable, label: Variable, axis: int, probabilities: Operator, ignored: int
@@ -118,7 +123,7 @@ def fuse_loss(
         Op(
             [cross_entropy, cross_entropy2],
             _PROBABILITIES,
-            Var("label", rank=2),
+            Indices("label", rank=2),
             ignore_index=Attr("ignored"),
         ),
     ),

@@ -71,6 +71,8 @@ def _fold(
         shift = shift + bias.flatten() * factor
     if not factor.eq(1).all():
         weight = weight * factor.reshape(-1, *[1] * (weight.ndim - outputs - 1))
+        if not weight.sum().isfinite():  # The two steps need not overflow, as their product has.
+            return None
     return emit(
         definition, x, graph.constant(weight), graph.constant(shift.expand(channels)), **attrs
     )

@@ -1,17 +1,14 @@
 """A graph whose weights are known and fixed, so that a rewrite may compute with them."""
 
-import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from refluid.ir import Operator, Program, Variable
-from refluid.ir.dataflow import reads
+from refluid.ir import Block, Program, Variable
 from refluid.ops.support import spec_of
-from refluid.passes.graph import Graph
-
-_serial = itertools.count()
+from refluid.passes.graph import Graph, blocks_with, unused_name
+from refluid.passes.observed import Observed, observe
 
 
 @dataclass
@@ -28,35 +25,26 @@ class Frozen:
     def kept(self) -> set[str]:
         return {*self.feeds, *self.fetches}
 
+    def graphs(self, types: Collection[str] | None = None) -> Iterator["FrozenGraph"]:
+        """The graph of each block that has an operator of one of `types`, outer blocks first."""
+        if blocks := blocks_with(self.program, types):
+            observed = observe(self.program, self.kept)
+            yield from (FrozenGraph(self, block, observed) for block in reversed(blocks))
+
 
 class FrozenGraph(Graph):
-    def __init__(self, model: Frozen) -> None:
-        super().__init__(model.program, model.kept)
+    def __init__(self, model: Frozen, block: Block, observed: Observed) -> None:
+        super().__init__(block, observed)
         self.model = model
 
     def value(self, variable: Variable | str | None) -> Tensor | None:
         """The value of a constant, and None for anything else."""
-        name = variable.name if isinstance(variable, Variable) else variable
-        return self.model.constants.get(name or "")
+        found = self.block.find(variable) if isinstance(variable, str) else variable
+        # Inside an RNN, one step of an input has the name of the whole.
+        return self.model.constants.get(found.name) if found and not found.block.idx else None
 
-    def constant(self, value: Tensor) -> Variable:
-        while (name := f"constant.{next(_serial)}") in self.block.vars:
-            pass
+    def constant(self, value: Tensor, name: str | None = None) -> Variable:
+        name = name or unused_name(self.block, "constant")
         self.model.constants[name] = value.contiguous()
-        return Variable(self.block, name=name, spec=spec_of(value), persistable=True)
-
-    def maker(self, variable: Variable, *types: str) -> Operator | None:
-        """The operator of one of `types` behind a value, if its inputs still hold what it read."""
-        writers = self.writers[variable.name]
-        if len(writers) != 1 or variable.persistable or variable.name in self.model.feeds:
-            return None
-        (op,) = writers
-        steady = all(not self.writers[name] or self.producer(name, op) for name in reads(op))
-        return op if steady and op.type in types else None
-
-    def operands(self, op: Operator, *slots: str) -> list[Variable]:
-        return [self.block.resolve(name) for slot in slots for name in op.input(slot)]
-
-    def is_private(self, variable: Variable) -> bool:
-        """Whether one operator alone reads it, so that it goes when that one does."""
-        return len(self.readers[variable.name]) == 1 and not self.is_pinned(variable.name)
+        outer = self.block.program.global_block()
+        return Variable(outer, name=name, spec=spec_of(value), persistable=True)

@@ -5,6 +5,7 @@ from typing import Any
 import torch.nn.functional as F
 
 from refluid.ir import AnyOp, Operator, Variable, emit
+from refluid.ir.dataflow import reads
 from refluid.ops.fused.embeddings import fused_embedding_eltwise_layernorm
 from refluid.ops.fused.linear import fc
 from refluid.ops.fused.sequences import fusion_gru, fusion_lstm, fusion_seqconv_eltadd_relu
@@ -18,7 +19,7 @@ from refluid.ops.recurrent.gru import gru
 from refluid.ops.recurrent.lstm import lstm
 from refluid.ops.sequence.windows import sequence_conv
 from refluid.passes.inference.frozen import FrozenGraph
-from refluid.passes.inference.linear import looked_up
+from refluid.passes.inference.tables import looked_up
 from refluid.passes.matcher import attributes_of
 from refluid.passes.patterns import Attr, Maybe, Op, Param, Rewrite, Var, rewrite
 
@@ -36,6 +37,8 @@ def _into_recurrence(
         if extra is None or (bias is not None and own is None):
             return None
         extra = extra.reshape(1, -1)
+        if extra.shape[1] != inputs["weight_x"].shape[1]:
+            return None
         if own is not None:
             extra = own.reshape(1, -1) + F.pad(extra, (0, own.numel() - extra.numel()))
         bias = graph.constant(extra)
@@ -58,7 +61,9 @@ RECURRENT_RULES = [
     for product in (Op(fc, _X, _W, Maybe("input_bias")), Op(mul, _X, _W))
 ]
 
-_WINDOWS = Op(sequence_conv, _X, Var("w"), contextLength=Attr("length"), contextStart=Attr("start"))
+_WINDOWS = Op(
+    sequence_conv, _X, Param("w"), contextLength=Attr("length"), contextStart=Attr("start")
+)
 
 
 @rewrite(
@@ -74,10 +79,19 @@ def fuse_sequence_convolution(
 
 
 def _summands(graph: FrozenGraph, x: Variable) -> list[Variable]:
-    op = graph.maker(x, elementwise_add.type, add_all.type)
-    if op is None or not graph.is_private(x):
-        return [x]
-    return [leaf for part in graph.operands(op, "X", "Y") for leaf in _summands(graph, part)]
+    found, pending = [], [x]
+    while pending:
+        part = pending.pop()
+        op = graph.maker(part, elementwise_add.type, add_all.type)
+        if (
+            op is not None
+            and graph.is_private(part.name)
+            and len(reads(op)) == len(op.input_arg_names)
+        ):
+            pending += reversed(graph.operands(op, "X", "Y"))
+        else:
+            found.append(part)
+    return found
 
 
 @rewrite(
@@ -97,11 +111,18 @@ def fuse_embeddings(
     """The embeddings of words, places and segments, added and normalized."""
     ids, tables = [], []
     for part in _summands(graph, x):
-        found = looked_up(graph, part) if graph.is_private(part) and part.ndim == 3 else None
+        found = looked_up(graph, part) if graph.is_private(part.name) and part.ndim == 3 else None
         if found is None or found[1].ndim != (3 if found[0].type == lookup_table.type else 2):
             return None
         ids.append(found[1])
-        tables.append(graph.constant(found[2]))
-    if len(ids) < 2:
+        tables.append(found[2])
+    if len(ids) < 2 or len({(table.shape[1], table.dtype) for table in tables}) > 1:
         return None
-    return emit(fused_embedding_eltwise_layernorm, ids, tables, bias, gain, epsilon=eps)
+    return emit(
+        fused_embedding_eltwise_layernorm,
+        ids,
+        list(map(graph.constant, tables)),
+        bias,
+        gain,
+        epsilon=eps,
+    )

@@ -7,13 +7,15 @@ from typing import TypeAlias
 import torch
 
 from refluid.ir import Program
-from refluid.ir.dataflow import free_inputs, is_persistable, walk, writes
+from refluid.ir.dataflow import free_inputs, is_persistable, reads, walk, writes
 from refluid.passes import attention, products, slices
-from refluid.passes.dead_code import remove_dead_code
-from refluid.passes.inference import affine, cleaning, fusing, linear, padding, shifts
-from refluid.passes.inference.frozen import Frozen, FrozenGraph
-from refluid.passes.matcher import rewrite_graph
-from refluid.passes.patterns import Rewrite, root_types
+from refluid.passes.dead_code import remove_dead_code, remove_dead_temporaries
+from refluid.passes.inference import affine, cleaning, fusing, padding, shifts, tables
+from refluid.passes.inference.frozen import Frozen
+from refluid.passes.matcher import rewrite_graph, roots_of
+from refluid.passes.observed import observe
+from refluid.passes.patterns import Rewrite
+from refluid.passes.verify import checked
 from refluid.settings import is_plain
 from refluid.values import Scope
 
@@ -21,12 +23,10 @@ Pass: TypeAlias = Callable[[Frozen], int]  # Gives the number of its changes.
 
 
 def _rewriting(*rules: Rewrite) -> dict[str, Pass]:
-    roots = {op_type for rule in rules for op_type in root_types(rule.pattern)}
+    roots = roots_of(rules)
 
     def run(model: Frozen) -> int:
-        if not any(op.type in roots for op in model.program.global_block().ops):
-            return 0
-        return rewrite_graph(FrozenGraph(model), rules).total()
+        return sum(rewrite_graph(graph, rules).total() for graph in model.graphs(roots))
 
     return {rules[0].name: run}
 
@@ -50,11 +50,10 @@ PASSES: dict[str, Pass] = {
     **_each(rule for name, rule in affine.RULES.items() if name.startswith("conv")),
     **_rewriting(shifts.split_stream, shifts.convolve_parts),
     **_rewriting(*products.RULES),
-    **_each([affine.RULES["fc_scale_fuse_pass"], linear.shorten_chain]),
-    **_each([linear.tabulate_product, linear.tabulate_convolution, *fusing.RECURRENT_RULES]),
+    **_each([affine.RULES["fc_scale_fuse_pass"], tables.tabulate_product, *fusing.RECURRENT_RULES]),
     **_each([fusing.fuse_sequence_convolution, fusing.fuse_embeddings]),
     padding.NAME: padding.trim_padding,
-    slices.NAME: lambda model: slices.hoist_slices(model.program, model.kept),
+    slices.NAME: lambda model: sum(map(slices.hoist_slices, model.graphs(slices.ROOTS))),
     attention.fuse_projections.name: _join_projections,
 }
 
@@ -75,14 +74,20 @@ def freeze(
     return Frozen(program, feeds, fetches, constants)
 
 
+def _drop_unused(model: Frozen) -> None:
+    remove_dead_temporaries(model.program, observe(model.program, model.kept))
+    remove_dead_code(model.program, model.fetches)
+    model.program.drop_unused_variables(model.kept)
+    used = {*model.kept, *(name for op in model.program.global_block().ops for name in reads(op))}
+    model.constants = {name: value for name, value in model.constants.items() if name in used}
+
+
 def optimize_for_inference(model: Frozen, names: Iterable[str]) -> collections.Counter[str]:
     """Run the named passes in order, and count what each changed. Unknown names do nothing."""
     counts: collections.Counter[str] = collections.Counter()
     for name in () if is_plain() else filter(PASSES.__contains__, names):
-        if count := PASSES[name](model):
-            counts[name] += count
-            remove_dead_code(model.program, model.fetches)
-            model.program.drop_unused_variables(model.kept)
-            used = model.program.global_block().vars
-            model.constants = {n: value for n, value in model.constants.items() if n in used}
+        with checked(name, model.program, model.fetches):
+            if count := PASSES[name](model):
+                counts[name] += count
+                _drop_unused(model)
     return counts

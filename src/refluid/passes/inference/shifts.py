@@ -38,13 +38,14 @@ def _joined_parts(graph: FrozenGraph, x: Variable, count: int) -> list[Variable]
     if join is None or attributes_of(join)["axis"] != 1 or join.input("AxisTensor"):
         return None
     parts = graph.operands(join, "X")
-    return parts if len(parts) == 2 and parts[0].shape[1] == count else None
+    fits = len(parts) == 2 and parts[0].ndim == 4 and parts[0].shape[1] == count
+    return parts if fits else None
 
 
 def _parts(graph: FrozenGraph, x: Variable, count: int) -> list[Variable] | None:
     """The first `count` channels and the rest, if they can be had without a copy."""
     convolution = graph.maker(x, conv2d.type)
-    if convolution is None or not (graph.is_private(x) and _is_plain(convolution)):
+    if convolution is None or not (graph.is_private(x.name) and _is_plain(convolution)):
         return _joined_parts(graph, x, count)
     image, *parameters = graph.operands(convolution, "Input", "Filter", "Bias")
     values = [value for value in map(graph.value, parameters) if value is not None]
