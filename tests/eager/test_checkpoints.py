@@ -72,7 +72,7 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     paddle.save({"w": paddle.ones([1])}, tmp_path / "m")
     with pytest.raises(ArgumentError, match="state_dict"):
         paddle.save({"w": nn.Linear(1, 1)}, tmp_path / "m")
-    with pytest.warns(RefluidWarning, match="pickle.load"), pytest.raises(ArgumentError):
+    with pytest.raises(ArgumentError, match="could not be loaded"):
         paddle.save({"w": paddle.zeros([1]), "f": lambda: None}, tmp_path / "m")
     assert paddle.load(tmp_path / "m")["w"].item() == 1
     assert os.listdir(tmp_path) == ["m"]

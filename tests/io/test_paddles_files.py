@@ -9,7 +9,7 @@ from fixtures import fluid_files, paddle2_pooling
 
 from refluid import fluid
 from refluid.formats.graph import parse_program, read_graph, serialize_program
-from refluid.formats.state_dicts import is_named_array, read_object, read_state_dict
+from refluid.formats.state_dicts import is_named_array, read_object, split_state
 from refluid.io.inference import load_prefixed_model, save_prefixed_model
 
 FIXTURES = pathlib.Path(fluid_files.__file__).parent
@@ -78,7 +78,7 @@ def test_paddle_2s_scalars_and_variable_attributes_run(exe, tmp_path):
 
 
 def test_paddle_2s_state_dicts_load():
-    state, names = read_state_dict(PADDLE_2 / "layer.pdparams")
+    state, names = split_state(read_object(PADDLE_2 / "layer.pdparams"), "it")
     assert state["weight"].tolist() == expected(PADDLE_2)["weight"]
     assert names == {"weight": "linear_0.w_0", "bias": "linear_0.b_0"}
     nested = read_object(PADDLE_2 / "nested.pdparams")

@@ -9,7 +9,10 @@ import numpy as np
 
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, FileError, ShapeError, listing, warn
-from refluid.ir import FLOATS, current_dialect
+from refluid.formats.tensors import as_floats
+from refluid.io.checkpoints import require_state_dict
+from refluid.io.matching import looks_like_optimizer_state
+from refluid.ir import FLOATS, Parameter, current_dialect
 from refluid.values import global_scope
 
 
@@ -51,41 +54,75 @@ def _renumbered(own: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, A
     }
 
 
-def assign(own: Mapping[str, Any], given: Mapping[str, Any], structured: bool) -> None:
-    if not isinstance(given, Mapping):
+def _values(key: str, value: Any) -> Any:
+    if isinstance(value, Tensor):
+        return value
+    array = as_floats(np.atleast_1d(value))
+    if array.dtype.kind not in "biufc":
         raise ArgumentError(
-            f"a state dict is a dict, but this is a {type(given).__name__}",
-            fix="load_dygraph gives a pair: pass its first item" * isinstance(given, tuple),
+            f"the state dict has a {type(value).__name__} for `{key}`, not an array of numbers"
         )
+    return array
+
+
+def _nothing_matches(missing: list[str], given: Mapping[str, Any]) -> FileError:
+    inner = [key for key, part in given.items() if isinstance(part, Mapping) and missing[0] in part]
+    longer = [str(key) for key in given if str(key).endswith(f".{missing[0]}")]
+    shorter = [str(key) for key in given if missing[0].endswith(f".{key}")]
+    fix = "load the file that was saved from this layer, or rename the keys"
+    if inner:
+        fix = f"pass the part that holds the weights: state[{inner[0]!r}]"
+    elif len(longer) == 1:
+        fix = f"remove {longer[0].removesuffix(missing[0])!r} from the start of each key"
+    elif len(shorter) == 1:
+        fix = f"load it into the sub-layer `{missing[0].removesuffix(f'.{shorter[0]}')}`"
+    elif any(looks_like_optimizer_state(str(key)) for key in given):
+        fix = "this is an optimizer's state: give it to the optimizer, and the .pdparams file to the layer"
+    return FileError(
+        f"the state dict has none of this layer's keys, such as {listing(missing, 3)}",
+        details=[f"it has {listing(given, 3)}" if given else "it is empty"],
+        fix=fix,
+    )
+
+
+def assign(own: Mapping[str, Any], given: Mapping[str, Any], structured: bool) -> None:
+    """Give each of `own` its value in `given`, by its key or, unless `structured`, by its name.
+
+    Fluid refuses a state dict that lacks a weight or has one of another shape. Paddle 2 skips
+    those, as fine-tuning relies on. One that gives nothing at all is refused in both.
+    """
+    require_state_dict(given, "paddle.load(path)")
     given = {**given, **_renumbered(own, given)}
-    found, missing, misfits = [], [], []
+    found, missing, misfits = [], {}, []
     for path, variable in own.items():
         # Fluid 1.6 keyed its files by the parameters' own names.
         key = (
             path if structured and (path in given or variable.name not in given) else variable.name
         )
         if key not in given:
-            missing.append(key)
+            missing[key] = variable
             continue
-        value = given[key] if isinstance(given[key], Tensor) else np.atleast_1d(given[key])
+        value = _values(key, given[key])
         if misfit := _misfit(key, variable, value):
             misfits.append(misfit)
         else:
             found.append((variable, value))
-    if misfits and not current_dialect().skips_misfit_weights:
+    is_strict = not current_dialect().skips_misfit_weights
+    if misfits and (is_strict or not found):
         raise ShapeError(
             "the state dict does not fit this layer, so nothing was changed",
             details=misfits,
             fix="build the layer as it was saved, or take those keys out of the dict",
         )
-    if missing and not found and not current_dialect().skips_misfit_weights:
+    if missing and not found:
+        raise _nothing_matches(list(missing), given)
+    if is_strict and (lost := [key for key, v in missing.items() if isinstance(v, Parameter)]):
         raise FileError(
-            f"the state dict has none of this layer's keys, such as {listing(missing, 3)}",
-            details=[f"it has {listing(given, 3)}"] if given else (),
-            fix="load the file that was saved from this layer, or rename the keys",
+            f"the state dict lacks {listing(lost)}, so nothing was changed",
+            fix="to load only what it has, pass {**layer.state_dict(), **state}",
         )
     for variable, value in found:
         _set(variable, value)
-    skipped = [f"the state dict lacks {listing(missing)}"] * bool(missing) + misfits[:6]
+    skipped = ([f"the state dict lacks {listing(missing)}"] if missing else []) + misfits[:6]
     if skipped:
         warn(f"{len(missing) + len(misfits)} values were not loaded: " + "; ".join(skipped))

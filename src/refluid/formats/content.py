@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import glob
 import os
 import re
 from collections.abc import Iterator
@@ -9,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from refluid.errors import FileError, listing, nearest
-from refluid.formats.saving import HIDDEN, finish_saves
+from refluid.formats.saving import HIDDEN
+from refluid.formats.snapshots import note_file
 
 
 class Format(enum.Enum):
@@ -30,7 +32,7 @@ _SIGNATURES = {
     Format.SAFETENSORS: rb".{4}\0{4}\{[\"} ]",
     # The first block, its length, and its index 0.
     Format.GRAPH: rb"\n[\x80-\xff]{0,4}[\0-\x7f]\x08\0\x10",
-    Format.PICKLE: rb"\x80[\x02-\x05]|\(dp\d|\}q|ccollections\n",
+    Format.PICKLE: rb"\x80[\x02-\x05]|\([dl]p\d|[\]}]q|c(collections|numpy[.\w]*)\n",
     Format.NPZ: rb"PK\x05\x06|PK\x03\x04.{26}[^\0]*?\.npy",
     Format.ONNX: rb"\x08[\x03-\x20][\x12\x1a\x22\x28\x32\x3a]",  # Its version, then a later field.
     Format.JSON_PROGRAM: rb"\s*\{.*\"(magic\"\s*:\s*\"pir|base_code)\"",
@@ -49,6 +51,27 @@ _IMPOSTORS = {
 
 
 def not_found(path: Path) -> FileError:
+    """The error for a path that leads nowhere, with what lies nearest to it."""
+    if re.search(r"[\0-\x1f]", str(path)):
+        shown = repr(str(path))
+        if str(path).strip().isprintable() and os.path.exists(str(path).strip()):
+            return FileError(f"{shown} does not exist", fix="strip the white space from the path")
+        return FileError(
+            f"{shown} does not exist: it holds a control character, as Python makes of a "
+            "backslash before a, b, f, n, r, t, v or a digit",
+            fix="write the path with forward slashes, or as a raw string: r'...'",
+        )
+    if os.path.islink(path):
+        return FileError(f"{path} is a link to {os.readlink(path)}, which does not exist")
+    if str(path).startswith(("http:", "https:")):
+        return FileError(f"{path} is a web address", fix="download it, and pass the file's path")
+    for meant, fix in (
+        (os.path.expanduser(path), "pass it through os.path.expanduser, as Python leaves ~ alone"),
+        (str(path).strip(), "strip the white space from the path"),
+        (str(path).replace("\\", "/"), "write it with forward slashes in place of backslashes"),
+    ):
+        if meant != str(path) and glob.glob(glob.escape(meant) + "*"):
+            return FileError(f"{str(path)!r} does not exist", fix=fix)
     folder = next((parent for parent in path.absolute().parents if os.path.isdir(parent)), Path())
     names = []
     with contextlib.suppress(OSError):
@@ -67,8 +90,10 @@ def opened(path: Path) -> Iterator[BinaryIO]:
         if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
             raise FileError(f"{path} is {'a folder, ' * path.is_dir()}not a regular file")
         with path.open("rb") as file:
+            note_file(path, os.fstat(file.fileno()))
             yield file
     except (FileNotFoundError, NotADirectoryError):
+        note_file(path, None)
         raise not_found(path) from None
     except OSError as error:
         raise FileError(f"cannot read {path}: {error.strerror or error}") from None
@@ -82,12 +107,6 @@ def _head(path: Path) -> bytes:
 def identify_bytes(data: bytes) -> Format:
     matches = (kind for kind, start in _SIGNATURES.items() if re.match(start, data[:_HEAD], re.S))
     return next(matches, Format.OTHER)
-
-
-def settle(path: Path) -> Path:
-    """Finish any interrupted save of `path`, be it a file, a folder or a prefix."""
-    finish_saves(path if os.path.isdir(path) else path.parent)
-    return path
 
 
 def identify(path: Path) -> Format:

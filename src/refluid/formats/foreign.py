@@ -9,12 +9,13 @@ from typing import Any, BinaryIO
 import numpy as np
 import safetensors.torch
 import torch
-from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from refluid.errors import FileError
 from refluid.formats import limits
 from refluid.formats.limits import Damage, at_most
+
+npy: Any = np.lib.format  # It has no type annotations before NumPy 2.4.
 
 
 def _read_npy(data: bytes) -> NDArray[Any]:
@@ -43,10 +44,11 @@ def read_npy(file: BinaryIO, what: str) -> NDArray[Any]:
 
 
 def read_npz(file: BinaryIO, what: str) -> dict[str, NDArray[Any]]:
-    allowed = limits.UNPACKED_BYTES + limits.UNPACKED_RATIO * file.seek(0, io.SEEK_END)
+    allowed = limits.unpacked_bytes(file.seek(0, io.SEEK_END))
     try:
         with zipfile.ZipFile(file) as archive:
             entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
+            at_most(len(entries), limits.VARIABLES, "arrays")
             at_most(sum(entry.file_size for entry in entries), allowed, "unpacked bytes")
             return {entry.filename[:-4]: _read_npy(archive.read(entry)) for entry in entries}
     except Damage as damage:

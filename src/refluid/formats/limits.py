@@ -10,10 +10,13 @@ BLOCK_DEPTH = 32
 RANK = 32
 LOD_LEVELS = 32
 PICKLE_DEPTH = 64
-UNPACKED_BYTES = (
-    64 * 2**20
-)  # A compressed archive may unpack to this, and to so many times its size.
-UNPACKED_RATIO = 200
+PICKLE_TUPLE = 1_000_000
+SLOT_LINE_BYTES = 16 * 2**20
+
+
+def unpacked_bytes(size: int) -> int:
+    """What a file of `size` bytes may grow to, by compression or by sharing its parts."""
+    return 64 * 2**20 + 200 * size
 
 
 class Damage(Exception):
@@ -26,6 +29,13 @@ class Damage(Exception):
         )
 
 
+class Excess(Damage):
+    """The bytes may be just as they were written, but they are past a limit."""
+
+    def of(self, what: object) -> FileError:
+        return FileError(f"{what} is damaged, or too large to read: {self}")
+
+
 def at_most(count: int, limit: int, things: str) -> None:
     if count > limit:
-        raise Damage(f"it declares {count} {things}, and the limit is {limit}")
+        raise Excess(f"it declares {count} {things}, and the limit is {limit}")

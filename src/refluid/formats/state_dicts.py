@@ -3,15 +3,17 @@
 import functools
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from refluid.errors import FileError
-from refluid.formats.content import Format, describe_file, identify, opened, settle
+from refluid.formats.content import Format, describe_file, identify, opened
 from refluid.formats.limits import Damage
-from refluid.formats.pickles import read_pickle, write_pickle
+from refluid.formats.pickles import read_pickle
+from refluid.formats.pickling import write_pickle
 from refluid.formats.saving import save_file
+from refluid.formats.snapshots import settle
 
 # Imperative code keys a state dict by attribute path; this entry maps each key to a variable's name.
 NAME_TABLE = "StructuredToParameterName@@"
@@ -32,8 +34,8 @@ def _join_slices(state: dict[Any, Any], what: str) -> None:
         raise Damage("the slices of a large array do not fit together").of(what) from None
 
 
-def parse_object(data: bytes, what: str) -> Any:
-    found = read_pickle(data, what)
+def parse_object(source: bytes | BinaryIO, what: str) -> Any:
+    found = read_pickle(source, what)
     if isinstance(found, dict):
         _join_slices(found, what)
     return found
@@ -44,7 +46,7 @@ def read_object(path: Path) -> Any:
     if identify(settle(path)) != Format.PICKLE:
         raise FileError(f"{path} is not a pickle: it is {describe_file(path)}")
     with opened(path) as file:
-        return parse_object(file.read(), str(path))
+        return parse_object(file, str(path))
 
 
 def split_state(found: Any, what: str) -> tuple[dict[Any, Any], dict[str, str]]:
@@ -58,15 +60,8 @@ def split_state(found: Any, what: str) -> tuple[dict[Any, Any], dict[str, str]]:
     return state, {key: name for key, name in names.items() if isinstance(name, str)}
 
 
-def read_state_dict(path: Path) -> tuple[dict[Any, Any], dict[str, str]]:
-    return split_state(read_object(path), str(path))
-
-
-def write_object(path: Path, value: Any, protocol: int = 2) -> None:
-    save_file(path, functools.partial(write_pickle, value, protocol=protocol))
-
-
 def write_state_dict(
     path: Path, state: Mapping[Any, Any], names: Mapping[str, str] | None = None, protocol: int = 2
 ) -> None:
-    write_object(path, {**state, **({} if names is None else {NAME_TABLE: dict(names)})}, protocol)
+    value = {**state, **({} if names is None else {NAME_TABLE: dict(names)})}
+    save_file(path, functools.partial(write_pickle, value, protocol=protocol))

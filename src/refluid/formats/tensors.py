@@ -3,7 +3,7 @@
 import io
 import math
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, BinaryIO
 
@@ -24,6 +24,7 @@ NUMPY_TYPES: dict[VarType, np.dtype[Any]] = {
     dtype: np.dtype("uint16" if dtype == VarType.BF16 else dtype.label) for dtype in ELEMENT_TYPES
 }
 _FLUID_TYPES = {numpy.name: dtype for dtype, numpy in NUMPY_TYPES.items()}
+_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,12 +46,27 @@ def is_tensor(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.name in _FLUID_TYPES
 
 
+def as_floats(array: NDArray[Any]) -> NDArray[Any]:
+    """The values of bfloat16's bits, which are the upper half of float32's. Other arrays as they are."""
+    return (array.astype(np.uint32) << 16).view(np.float32) if array.dtype == np.uint16 else array
+
+
+def byte_chunks(array: NDArray[Any]) -> Iterator[bytes]:
+    """The array's bytes in row-major order, however it lies in memory, without a copy of them all."""
+    count = max(1, _CHUNK_BYTES // max(1, array.itemsize))
+    chunks = np.nditer(
+        array, ["external_loop", "buffered", "zerosize_ok"], order="C", buffersize=count
+    )
+    return (np.asarray(chunk).tobytes() for chunk in chunks)
+
+
 class _Reader:
     """Checks each size against what is left of the file before it allocates."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self.file, self.left = file, file.seek(0, io.SEEK_END)
-        file.seek(0)
+        start = file.tell()
+        self.file, self.left = file, file.seek(0, io.SEEK_END) - start
+        file.seek(start)
 
     def array(self, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
         size = count * dtype.itemsize
@@ -90,10 +106,12 @@ class _Reader:
         return Stored(array, lod)
 
 
-def read_tensors(file: BinaryIO, what: str) -> list[Stored]:
+def read_tensors(file: BinaryIO, what: str, most: int | None = None) -> list[Stored]:
+    """From where the file stands to its end, or only the first `most`."""
     reader, tensors = _Reader(file), []
     try:
-        while reader.left:
+        while reader.left and len(tensors) != most:
+            at_most(len(tensors) + 1, limits.VARIABLES, "tensors or more")
             tensors.append(reader.tensor())
     except (DecodeError, LoDError):
         raise Damage(f"the header of tensor {len(tensors) + 1} makes no sense").of(what) from None
@@ -110,4 +128,4 @@ def write_tensors(tensors: Iterable[Stored], file: BinaryIO) -> None:
             file.write(struct.pack(f"<Q{len(level)}Q", 8 * len(level), *level))
         header = message("Tensor", dtype=spec.dtype, dims=spec.shape).SerializeToString()
         file.write(struct.pack("<Ii", 0, len(header)) + header)
-        file.write(np.ascontiguousarray(tensor.array, NUMPY_TYPES[spec.dtype]).reshape(-1).data)
+        file.writelines(byte_chunks(np.asarray(tensor.array, NUMPY_TYPES[spec.dtype])))

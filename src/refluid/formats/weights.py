@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from refluid.errors import FileError
-from refluid.formats.content import Format, describe_file, identify, identify_bytes, opened, settle
+from refluid.formats.content import Format, describe_file, identify, identify_bytes, opened
 from refluid.formats.foreign import read_npz, read_safetensors, write_npz, write_safetensors
 from refluid.formats.limits import Damage
-from refluid.formats.pickles import write_pickle
+from refluid.formats.pickling import write_pickle
 from refluid.formats.saving import HIDDEN, Content, inside
+from refluid.formats.snapshots import is_file, settle
 from refluid.formats.state_dicts import parse_object, split_state
 from refluid.formats.tensors import Stored, is_tensor, read_tensors, write_tensors
 
@@ -42,9 +43,7 @@ class Weights:
     layout: Layout
     named: Mapping[str, Stored] = field(default_factory=dict)
     unnamed: Sequence[Stored] = ()
-    keys: Mapping[str, str] = field(
-        default_factory=dict
-    )  # A state dict's key for a variable's name.
+    keys: Mapping[str, str] = field(default_factory=dict)  # A state dict's, by variable's name.
     others: Sequence[str] = ()  # Keys of a pickle that hold something else than a tensor.
 
     def find(self, name: str) -> Stored | None:
@@ -58,7 +57,7 @@ class _Folder(Mapping[str, Stored]):
         self.folder = folder
 
     def __contains__(self, name: object) -> bool:
-        return os.path.isfile(inside(self.folder, str(name)))
+        return is_file(inside(self.folder, str(name)))
 
     def __getitem__(self, name: str) -> Stored:
         if name not in self:
@@ -94,7 +93,7 @@ def _read(file: BinaryIO, layout: Layout, what: str) -> Weights:
         return Weights(what, layout, unnamed=read_tensors(file, what))
     names: dict[str, str] = {}
     if layout == Layout.PICKLE:
-        state, names = split_state(parse_object(file.read(), what), what)
+        state, names = split_state(parse_object(file, what), what)
     else:
         state = (read_npz if layout == Layout.NPZ else read_safetensors)(file, what)
     named = {str(key): Stored(value) for key, value in state.items() if is_tensor(value)}

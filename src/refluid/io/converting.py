@@ -6,6 +6,7 @@ from pathlib import Path
 
 from refluid.errors import ArgumentError, FileError, listing
 from refluid.formats.saving import save_file, save_files
+from refluid.formats.snapshots import from_one_save
 from refluid.formats.tensors import Stored
 from refluid.formats.weights import Layout, Weights, file_content, read_weights, weight_files
 from refluid.io.locating import find_checkpoint
@@ -52,7 +53,7 @@ def _named(weights: Weights, graph: Path | None, layout: Layout) -> dict[str, St
     if graph is not None:
         variables = saved_variables(read_program(graph))
         find = name_tensors if weights.layout == Layout.COMBINED else match
-        return find(variables, weights)
+        return find(variables, weights, of_graph=True)
     if weights.layout == Layout.COMBINED:
         raise FileError(
             f"{weights.what} holds {len(weights.unnamed)} tensors, but not their names",
@@ -63,15 +64,12 @@ def _named(weights: Weights, graph: Path | None, layout: Layout) -> dict[str, St
     return {names.get(key, key): tensor for key, tensor in weights.named.items()}
 
 
-def convert(
-    source: Path,
-    target: Path,
-    model: Path | None = None,
-    layout: Layout | None = None,
-    overwrite: bool = False,
-) -> Conversion:
-    """`source` is weights, or a whole model. `model` gives names, and picks and checks the tensors."""
-    layout, graph = layout or _layout_for(target), find_graph(model) if model else None
+@from_one_save
+def _read(
+    source: Path, model: Path | None, layout: Layout
+) -> tuple[Weights, Path | None, dict[str, Stored]]:
+    """The weights as they are stored, the graph that names them, and the tensors to write."""
+    graph = find_graph(model) if model else None
     if graph_files(source):
         own = find_graph(source)
         source, graph = find_weights(own, read_program(own)), graph or own
@@ -82,7 +80,19 @@ def convert(
         graph = graph or graph_beside(source)
     elif model is None and weights.layout != Layout.FOLDER:
         graph = None
-    tensors = _named(weights, graph, layout)
+    return weights, graph, _named(weights, graph, layout)
+
+
+def convert(
+    source: Path,
+    target: Path,
+    model: Path | None = None,
+    layout: Layout | None = None,
+    overwrite: bool = False,
+) -> Conversion:
+    """`source` is weights, or a whole model. `model` gives names, and picks and checks the tensors."""
+    layout = layout or _layout_for(target)
+    weights, graph, tensors = _read(source, model, layout)
     if not tensors:
         raise FileError(f"{source} holds no tensors")
     if layout not in _BY_VARIABLE and (ragged := [name for name, t in tensors.items() if t.lod]):

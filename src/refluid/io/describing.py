@@ -9,8 +9,8 @@ from pathlib import Path
 
 import refluid.io.operators  # noqa: F401  Or they would count as missing.
 from refluid.errors import FileError, RefluidError
-from refluid.formats.content import settle
 from refluid.formats.graph import read_graph, runnable
+from refluid.formats.snapshots import from_one_save, settle
 from refluid.formats.weights import Layout, Weights, read_weights
 from refluid.io.locating import find_checkpoint, locate_weights, prefix_of
 from refluid.io.matching import looks_like_optimizer_state, match, name_tensors
@@ -54,7 +54,9 @@ class Entry:
         return Entry(name, spec.dtype.label, shape, spec.lod_level)
 
     def type_text(self) -> str:
-        return f"{self.dtype} {self.shape}" + f", LoD level {self.lod_level}" * bool(self.lod_level)
+        return f"{self.dtype} {self.shape}" + (
+            f", LoD level {self.lod_level}" if self.lod_level else ""
+        )
 
 
 @dataclass(slots=True)
@@ -124,10 +126,16 @@ def _describe_weights(about: Description, path: Path) -> None:
     about.kind, about.written_by = "weights, without a graph", _LAYOUTS[weights.layout][1]
     load = f"fluid.load(program, {weights.what!r}, exe)"
     about.load_with = [*_EXECUTOR, _BUILD, load]
-    if weights.keys:
+    names = [name for name in weights.named if name not in weights.keys] + [*weights.keys]
+    state = f"state, optimizer_state = fluid.load_dygraph({str(prefix_of(path))!r})"
+    if weights.what.endswith(".pdopt") or (names and all(map(looks_like_optimizer_state, names))):
+        about.kind, about.load_with = "an optimizer's state, without the weights", []
+        if weights.keys and weights.what.endswith(".pdopt"):
+            about.written_by = "fluid.save_dygraph or paddle.save"
+            about.load_with = [_EXECUTOR[0], state, "optimizer.set_dict(optimizer_state)"]
+    elif weights.keys:
         about.kind, about.written_by = "a Layer's state dict", "fluid.save_dygraph or paddle.save"
-        load = f"state, optimizer_state = fluid.load_dygraph({str(prefix_of(path))!r})"
-        about.load_with = [_EXECUTOR[0], load, "layer.set_dict(state)"]
+        about.load_with = [_EXECUTOR[0], state, "layer.set_dict(state)"]
 
 
 def _describe_model(about: Description, graph: Path, params: Path | None) -> Program:
@@ -138,9 +146,9 @@ def _describe_model(about: Description, graph: Path, params: Path | None) -> Pro
         weights = locate_weights(params) if params.is_file() else read_weights(params)
         if weights.layout == Layout.COMBINED:
             _describe_tensors(about, weights, {})
-            found = name_tensors(variables, weights)
+            found = name_tensors(variables, weights, of_graph=True)
         else:
-            found = match(variables, weights, partial=not about.outputs)
+            found = match(variables, weights, partial=not about.outputs, of_graph=True)
         _describe_tensors(about, weights, {name: t.spec for name, t in found.items()})
     except FileError as error:
         about.problems.append(str(error))
@@ -161,6 +169,7 @@ def _describe_model(about: Description, graph: Path, params: Path | None) -> Pro
     return program
 
 
+@from_one_save
 def describe(path: Path) -> tuple[Description, Program | None]:
     """Of a model, a checkpoint or any file of one. A graph whose weights are bad has `problems`."""
     about = Description(str(settle(path)))

@@ -20,7 +20,7 @@ from refluid.formats.saving import Content, save_files
 from refluid.formats.tensors import write_tensors
 from refluid.formats.weights import weight_files
 from refluid.io.models import Model, read_model, saved_variables
-from refluid.io.state import PathLike, as_path, as_program, collect, device_of
+from refluid.io.state import PathLike, as_path, as_program, collect, device_of, scope_of
 from refluid.ir import Operator, OpRole, Program, Variable, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, walk
 from refluid.values import global_scope
@@ -48,6 +48,11 @@ def _check_ends(program: Program, feeds: Sequence[str], targets: Sequence[Variab
     if not targets:
         raise ArgumentError("a model needs at least one target to compute")
     for target in targets:
+        if hasattr(target, "_data"):
+            raise ProgramError(
+                "the target is a Tensor, which imperative mode computed without any program",
+                fix="export the Layer that computed it, with paddle.jit.save(layer, path, input_spec)",
+            )
         if not block.has_var(target.name):
             raise ProgramError(
                 f"the target `{target.name}` is not in the program that is being saved",
@@ -159,7 +164,7 @@ def save_inference_model(
         graph_name += ".main_program"
     files: dict[str, Content] = {}
     if not program_only:
-        tensors = collect(saved_variables(program), global_scope())
+        tensors = collect(saved_variables(program), scope_of(program))
         if tensors:
             files = weight_files(tensors, params_filename and os.path.basename(params_filename))
     if graph_name in files:
@@ -171,7 +176,9 @@ def save_inference_model(
 
 
 def _loaded(model: Model, executor: Any) -> list[Any]:
-    model.assign(global_scope(), device_of(executor))
+    scope, device = global_scope(), device_of(executor)
+    model.program.origin = scope.make_room(model.path, model.weights)
+    model.assign(scope, device)
     block = model.program.global_block()
     return [model.program, model.feed_names, [block.var(name) for name in model.fetch_names]]
 
@@ -218,7 +225,7 @@ def serialize_inference_program(feed_vars: Any, fetch_vars: Any, **kwargs: Any) 
 
 def serialize_persistables(feed_vars: Any, fetch_vars: Any, executor: Any, **kwargs: Any) -> bytes:
     program = normalize_program(as_program(kwargs.get("program")), feed_vars, fetch_vars)
-    tensors, file = collect(saved_variables(program), global_scope()), io.BytesIO()
+    tensors, file = collect(saved_variables(program), scope_of(program)), io.BytesIO()
     write_tensors((tensors[name] for name in sorted(tensors)), file)
     return file.getvalue()
 
@@ -228,7 +235,7 @@ def save_prefixed_model(
 ) -> None:
     """`paddle.static.save_inference_model`: writes PREFIX.pdmodel and PREFIX.pdiparams."""
     program = normalize_program(as_program(kwargs.get("program")), feed_vars, fetch_vars)
-    prefix, tensors = as_prefix(path_prefix), collect(saved_variables(program), global_scope())
+    prefix, tensors = as_prefix(path_prefix), collect(saved_variables(program), scope_of(program))
     graph = {prefix.name + ".pdmodel": serialize_program(program, PADDLE_2_VERSION)}
     save_files(prefix.parent, graph | weight_files(tensors, prefix.name + ".pdiparams"))
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from refluid.errors import FileError, listing
-from refluid.formats.content import Format, files_in, identify, not_found, settle
+from refluid.formats.content import Format, files_in, identify, not_found
+from refluid.formats.snapshots import from_one_save, is_file, settle
 from refluid.formats.weights import LAYOUTS, Layout, Weights, read_weights
 from refluid.io.state import is_parameter
 from refluid.ir import Variable
@@ -57,9 +58,15 @@ def find_checkpoint(
     for candidate in [*exact, *prefixed, path]:
         if os.path.exists(candidate):
             return candidate
+    if os.path.isfile(state := f"{prefix_of(path)}.pdopt"):
+        raise FileError(
+            f"{prefixed[0]} does not exist: there is only {state}, an optimizer's state",
+            fix="put the checkpoint's .pdparams file beside it",
+        )
     raise not_found(path)
 
 
+@from_one_save
 def locate_weights(
     path: Path, variables: Sequence[Variable] = (), prefix_first: bool = False
 ) -> Weights:
@@ -67,7 +74,7 @@ def locate_weights(
     found = find_checkpoint(path, variables, prefix_first)
     weights, beside = read_weights(found), Path(f"{prefix_of(found)}.pdopt")
     only_parameters = bool(variables) and all(map(is_parameter, variables))
-    if weights.layout != Layout.PICKLE or only_parameters or not os.path.isfile(beside):
+    if weights.layout != Layout.PICKLE or only_parameters or not is_file(beside):
         return weights
     state = read_weights(beside)
     return dataclasses.replace(

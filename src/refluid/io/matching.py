@@ -3,15 +3,22 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+import torch
+
 from refluid.errors import FileError, listing, nearest, warn
-from refluid.formats.tensors import NUMPY_TYPES, Stored
+from refluid.formats.tensors import Stored
 from refluid.formats.weights import Layout, Weights
-from refluid.io.state import holding_tensors, is_parameter, is_persistable
+from refluid.io.state import holding_tensors, is_parameter, is_persistable, to_stored, to_value
 from refluid.ir import FLOATS, Program, Variable, VarType, show_shape
-from refluid.ir.dataflow import reads, walk, writes
+from refluid.ir.dataflow import free_inputs, reads, walk, writes
 from refluid.ir.program import TRAINING_ROLES
+from refluid.ops.support import torch_dtype
 
 _SHOWN = 12
+_MODEL_FIX = (
+    "the weights are incomplete, or another model's: copy, download or export the model again"
+)
 _ACCUMULATOR = re.compile(
     r"(_(velocity|moment[12]?|beta[12]_pow_acc|inf_norm|momentum|mean_square|mean_grad|squared"
     r"|linear|_avg_squared_grad|_avg_squared_update)_\d+|^learning_rate(_\d+)?|^@LR_DECAY_COUNTER@)$"
@@ -48,6 +55,34 @@ def _training_state(variables: Sequence[Variable]) -> set[str]:
     }
 
 
+def _optimizer_state(variables: Sequence[Variable]) -> set[str]:
+    """The names that an optimizer or a schedule carries from one step to the next."""
+    carried: set[str] = set()
+    for program in _programs(variables):
+        block = program.global_block()
+        updates = (op for op in walk(block.ops) if op.role & TRAINING_ROLES)
+        carried |= {name for op in updates for name in writes(op)} & free_inputs(block).keys()
+    return _training_state(variables) & {
+        v.name
+        for v in variables
+        if looks_like_optimizer_state(v.name) or v.belong_to_optimizer or v.name in carried
+    }
+
+
+def refuse_part_of_state(
+    variables: Sequence[Variable], found: Mapping[str, Stored], what: str
+) -> None:
+    """Moments without their step count, or the reverse, resume training with wrong steps."""
+    state = _optimizer_state(variables)
+    if (absent := sorted(state - found.keys())) and (present := sorted(state & found.keys())):
+        raise FileError(
+            f"{what} has only part of the optimizer's state, so nothing was loaded",
+            details=[f"it lacks {listing(absent)}", f"it has {listing(present, 3)}"],
+            fix="to resume, use a whole checkpoint of the same optimizer and schedule; "
+            "to start the optimizer afresh, load just the weights, with fluid.io.load_params",
+        )
+
+
 def _programs(variables: Iterable[Variable]) -> list[Program]:
     return list(dict.fromkeys(variable.block.program for variable in variables))
 
@@ -64,9 +99,11 @@ def _fits(variable: Variable, stored: Stored) -> bool:
 
 
 def _converts(variable: Variable, stored: Stored) -> bool:
-    """Floats of another width; bfloat16 is left out, as NumPy cannot convert it."""
+    """Floats of another width. A variable that is assigned to may rightly hold a wider type."""
     both = {variable.dtype, stored.spec.dtype}
-    return is_parameter(variable) and len(both) == 2 and both <= FLOATS - {VarType.BF16}
+    is_sure = is_parameter(variable) or looks_like_optimizer_state(variable.name)
+    is_half = stored.spec.dtype in (VarType.FP16, VarType.BF16)
+    return len(both) == 2 and both <= FLOATS and (is_sure or (is_half and variable.op is None))
 
 
 def _usable(variable: Variable, stored: Stored) -> bool:
@@ -119,6 +156,7 @@ def _refusal(
     wrong: Sequence[tuple[Variable, Stored]],
     missing: Sequence[str],
     wanted: set[str],
+    of_graph: bool,
 ) -> FileError:
     lines = [f"`{v.name}`: the file has {t.spec}, the program {v.spec}" for v, t in wrong[:_SHOWN]]
     fix = (
@@ -142,9 +180,9 @@ def _refusal(
     if (more := len(wrong) + len(missing) - len(lines)) > 0:
         lines.append(f"... and {more} more")
     return FileError(
-        f"{weights.what} does not fit the program, so nothing was loaded",
+        f"{weights.what} does not fit the {'graph' if of_graph else 'program'}, so nothing was loaded",
         details=[*lines, *(f"likely cause: {cause}" for cause in causes)],
-        fix=fix,
+        fix=_MODEL_FIX if of_graph else fix,
     )
 
 
@@ -165,8 +203,10 @@ def _first_shapes(variables: Sequence[Variable], tensors: Sequence[Stored]) -> s
     return f"the file starts with {shapes or 'nothing'}; the program with {wanted or 'nothing'}"
 
 
-def name_tensors(variables: Sequence[Variable], weights: Weights) -> dict[str, Stored]:
-    """Names for the tensors of a combined file."""
+def name_tensors(
+    variables: Sequence[Variable], weights: Weights, of_graph: bool = False
+) -> dict[str, Stored]:
+    """Names for the tensors of a combined file. `of_graph` is as for `match`."""
     tensors, candidates = weights.unnamed, _candidates(variables)
     as_long = [found for found in candidates if len(found) == len(tensors)]
     if not as_long:
@@ -180,23 +220,29 @@ def name_tensors(variables: Sequence[Variable], weights: Weights) -> dict[str, S
                 if more
                 else "likely cause: it is from a smaller network, or was cut short",
             ],
-            fix="load it into the program that it was saved from, optimizer included, "
+            fix=_MODEL_FIX
+            if of_graph
+            else "load it into the program that it was saved from, optimizer included, "
             "and save again with fluid.save, which keeps names",
         )
     best = min(as_long, key=lambda found: list(map(_usable, found, tensors)).count(False))
     pairs = list(zip(best, tensors, strict=True))
     # A misfit anywhere, even in what is not wanted, casts doubt on the whole order.
     if wrong := [pair for pair in pairs if not _usable(*pair)]:
-        raise _refusal(weights, wrong, [], set())
+        raise _refusal(weights, wrong, [], set(), of_graph)
     return {variable.name: tensor for variable, tensor in pairs}
 
 
 def match(
-    variables: Iterable[Variable], weights: Weights, partial: bool = False
+    variables: Iterable[Variable], weights: Weights, partial: bool = False, of_graph: bool = False
 ) -> dict[str, Stored]:
-    """A tensor for each variable, all checked. Training state may be absent; if `partial`, any."""
-    wanted = holding_tensors(variables)
-    find = name_tensors(wanted, weights).get if weights.layout == Layout.COMBINED else weights.find
+    """A tensor for each variable, all checked.
+
+    The optimizer's state may be absent as a whole, and if `partial` anything may. `of_graph` says
+    that the variables come from a file too, so that the user has no network to change.
+    """
+    wanted, is_named = holding_tensors(variables), weights.layout != Layout.COMBINED
+    find = weights.find if is_named else name_tensors(wanted, weights, of_graph).get
     found = {v.name: tensor for v in wanted if (tensor := find(v.name)) is not None}
     absent = [] if partial else [v.name for v in wanted if v.name not in found]
     optional = _training_state(wanted) if absent and found else set()
@@ -205,8 +251,9 @@ def match(
         (v, found[v.name]) for v in wanted if v.name in found and not _usable(v, found[v.name])
     ]
     if wrong or missing:
-        raise _refusal(weights, wrong, missing, {v.name for v in wanted})
+        raise _refusal(weights, wrong, missing, {v.name for v in wanted}, of_graph)
     if absent:
+        refuse_part_of_state(wanted, found, weights.what)
         warn(
             f"{weights.what} has the weights but no optimizer state for {listing(absent)}: "
             "these start fresh, from what the startup program gives them"
@@ -214,11 +261,23 @@ def match(
     return found | _converted(wanted, found, weights.what)
 
 
+def _as_type_of(variable: Variable, stored: Stored, what: str) -> Stored:
+    values = to_value(Stored(stored.array), torch.device("cpu")).data
+    converted = values.to(torch_dtype(variable.dtype))
+    if (converted.isinf() & values.isfinite()).any():
+        raise FileError(
+            f"{what} holds values of `{variable.name}` that are too large for "
+            f"{variable.dtype.label}, so nothing was loaded",
+            fix=f"build the network in {stored.spec.dtype.label}",
+        )
+    return Stored(np.reshape(to_stored(converted).array, stored.array.shape), stored.lod)
+
+
 def _converted(
     variables: Iterable[Variable], found: Mapping[str, Stored], what: str
 ) -> dict[str, Stored]:
     converted = {
-        v.name: Stored(found[v.name].array.astype(NUMPY_TYPES[v.dtype]), found[v.name].lod)
+        v.name: _as_type_of(v, found[v.name], what)
         for v in variables
         if v.name in found and _converts(v, found[v.name])
     }

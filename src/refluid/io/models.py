@@ -14,10 +14,10 @@ from refluid.formats.content import (
     identify,
     not_found,
     opened,
-    settle,
 )
 from refluid.formats.graph import parse_program
-from refluid.formats.limits import Damage
+from refluid.formats.limits import GRAPH_BYTES, Damage, at_most
+from refluid.formats.snapshots import from_one_save, settle
 from refluid.formats.tensors import Stored
 from refluid.formats.weights import LAYOUTS, read_weights
 from refluid.io.matching import match
@@ -26,6 +26,10 @@ from refluid.ir import Program, Variable
 from refluid.values import Scope
 
 GRAPHS = (Format.GRAPH, Format.JSON_PROGRAM)
+_EXPORT = (
+    "build the network, load the checkpoint into it, and export it: with paddle.jit.save if it is "
+    "a Layer, or else with fluid.io.save_inference_model"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ class Model:
     feed_names: list[str]
     fetch_names: list[str]
     weights: dict[str, Stored]
+    path: str | None = None  # Of its weights, unless they were given as bytes.
 
     def assign(self, scope: Scope, device: torch.device | None = None) -> None:
         """Put the weights in a Scope. On the CPU it shares their memory."""
@@ -84,19 +89,31 @@ def find_graph(path: Path) -> Path:
             f"{path} holds several graphs: {listing(file.name for file in graphs)}",
             fix="name one, with model_filename or in the path",
         )
-    if not os.path.exists(path):
-        raise not_found(path)
-    if path.is_file():
-        raise FileError(f"{path} is not a model's graph: it is {describe_file(path)}")
-    inner = [folder.name for folder in sorted(path.iterdir()) if (folder / "__model__").exists()]
-    raise FileError(
-        f"{path} holds no graph, so it is not an inference model",
-        details=[f"it holds {listing(sorted(os.listdir(path))) or 'nothing'}"],
-        fix=f"pass the folder {path / inner[0]}"
-        if inner
-        else "for a checkpoint, build the network and call fluid.load; "
-        "fluid.io.save_inference_model writes a model",
-    )
+    raise _no_graph(path)
+
+
+def _no_graph(path: Path) -> FileError:
+    """Says what lies where a graph was expected."""
+    if os.path.isdir(path):
+        inner = [f for f in sorted(path.iterdir()) if f.is_dir() and graph_files(f)]
+        has_weights = any(kind in LAYOUTS for kind in files_in(path).values())
+        return FileError(
+            f"{path} holds no graph, so it is not an inference model",
+            details=[f"it holds {listing(sorted(os.listdir(path))) or 'nothing'}"],
+            fix=f"pass the folder {inner[0]}" if inner else _EXPORT if has_weights else None,
+        )
+    if graphs := graph_files(path.with_suffix("")) if path.is_file() else []:
+        fix = f"pass {graphs[0]} as the graph"
+    else:
+        fix = _EXPORT if path.is_file() and identify(path) in LAYOUTS else None
+    if os.path.exists(path):
+        return FileError(f"{path} is not a model's graph: it is {describe_file(path)}", fix=fix)
+    if os.path.isfile(checkpoint := f"{str(path).removesuffix('.pdmodel')}.pdparams"):
+        return FileError(
+            f"{path} does not exist: {checkpoint} is a checkpoint, which holds no graph",
+            fix=_EXPORT,
+        )
+    return not_found(path)
 
 
 def graph_beside(weights: Path) -> Path | None:
@@ -140,11 +157,16 @@ def find_weights(graph: Path, program: Program) -> Path:
 
 def read_bytes(graph: Path) -> bytes:
     if identify(graph) not in GRAPHS:
-        raise FileError(f"{graph} is not a model's graph: it is {describe_file(graph)}")
+        raise _no_graph(graph)
     with opened(graph) as file:
+        try:
+            at_most(os.fstat(file.fileno()).st_size, GRAPH_BYTES, "bytes of graph")
+        except Damage as damage:
+            raise damage.of(graph) from None
         return file.read()
 
 
+@from_one_save
 def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -> Model:
     """A model from its folder, its prefix, its graph file or that file's bytes.
 
@@ -156,12 +178,16 @@ def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -
     else:
         graph = find_graph(Path(path))
         what, program = str(graph), read_program(graph)
-        if params is None:
-            params = find_weights(graph, program) if saved_variables(program) else b""
+        if not saved_variables(program):  # No file is written then, whatever name it was given.
+            params = b""
+        elif params is None:
+            params = find_weights(graph, program)
     feeds, fetches, block = feed_names(program), fetch_names(program), program.global_block()
     if undeclared := [name for name in feeds + fetches if not block.has_var(name)]:
         raise Damage(f"it feeds or fetches {listing(undeclared)} without declaring it").of(what)
     for name in feeds:
         block.var(name).is_data = True
     weights = read_weights(params if isinstance(params, bytes) else Path(params))
-    return Model(program, feeds, fetches, match(saved_variables(program), weights))
+    found = match(saved_variables(program), weights, of_graph=True)
+    where = None if isinstance(params, bytes) else os.path.abspath(params)
+    return Model(program, feeds, fetches, found, where)

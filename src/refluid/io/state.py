@@ -7,10 +7,10 @@ from typing import Any, TypeAlias
 
 import torch
 
-from refluid.errors import ArgumentError, MissingValueError, listing
+from refluid.errors import ArgumentError, FileError, MissingValueError, listing
 from refluid.formats.tensors import Stored
 from refluid.ir import Parameter, Program, Variable, VarType, default_main_program
-from refluid.values import Ragged, Scope, dense, to_torch
+from refluid.values import Ragged, Scope, dense, global_scope, to_torch
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
@@ -42,17 +42,35 @@ def as_program(given: Any) -> Program:
     """The default main program for None, and a CompiledProgram's own."""
     program = default_main_program() if given is None else getattr(given, "_program", given)
     if not isinstance(program, Program):
-        raise ArgumentError(f"needs a Program, but was given a {type(given).__name__}")
+        is_layer = hasattr(given, "state_dict") and hasattr(given, "sublayers")
+        raise ArgumentError(
+            f"needs a Program, but was given a {type(given).__name__}",
+            fix="for a Layer, use paddle.save(layer.state_dict(), path) and "
+            "layer.set_state_dict(paddle.load(path))"
+            if is_layer
+            else None,
+        )
     return program
+
+
+def scope_of(program: Program) -> Scope:
+    """Where the program's values are."""
+    return global_scope().seen_by(getattr(program, "origin", None))
 
 
 def as_path(given: object, argument: str) -> Path:
     if not isinstance(given, str | bytes | os.PathLike):
         raise ArgumentError(
-            f"`{argument}` must be a path, but it is a {type(given).__name__}",
-            fix="check the order of the arguments",
+            f"`{argument}` must be a path, but it is "
+            + ("None" if given is None else f"a {type(given).__name__}"),
+            fix=None if given is None else "check the order of the arguments",
         )
-    return Path(os.fsdecode(given))
+    if "\0" in (path := os.fsdecode(given)):
+        raise FileError(
+            f"{path!r} cannot be a path: it holds the character that Python makes of \\0",
+            fix="write the path with forward slashes, or as a raw string: r'...'",
+        )
+    return Path(path)
 
 
 def holding_tensors(variables: Iterable[Variable]) -> list[Variable]:
@@ -101,7 +119,12 @@ def assign(tensors: Mapping[str, Stored], scope: Scope, device: torch.device | N
         old = scope.read(name)
         return dense(old).device if isinstance(old, torch.Tensor | Ragged) else torch.device("cpu")
 
-    values = {name: to_value(stored, device or home(name)) for name, stored in tensors.items()}
+    values, seen = {}, set()
+    for name, stored in tensors.items():
+        # A file may hold one array under two names, and updates are made in place.
+        own = Stored(stored.array.copy(), stored.lod) if id(stored.array) in seen else stored
+        seen.add(id(stored.array))
+        values[name] = to_value(own, device or home(name))
     for name, value in values.items():
         scope.write(name, value, is_loaded=True)
 

@@ -6,10 +6,12 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from refluid.errors import ArgumentError, warn
+from refluid.errors import ArgumentError, FileError, ProgramError, listing, warn
+from refluid.formats.content import not_found
 from refluid.formats.saving import save_files
-from refluid.formats.tensors import write_tensors
-from refluid.formats.weights import read_weights, weight_files
+from refluid.formats.snapshots import from_one_save, is_file, settle
+from refluid.formats.tensors import Stored, write_tensors
+from refluid.formats.weights import Layout, read_weights, weight_files
 from refluid.io.locating import locate_weights
 from refluid.io.matching import match
 from refluid.io.state import (
@@ -22,9 +24,9 @@ from refluid.io.state import (
     holding_tensors,
     is_parameter,
     is_persistable,
+    scope_of,
 )
 from refluid.ir import Program, Variable
-from refluid.values import global_scope
 
 Predicate = Callable[[Variable], object]
 
@@ -56,11 +58,15 @@ def save_vars(
 ) -> bytes | None:
     """Save `vars`, or those that `predicate` picks, all or nothing. With no path, give the bytes."""
     device_of(executor)
-    tensors = collect(_chosen(main_program, vars, predicate), global_scope())
+    scope = scope_of(as_program(main_program))
+    tensors = collect(_chosen(main_program, vars, predicate), scope)
     if not tensors:
-        warn(
-            "nothing was saved: the program has no such variables; is `main_program` the right one?"
-        )
+        if vars is None and scope.cells and not _chosen(main_program, None, is_persistable):
+            raise ProgramError(
+                "nothing would be saved: this program has no weights, though the scope holds some",
+                fix="pass the program that the network was built in, as main_program",
+            )
+        warn("nothing was saved: no variable of the program was chosen")
         return None
     if dirname is None and filename is None:
         write_tensors((tensors[name] for name in sorted(tensors)), file := io.BytesIO())
@@ -91,6 +97,56 @@ def save_persistables(
     return save_vars(executor, dirname, main_program, None, is_persistable, filename)
 
 
+def _refuse_if_meant(path: Path, program: Program) -> None:
+    """No variable was chosen. That is harmless only while the folder holds no checkpoint yet."""
+    if not (os.path.exists(path) or os.path.exists(f"{path}.pdparams")):
+        raise not_found(path)
+    weights = locate_weights(path)
+    if not (weights.named or weights.unnamed):
+        return
+    names = [variable.name for variable in _chosen(program, None, is_persistable)]
+    if not names:
+        fix = "pass the program that the network was built in, as main_program"
+    elif weights.layout != Layout.FOLDER and any(map(weights.find, names)):
+        fix = (
+            "these weights are in one file, not a file each: "
+            "use fluid.set_program_state(program, fluid.load_program_state(path))"
+        )
+    else:
+        fix = None
+    raise FileError(
+        f"nothing would be loaded from {weights.what}: no variable of the program was chosen",
+        details=[
+            f"the checkpoint has {listing(weights.named, 3) or 'tensors without names'}",
+            f"the program has {listing(names, 3) or 'no weights'}",
+        ],
+        fix=fix,
+    )
+
+
+@from_one_save
+def _read_chosen(
+    source: Path | bytes,
+    program: Program,
+    given: list[Variable] | None,
+    predicate: Predicate | None,
+) -> dict[str, Stored]:
+    if isinstance(source, Path):
+        settle(source)
+        if given is None and predicate not in (is_parameter, is_persistable):
+            # The usual predicate asks whether a file exists, and a save may change the answer.
+            for variable in filter(is_persistable, program.list_vars()):
+                is_file(source / variable.name)
+    if variables := _chosen(program, given, predicate):
+        if isinstance(source, bytes):
+            return match(variables, read_weights(source))
+        return match(variables, locate_weights(source, variables))
+    if given is None and isinstance(source, Path):
+        _refuse_if_meant(source, program)
+    warn("nothing was loaded: no variable of the program was chosen")
+    return {}
+
+
 def load_vars(
     executor: Any,
     dirname: PathLike | None,
@@ -100,19 +156,14 @@ def load_vars(
     filename: PathLike | bytes | None = None,
 ) -> None:
     """Load `vars`, or those that `predicate` picks, from any layout. A failed load changes nothing."""
-    device, variables = device_of(executor), _chosen(main_program, vars, predicate)
+    device, program = device_of(executor), as_program(main_program)
     if dirname is None and filename is None:
         raise ArgumentError("there is nothing to load from: `dirname` and `filename` are both None")
-    if not variables:
-        warn(
-            "nothing was loaded: no variable of the program was chosen; check the path and the program"
-        )
-        return
-    if dirname is None and isinstance(filename, bytes):
-        weights = read_weights(filename)
-    else:
-        weights = locate_weights(_path(dirname, filename), variables)
-    assign(match(variables, weights), global_scope(), device)
+    source = (
+        filename if dirname is None and isinstance(filename, bytes) else _path(dirname, filename)
+    )
+    found = _read_chosen(source, program, None if vars is None else list(vars), predicate)
+    assign(found, scope_of(program), device)
 
 
 def load_params(

@@ -15,7 +15,7 @@ from refluid.eager.state import require_imperative
 from refluid.eager.tensor import Parameter, Tensor
 from refluid.errors import ArgumentError, RefluidError, listing
 from refluid.formats.graph import PADDLE_2_VERSION, serialize_program
-from refluid.formats.pickles import write_pickle
+from refluid.formats.pickling import write_pickle
 from refluid.formats.saving import save_files
 from refluid.formats.weights import weight_files
 from refluid.io import inference

@@ -124,7 +124,8 @@ class Executor:
 
         Every program is planned once and cached, whatever `use_program_cache` says.
         """
-        scope = scope or global_scope()
+        loaded = getattr(getattr(program, "_program", program), "origin", None)
+        scope = (scope or global_scope()).seen_by(loaded)
         request = Request(
             feed, fetch_list, scope, self.place, return_numpy, return_merged, use_prune
         )

@@ -3,7 +3,8 @@
 import contextlib
 import contextvars
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import torch
@@ -36,12 +37,51 @@ class Cell:
         return self._tensor
 
 
+class Origin:
+    """The saved model that a Program, and every copy of it, was loaded from."""
+
+    def __init__(self, path: str | None) -> None:
+        self.path = path  # None for bytes in memory.
+
+
 class Scope:
     """Maps names to values. A name that it lacks is looked for in its parent."""
 
     def __init__(self, parent: "Scope | None" = None) -> None:
         self.cells: dict[str, Cell] = {}
         self.parent = parent
+        # For each loaded model that is still in use: its names here, and what it has lost to others.
+        self._held: weakref.WeakKeyDictionary[Origin, set[str]] = weakref.WeakKeyDictionary()
+        self._kept: weakref.WeakKeyDictionary[Origin, Scope] = weakref.WeakKeyDictionary()
+
+    def make_room(self, path: str | None, names: Iterable[str]) -> Origin:
+        """Before a model's weights are written: other models keep their values of these names.
+
+        A model that is loaded from the same path again is the same model, with new weights.
+        """
+        origin = next((o for o in self._held if path and o.path == path), None) or Origin(path)
+        self._kept.pop(origin, None)
+        self._held[origin] = taken = set(names)
+        for other, held in self._held.items():
+            if other is not origin:
+                for name in held & taken:
+                    kept = self._kept.setdefault(other, Scope(self)).var(name)
+                    kept.value, kept.is_loaded = self.read(name), True
+                held -= taken
+        return origin
+
+    def seen_by(self, origin: Origin | None) -> "Scope":
+        """The scope for a Program of that origin: this one, with its own weights put back."""
+        scope: Scope | None = self
+        while origin is not None and scope is not None:
+            if origin in scope._kept:
+                if scope is self:
+                    return self._kept[origin]
+                view = Scope(self)
+                view.cells = scope._kept[origin].cells
+                return view
+            scope = scope.parent
+        return self
 
     def find_var(self, name: str) -> Cell | None:
         cell = self.cells.get(name)

@@ -41,10 +41,13 @@ def py_func(
     for name in skipped if backward_func else ():
         if name not in (variable.name for variable in inputs + outputs):
             raise ArgumentError(f"py_func cannot skip `{name}`, which is in neither `x` nor `out`")
+    index = _register(func, "func")
+    ops.USES[index] = [variable.name for variable in inputs + outputs]
     emit_all(
         ops.py_func,
         inputs,
-        forward_callable_id=_register(func, "func"),
+        forward_callable_id=index,
+        forward_callable_name=ops.function_name(func),
         backward_callable_id=_register(backward_func, "backward_func") if backward_func else -1,
         backward_skip_vars=skipped,
         into={"Out": outputs},

@@ -1,5 +1,6 @@
 """Operators that leave the program: the user's own functions, printing and assertions."""
 
+import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,31 @@ from refluid.values import LoDTensor, Ragged, dense, to_torch
 
 # A program holds a function's index here, since no file can hold the function.
 FUNCTIONS: list[Callable[..., Any]] = []
+USES: dict[int, list[str]] = {}  # For a forward function's index, the variables that it was given.
+
+
+def function_name(function: Callable[..., Any]) -> str:
+    """What a saved model knows a function by, since its index differs between processes."""
+    if isinstance(function, functools.partial):
+        return function_name(function.func)
+    return str(getattr(function, "__qualname__", type(function).__qualname__))
+
+
+def _of_saved_model(index: int, name: str, variables: list[str]) -> int:
+    """The index that the function has in this process. Paddle's own files give no `name`."""
+    if name:
+        found = [i for i in USES if function_name(FUNCTIONS[i]) == name]
+        if name.endswith("<lambda>") or len({id(FUNCTIONS[i]) for i in found}) > 1:
+            found = [i for i in found if USES[i] == variables]
+    else:
+        found = [i for i in USES if i == index and USES[i] == variables]
+    if not found:
+        raise ProgramError(
+            f"calls the Python function{f' `{name}`' if name else ''} that it was built with, "
+            "which this process has not given to py_func: a saved model holds no code",
+            fix="build the network in this process, and load only its parameters",
+        )
+    return index if index in found else found[-1]
 
 
 def _with_data(value: Tensor | Ragged, data: Tensor) -> Tensor | Ragged:
@@ -103,11 +129,17 @@ def py_func(
     forward_callable_id: int = 0,
     backward_callable_id: int = -1,
     backward_skip_vars: Sequence[str] = (),
+    forward_callable_name: str = "",
     run: Run,
     op: Operator,
 ) -> Sequence[Tensor | Ragged]:
     """The backward function is given the inputs, the outputs and the outputs' gradients."""
     names, device = op.input("X") + op.output("Out"), run.device
+    if op.source is None:
+        index = _of_saved_model(forward_callable_id, forward_callable_name, names)
+        if backward_callable_id >= 0:  # It is registered right after its forward function.
+            backward_callable_id = len(FUNCTIONS) if index + 1 in USES else index + 1
+        forward_callable_id = index
     returned = _call(forward_callable_id, x, len(names) - len(x), device)
     results = [result for result in returned if result is not None]
     if len(results) != len(returned):

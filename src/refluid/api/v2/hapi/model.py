@@ -277,14 +277,17 @@ class Model:
             seen = [InputSpec([None, *given.shape[1:]], given.dtype) for given in self._seen]
             jit.save(self.network, path, self._inputs or seen or None)
             return
-        files.save(self.network.state_dict(), f"{path}.pdparams")
+        parts = {".pdparams": self.network.state_dict()}
         if self._optimizer is not None and (state := self._optimizer.state_dict()):
-            files.save(state, f"{path}.pdopt")
+            parts[".pdopt"] = state
+        files.save_together(path, parts)
 
     def load(self, path: str, skip_mismatch: bool = False, reset_optimizer: bool = False) -> None:
         """Nothing changes unless every weight fits, or `skip_mismatch` allows the rest to stay."""
         prefix = os.fspath(path).removesuffix(".pdparams").removesuffix(".pdopt")
-        stored, wanted = files.load(f"{prefix}.pdparams"), self.network.state_dict()
+        resumes = self._optimizer is not None and not reset_optimizer
+        stored, state = files.load_checkpoint(prefix, with_optimizer=resumes)
+        wanted = self.network.state_dict()
         faults = {
             name: f"`{name}` is {list(value.shape)} in the network, but "
             + (f"{list(stored[name].shape)} in the file" if name in stored else "not in the file")
@@ -301,10 +304,6 @@ class Model:
             warn(
                 f"{prefix}.pdparams has nothing that fits {listing(faults)}, which stay as they are"
             )
-        if (
-            self._optimizer is not None
-            and not reset_optimizer
-            and os.path.exists(f"{prefix}.pdopt")
-        ):
-            self._optimizer.set_state_dict(files.load(f"{prefix}.pdopt"))
+        if self._optimizer is not None and state is not None:
+            self._optimizer.set_state_dict(state)
         self.network.set_state_dict({n: v if n in faults else stored[n] for n, v in wanted.items()})
