@@ -29,7 +29,8 @@ class Initializer:
     """Fills a variable, by appending to the startup program or, in imperative mode, at once."""
 
     def __call__(self, var: Variable, block: Block | None = None) -> None:
-        with contextlib.nullcontext() if block is None else building(BlockBuilder(block)):
+        as_it_is = block is None or var.has_value
+        with contextlib.nullcontext() if as_it_is else building(BlockBuilder(block)):
             self.fill(var)
 
     def fill(self, var: Variable) -> None:

@@ -7,6 +7,7 @@ from refluid.ops.loss import classification as ops
 from refluid.ops.loss import metrics
 from refluid.ops.math import activation, elementwise
 from refluid.ops.sequence import ctc
+from refluid.ops.shapes import agree
 from refluid.ops.tensor.ordering import top_k
 
 __all__ = [
@@ -18,6 +19,22 @@ __all__ = [
     "square_error_cost",
     "warpctc",
 ]
+
+
+def beside(label: Variable, input: Variable) -> Variable:
+    """The label in the input's rank, if the two differ only by a last axis of size 1.
+
+    Broadcasting [N, 1] against [N] would compare each prediction with every sample's label.
+    """
+    if not (isinstance(label, Variable) and isinstance(input, Variable)):
+        return label
+    if abs(label.ndim - input.ndim) != 1 or not (label.ndim and input.ndim):
+        return label
+    short, long = sorted((label.spec.shape, input.spec.shape), key=len)
+    if long[-1] != 1 or not all(map(agree, short, long)):
+        return label
+    change = tensor.unsqueeze if label.ndim < input.ndim else tensor.squeeze
+    return change(label, [len(short)])
 
 
 def softmax_with_cross_entropy(
@@ -80,6 +97,7 @@ def npair_loss(
 
 def square_error_cost(input: Variable, label: Variable) -> Variable:
     """(input - label)², element by element."""
+    label = beside(label, input)
     name = layer_name("square_error_cost")
     error = emit(elementwise.elementwise_sub, input, label, name=name)
     return emit(activation.square, error, name=name)

@@ -4,6 +4,9 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from refluid.build.functions import (
     creation,
     dtypes,
@@ -18,8 +21,12 @@ from refluid.build.functions import (
 )
 from refluid.build.functions.assignment import assign_to
 from refluid.build.math import operators
+from refluid.build.support import stopped
+from refluid.build.tensor.creation import assign
 from refluid.build.tensor.subscript import subscript
+from refluid.errors import MissingValueError, ShapeError
 from refluid.ir import Variable
+from refluid.values import Scope, global_scope
 
 
 class Methods(
@@ -41,9 +48,34 @@ class Methods(
     __setitem__ = assign_to
 
 
+def _detach(variable: Variable) -> Variable:
+    return stopped(assign(variable))
+
+
+def _set_value(variable: Variable, value: ArrayLike, scope: Scope | None = None) -> None:
+    found, values = (scope or global_scope()).find_var(variable.name), np.asarray(value)
+    if found is None:
+        raise MissingValueError(
+            f"`{variable.name}` has no value to replace", fix="run the startup program first"
+        )
+    old = np.array(found.get_tensor())
+    if values.shape != old.shape:
+        raise ShapeError(
+            f"`{variable.name}` has the shape {list(old.shape)}, not {list(values.shape)}"
+        )
+    found.get_tensor().set(values.astype(old.dtype))
+
+
+class _InProgram(Methods):
+    """With the methods that a Tensor has forms of its own for."""
+
+    detach = _detach
+    set_value = _set_value
+
+
 def bound_to(variable: Variable, name: str) -> Callable[..., Any]:
     """A method of a Variable. It builds in that one's Program, even outside its program_guard."""
-    function = getattr(Methods, name)
+    function = getattr(_InProgram, name)
 
     @functools.wraps(function)
     def method(*args: Any, **kwargs: Any) -> Any:

@@ -55,7 +55,8 @@ class ParamAttr:
             "gradient_clip_attr": self.gradient_clip,
             "do_model_average": self.do_model_average,
         }
-        return current_builder().declare(name, spec, self.initializer or default, options)
+        initializer = self.initializer or default
+        return current_builder().declare(name, spec, lambda v: initializer(v, v.block), options)
 
 
 # Or a name, an initializer, a regularizer, True or None for the defaults, or False for no parameter.

@@ -1,7 +1,6 @@
 """Layer: a part of a network, which owns parameters and other layers."""
 
 import collections
-import importlib
 import itertools
 import re
 import textwrap
@@ -13,6 +12,7 @@ import torch
 from refluid.build import parameters
 from refluid.build.functions.dtypes import get_default_dtype
 from refluid.build.initializers import Initializer
+from refluid.build.layer_helper import LayerObjectHelper
 from refluid.build.noise import mode
 from refluid.eager import loading
 from refluid.eager.parts import Parts, joined
@@ -22,8 +22,6 @@ from refluid.ir import FLOATS, DTypeLike, as_dtype, unique_name
 from refluid.ops.support import torch_dtype
 from refluid.values import Place
 
-# `Layer._helper` is an old spelling, so it lives with those, and loads when a script asks for it.
-_HELPER = "refluid.api.fluid._object_helper"
 _hook_ids = itertools.count()
 
 
@@ -140,7 +138,7 @@ class Layer(Parts):
     @property
     def _helper(self) -> Any:
         chosen = vars(self).get("_helper")
-        return chosen or importlib.import_module(_HELPER).LayerObjectHelper(self._full_name)
+        return chosen or LayerObjectHelper(self._full_name)
 
     @_helper.setter
     def _helper(self, helper: Any) -> None:

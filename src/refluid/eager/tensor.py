@@ -235,7 +235,7 @@ class Tensor(Methods, Variable):
         """Replace what `self[item]` reads. The value is stretched to that shape."""
         super().__setitem__(_known(item) if in_dygraph_mode() else item, value)
 
-    def set_value(self, value: Any) -> None:
+    def set_value(self, value: Any, scope: object = None) -> None:
         """Replace the values with others of the same shape."""
         old = dense(self._data)
         new = dense(value._data).detach() if isinstance(value, Tensor) else to_torch(value)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from refluid.errors import ArgumentError, ProgramError, RefluidError, nearest, user_source
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
+from refluid.ir.desc import BlockDesc
 from refluid.ir.inference import infer
 from refluid.ir.operator import Operator, OpRole
 from refluid.ir.spec import Spec
@@ -31,6 +32,10 @@ class Block:
     def parent(self) -> "Block | None":
         return None if self.parent_idx < 0 else self.program.blocks[self.parent_idx]
 
+    @property
+    def desc(self) -> BlockDesc:
+        return BlockDesc(self)
+
     def has_var(self, name: str) -> bool:
         return name in self.vars
 
@@ -54,7 +59,8 @@ class Block:
     def resolve(self, given: Variable | str) -> Variable:
         """This program's variable of that name, so that a clone's variable is accepted."""
         if isinstance(given, str):
-            return self.find(given) or self.var(given)
+            found = self.find(given)
+            return self.var(given) if found is None else found
         found = self.find(given.name)
         if found is not None:
             return found
@@ -80,8 +86,15 @@ class Block:
         return list(self.iter_parameters())
 
     def create_var(self, *args: Any, **kwargs: Any) -> Variable:
-        """Declare a variable. Declaring a name again gives the variable that has it."""
-        variable = self.vars.get(kwargs.get("name") or "") or Variable(self, *args, **kwargs)
+        """Declare a variable. Declaring a name again gives the variable that has it.
+
+        In imperative mode the default program's blocks give a tensor, for an operator to write to.
+        """
+        from refluid.ir import by_slots  # Builders are written on Block.
+
+        variable = self.vars.get(kwargs.get("name") or "")
+        if variable is None:
+            variable = by_slots.new_variable(self, *args, **kwargs)
         if kwargs.get("initializer") is not None:
             kwargs["initializer"](variable, self)
         return variable
@@ -120,9 +133,12 @@ class Block:
         outputs: Slots | None = None,
         attrs: Mapping[str, Any] | None = None,
         stop_gradient: bool = False,
-    ) -> Operator:
-        """Append an operator by Paddle's names for its type, slots and attributes."""
-        return self._insert_op(len(self.ops), type, inputs, outputs, attrs)
+    ) -> Operator | None:
+        """Append an operator by Paddle's names for its type, slots and attributes.
+
+        In imperative mode the default program's blocks run it at once, and give None.
+        """
+        return self._use(len(self.ops), type, inputs, outputs, attrs, stop_gradient)
 
     def _insert_op(
         self,
@@ -150,11 +166,66 @@ class Block:
             Operator(self, type, named(read), named(written), values, role, source), index
         )
 
-    def _prepend_op(self, *args: Any, **kwargs: Any) -> Operator:
-        return self._insert_op(0, *args, **kwargs)
+    def _prepend_op(
+        self,
+        type: str,
+        inputs: Slots | None = None,
+        outputs: Slots | None = None,
+        attrs: Mapping[str, Any] | None = None,
+        stop_gradient: bool = False,
+    ) -> Operator | None:
+        return self._use(0, type, inputs, outputs, attrs, stop_gradient)
+
+    def _use(
+        self,
+        index: int,
+        type: str,
+        inputs: Slots | None,
+        outputs: Slots | None,
+        attrs: Mapping[str, Any] | None,
+        stop_gradient: bool,
+    ) -> Operator | None:
+        from refluid.ir import by_slots  # Builders are written on Block.
+
+        if by_slots.takes_tensors(self):
+            by_slots.emit_op(type, inputs or {}, outputs or {}, attrs or {}, stop_gradient)
+            return None
+        return self._insert_op(index, type, inputs, outputs, attrs)
 
     def _remove_op(self, index: int) -> None:
         del self.ops[index]
+        self.program.touch()
+
+    _var_recursive = resolve
+    _find_var_recursive = find
+
+    def _slice_ops(self, start: int, end: int) -> list[Operator]:
+        return self.ops[start:end]
+
+    def _clone_variable(self, var: Variable, force_persistable: bool = True) -> Variable:
+        twin = var.copy_into(self)
+        twin.persistable = force_persistable or var.persistable
+        return twin
+
+    def _rename_var(self, name: str, new_name: str) -> Variable:
+        variable = self.var(name)
+        if new_name != name and self.has_var(new_name):
+            raise ProgramError(f"cannot rename `{name}`: the block has a `{new_name}` already")
+        self.vars = {new_name if key == name else key: value for key, value in self.vars.items()}
+        variable.name = new_name
+        pending = list(self.ops)
+        while pending:
+            op = pending.pop()
+            pending += [inner for block in op.sub_blocks for inner in block.ops]
+            op._rename_input(name, new_name)
+            op._rename_output(name, new_name)
+        return variable
+
+    def _remove_var(self, name: str) -> None:
+        del self.vars[self.var(name).name]
+        self.program.touch()
+
+    def _sync_with_cpp(self) -> None:
         self.program.touch()
 
     def _variables(self, slots: Slots | None) -> dict[str, list[Variable]]:

@@ -142,8 +142,8 @@ class BlockBuilder(Builder):
             return Parameter(block, spec.shape, spec.dtype, name=name, **parameter)
 
         main, startup = self.block.program.global_block(), default_startup_program().global_block()
-        for earlier in filter(None, (main.find(name), startup.find(name))):
-            if earlier.spec.shape != spec.shape:
+        for earlier in (main.find(name), startup.find(name)):
+            if earlier is not None and earlier.spec.shape != spec.shape:
                 raise ShapeError(
                     f"`{name}` is wanted as {spec}, but it exists already as {earlier.spec}",
                     details=earlier.source.describe("first made") if earlier.source else (),
@@ -152,7 +152,7 @@ class BlockBuilder(Builder):
         if name not in startup.vars:
             with building(BlockBuilder(startup)):
                 initialize(declare_in(startup))
-        return main.find(name) or declare_in(main)
+        return main.vars[name] if name in main.vars else declare_in(main)
 
 
 _default: Builder = BlockBuilder()

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from refluid.errors import ProgramError, Source
+from refluid.ir.desc import OpDesc
 from refluid.ir.table import AnyOp, lookup
 
 if TYPE_CHECKING:
@@ -54,6 +55,10 @@ class Operator:
     def idx(self) -> int:
         return self.block.ops.index(self)
 
+    @property
+    def desc(self) -> OpDesc:
+        return OpDesc(self)
+
     def input(self, name: str) -> list[str]:
         return list(self.inputs.get(name, ()))
 
@@ -96,6 +101,17 @@ class Operator:
             self.role = OpRole(int(val))
         else:
             self.attrs[name] = val
+        self.block.program.touch()
+
+    _update_desc_attr = _set_attr
+    _block_attr = attr
+
+    def _block_attr_id(self, name: str) -> int:
+        block: Block = self.attr(name)
+        return block.idx
+
+    def _remove_attr(self, name: str) -> None:
+        self.attrs.pop(name, None)
         self.block.program.touch()
 
     def _rename_input(self, old_name: str, new_name: str) -> None:

@@ -3,11 +3,13 @@
 import contextlib
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from refluid.errors import ArgumentError
 from refluid.ir.block import Block
 from refluid.ir.dataflow import slice_for, walk
+from refluid.ir.desc import ProgramDesc
 from refluid.ir.operator import Operator, OpRole
 from refluid.ir.variable import Parameter, Variable
 
@@ -144,3 +146,63 @@ class Program:
         return "\n".join(map(str, self.blocks))
 
     __str__ = to_string
+
+    @property
+    def desc(self) -> ProgramDesc:
+        return ProgramDesc(self)
+
+    @staticmethod
+    def parse_from_string(binary_str: bytes) -> "Program":
+        """The program that `desc.serialize_to_string` gave these bytes for."""
+        from refluid.formats.graph import parse_program  # Formats are written on Program.
+
+        return parse_program(binary_str)
+
+    def global_seed(self, seed: int = 0) -> None:
+        self.random_seed = seed
+
+    # Fluid called the methods below private, and scripts call them all the same.
+
+    @property
+    def _op_role(self) -> OpRole:
+        return self.role
+
+    @_op_role.setter
+    def _op_role(self, role: int) -> None:
+        self.role = OpRole(role)
+
+    _current_role = _op_role
+
+    def _lr_schedule_guard(self, is_with_opt: bool = False) -> AbstractContextManager[None]:
+        return self.role_guard(OpRole.LRSched | OpRole.Optimize if is_with_opt else OpRole.LRSched)
+
+    def _optimized_guard(self, param_and_grads: object) -> AbstractContextManager[None]:
+        return self.role_guard(OpRole.Optimize)
+
+    def _backward_role_guard(self) -> AbstractContextManager[None]:
+        return self.role_guard(OpRole.Backward)
+
+    def _prune(self, targets: object) -> "Program":
+        return self.prune(_names(targets))
+
+    def _prune_with_input(self, feeded_var_names: object, targets: object) -> "Program":
+        return self.prune(_names(targets), _names(feeded_var_names))
+
+    def _inference_optimize(self, prune_read_op: bool = True) -> "Program":
+        twin = self.copy(lambda op: not (prune_read_op and op.type == "read"))
+        twin.set_test_mode()
+        return twin
+
+    def _sync_with_cpp(self) -> None:
+        self.touch()
+
+
+def _names(given: object) -> list[str]:
+    """The names of variables, or of operators' results, given one or a list of them."""
+    names = []
+    for item in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(item, Operator):
+            names += item.output_arg_names
+        else:
+            names.append(item.name if isinstance(item, Variable) else str(item))
+    return names

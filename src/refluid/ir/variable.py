@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from refluid.errors import ArgumentError, Source, user_source, warn
 from refluid.ir import unique_name
+from refluid.ir.desc import VarDesc
 from refluid.ir.dtypes import DTypeLike, VarType, as_dtype
 from refluid.ir.spec import Dim, Spec, as_dims
 from refluid.ir.wrong_mode import has_no_value
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 GRAD_SUFFIX = "@GRAD"
 
 
-def needs_value(name: str) -> Callable[..., Any]:
+def _needs_value(name: str) -> Callable[..., Any]:
     def method(self: "Variable", backward_strategy: Any = None, *args: Any, **kwargs: Any) -> Any:
         raise has_no_value(self, name)
 
@@ -110,6 +111,10 @@ class Variable:
         return self.spec.kind == VarType.LOD_TENSOR
 
     @property
+    def desc(self) -> VarDesc:
+        return VarDesc(self)
+
+    @property
     def grad_name(self) -> str:
         return self.name + GRAD_SUFFIX
 
@@ -195,8 +200,27 @@ class Variable:
                     return _computing(self, name)
             raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`")
 
-    item, tolist = needs_value("item"), needs_value("tolist")
-    astype = _operator("astype")
+    def astype(self, dtype: DTypeLike) -> "Variable":
+        """The values as another element type."""
+        result: Variable = _computing(self, "astype")(dtype)
+        return result
+
+    def detach(self) -> "Variable":
+        """The values, through which no gradient passes."""
+        result: Variable = _computing(self, "detach")()
+        return result
+
+    def set_value(self, value: Any, scope: Any = None) -> None:
+        """Replace the values that a scope, the global one by default, has for this variable."""
+        _computing(self, "set_value")(value, scope)
+
+    def _set_error_clip(self, error_clip: Any) -> None:
+        self.error_clip = error_clip
+
+    # Only imperative mode's tensors can do these.
+    item, tolist, numpy = map(_needs_value, ("item", "tolist", "numpy"))
+    backward, gradient = map(_needs_value, ("backward", "gradient"))
+    clear_gradient = _needs_value("clear_gradient")
 
     __getitem__ = _operator("__getitem__")
     __setitem__ = _operator("__setitem__")

@@ -46,7 +46,7 @@ VIEWS: dict[str, tuple[str, ...]] = {
     f"{_FLUID}.contrib.mixed_precision": ("refluid.api.fluid.training.mixed_precision",),
     f"{_FLUID}.data": (f"{_FLUID}.input",),
     f"{_FLUID}.data_feed_desc": (f"{_FLUID}.dataset",),
-    f"{_FLUID}.dygraph.layer_object_helper": ("refluid.api.fluid._object_helper",),
+    f"{_FLUID}.dygraph.layer_object_helper": ("refluid.build.layer_helper",),
     f"{_FLUID}.incubate.data_generator": ("refluid.data.slots.generator",),
     f"{_FLUID}.incubate.fleet.base": (),
     f"{_FLUID}.incubate.fleet.base.role_maker": ("refluid.distributed.roles",),
@@ -127,11 +127,13 @@ VIEWS: dict[str, tuple[str, ...]] = {
 # Each path gives that very module, so that scripts can assign to its attributes.
 SAME: dict[str, str] = {
     _FLUID: "refluid.api.fluid",
+    f"{_FLUID}.core.ops": "refluid.api.common.ops",
     f"{_FLUID}.core_avx": "refluid.api.fluid.core",
     f"{_FLUID}.install_check": "refluid.api.common.install_check",
     f"{_FLUID}.unique_name": "refluid.api.common.unique_name",
     "paddle.utils.install_check": "refluid.api.common.install_check",
     "paddle.utils.unique_name": "refluid.api.common.unique_name",
+    "paddle._C_ops": "refluid.api.common.ops",
     "paddle.callbacks": "refluid.api.v2.hapi.callbacks",
     "paddle.utils.download": "refluid.data.downloads",
     "paddle.version": "refluid.api.common.version",

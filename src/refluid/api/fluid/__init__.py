@@ -1,6 +1,5 @@
 """`paddle.fluid`."""
 
-import refluid.api.fluid._old_methods
 from refluid.api.common import unique_name
 from refluid.api.fluid import (
     average,

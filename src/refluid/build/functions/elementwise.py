@@ -30,7 +30,7 @@ from refluid.build.math.activation import (
 )
 from refluid.build.math.elementwise import logical_and, logical_not, logical_or, logical_xor
 from refluid.build.support import stopped
-from refluid.ir import AnyOp, Variable, emit, lookup
+from refluid.ir import AnyOp, Variable, emit, in_dygraph_mode, lookup
 from refluid.ops.math import activation, elementwise, linalg, reduce, scans
 
 __all__ = [
@@ -248,8 +248,8 @@ def lerp(x: Variable, y: Variable, weight: Number, name: str | None = None) -> V
 
 
 def increment(x: Variable, value: float = 1.0, name: str | None = None) -> Variable:
-    """Add a number to x itself."""
-    return emit(activation.increment, x, step=value, into=x)
+    """x + value. In a Program it is written back to x; in imperative mode x keeps its value."""
+    return emit(activation.increment, x, step=value, into=None if in_dygraph_mode() else x)
 
 
 def add_n(inputs: Variable | Sequence[Variable], name: str | None = None) -> Variable:

@@ -9,7 +9,7 @@ from refluid.build.functions.creation import numel, zeros_like
 from refluid.build.functions.dtypes import chosen
 from refluid.build.functions.support import Axes, as_type, axes_of, called, listed, sizes, tensor
 from refluid.build.support import stopped
-from refluid.ir import AnyOp, DTypeLike, Variable, VarType, emit
+from refluid.ir import INTEGERS, AnyOp, DTypeLike, Variable, VarType, emit
 from refluid.ops.math import reduce as ops
 from refluid.ops.math import scans
 
@@ -50,13 +50,21 @@ def _reduction(title: str, op: AnyOp, what: str) -> Callable[..., Variable]:
     return called(title, f"{what} along `axis`, or along all axes.", function)
 
 
-mean = _reduction("mean", ops.reduce_mean, "The mean")
 max = _reduction("max", ops.reduce_max, "The largest value")
 min = _reduction("min", ops.reduce_min, "The smallest value")
 amax = _reduction("amax", ops.reduce_amax, "The largest value, whose gradient ties share,")
 amin = _reduction("amin", ops.reduce_amin, "The smallest value, whose gradient ties share,")
 all = _reduction("all", ops.reduce_all, "Whether all are true")
 any = _reduction("any", ops.reduce_any, "Whether any is true")
+
+
+def mean(
+    x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
+) -> Variable:
+    """The mean along `axis`, or along all axes. That of integers or booleans is a float."""
+    if tensor(x, "mean").dtype in INTEGERS or x.dtype == VarType.BOOL:
+        x = as_type(x, chosen(None))
+    return _reduce(ops.reduce_mean, x, axis, keepdim, name)
 
 
 def sum(

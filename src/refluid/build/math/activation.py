@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from refluid.build.support import Activation, activate, layer_name
-from refluid.ir import AnyOp, DTypeLike, Variable, as_dtype, emit
+from refluid.ir import INTEGERS, AnyOp, DTypeLike, Variable, VarType, as_dtype, emit
 from refluid.ops.math import activation as ops
 from refluid.ops.tensor.creation import cast
 
@@ -207,8 +209,18 @@ def number_or_tensor(given: object, number: str, tensor: str) -> dict[str, Any]:
     return {tensor if isinstance(given, Variable) else number: given}
 
 
+def _fit_for(x: Variable, *numbers: float | Variable) -> Variable:
+    """x; as floats if it holds integers and a number has a fraction, which they would drop."""
+    if not (isinstance(x, Variable) and x.dtype in INTEGERS):
+        return x
+    if any(isinstance(n, float | np.floating) and not float(n).is_integer() for n in numbers):
+        return emit(cast, x, in_dtype=x.dtype, out_dtype=VarType.FP32)
+    return x
+
+
 def pow(x: Variable, factor: float | Variable = 1.0, name: str | None = None) -> Variable:
     """x ** factor."""
+    x = _fit_for(x, factor)
     return emit(ops.pow, x, name=name, **number_or_tensor(factor, "factor", "factor_tensor"))
 
 
@@ -242,6 +254,7 @@ def scale(
 ) -> Variable:
     """act(scale * x + bias), or act(scale * (x + bias))."""
     name, factor = layer_name("scale", name), number_or_tensor(scale, "scale", "scale_tensor")
+    x = _fit_for(x, scale, bias)
     out = emit(ops.scale, x, bias=bias, bias_after_scale=bias_after_scale, name=name, **factor)
     return activate(out, act, name)
 

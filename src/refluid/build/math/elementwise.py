@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from refluid.build.math.activation import described
-from refluid.build.math.lining_up import forget_rounded_sizes
+from refluid.build.math.lining_up import with_open_sizes
 from refluid.build.support import Activation, activate, layer_name, stopped
 from refluid.ir import AnyOp, Variable, emit
 from refluid.ops.math import elementwise as ops
@@ -49,7 +49,7 @@ def _binary(op: AnyOp, formula: str) -> _Binary:
         x: Variable, y: Variable, axis: int = -1, act: Activation = None, name: str | None = None
     ) -> Variable:
         name = layer_name(op.type, name)
-        forget_rounded_sizes(x, y)
+        y = with_open_sizes(x, y)
         return activate(emit(op, x, y, axis=axis, name=name), act, name)
 
     return described(

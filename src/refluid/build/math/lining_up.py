@@ -1,7 +1,8 @@
 """How the two operands of arithmetic line up, where Paddle's versions disagree."""
 
-from refluid.ir import Variable, current_dialect, in_dygraph_mode
+from refluid.ir import Variable, current_dialect, emit, in_dygraph_mode
 from refluid.ops.math.elementwise import fit, placed
+from refluid.ops.tensor.creation import assign
 
 __all__: list[str] = []
 
@@ -11,31 +12,36 @@ def operator_axis(x: Variable, y: Variable) -> int:
 
     Paddle 2 lines up from the back, as NumPy does. Where only one way can work, it is taken.
     """
-    if x.ndim == y.ndim or x.shape in ((), (1,)) or y.shape[:1] != (-1,):
+    if y.has_value or x.ndim == y.ndim:
+        return -1
+    one, other = x.spec.shape, y.spec.shape
+    if one in ((), (1,)) or other[:1] != (None,):
         return -1
     rank = max(x.ndim, y.ndim)
-    front, back = (
-        fit(placed(x.spec.shape, rank, axis), placed(y.spec.shape, rank, axis)) for axis in (0, -1)
-    )
+    front, back = (fit(placed(one, rank, axis), placed(other, rank, axis)) for axis in (0, -1))
     if front != back:
         return 0 if front else -1
-    is_one_sample = x.shape[0] > 1 and x.shape == y.shape[-x.ndim :]
+    is_one_sample = (one[0] or 0) > 1 and one == other[-x.ndim :]
     return -1 if current_dialect().broadcasts_from_back or is_one_sample else 0
 
 
-def forget_rounded_sizes(x: Variable, y: Variable) -> None:
-    """Let two feature maps meet whose declared sizes differ by one, if no feed need have them.
+def with_open_sizes(x: Variable, y: Variable) -> Variable:
+    """`y`; or, where its declared sizes differ from x's by one, a copy that leaves those open.
 
     Fluid 1.5 compared sizes only in a run. Feature pyramids of that time declare 1333 pixels, which
     halving and doubling does not restore, and are fed multiples of 32.
     """
     are_variables = isinstance(x, Variable) and isinstance(y, Variable)  # If not, `emit` says so.
-    if in_dygraph_mode() or not (are_variables and x.ndim == y.ndim > 3):
-        return
-    pairs = list(zip(x.shape[2:], y.shape[2:], strict=True))
-    off = [min(pair) > 1 and abs(pair[0] - pair[1]) == 1 for pair in pairs]
-    if not any(off) or y.op is None:
-        return
-    if not any(variable.need_check_feed for variable in x.block.program.list_vars()):
-        kept = [None if is_off else size for size, is_off in zip(y.shape[2:], off, strict=True)]
-        y.spec = y.spec.with_shape([*y.shape[:2], *kept])
+    if in_dygraph_mode() or not (are_variables and x.ndim == y.ndim > 3) or y.op is None:
+        return y
+    sizes = [
+        None if one and other and min(one, other) > 1 and abs(one - other) == 1 else other
+        for one, other in zip(x.spec.shape[2:], y.spec.shape[2:], strict=True)
+    ]
+    if tuple(sizes) == y.spec.shape[2:]:
+        return y
+    if any(variable.need_check_feed for variable in x.block.program.list_vars()):
+        return y  # The feeds must have the declared sizes, so the two can never fit.
+    copy = emit(assign, y, name=f"{y.name}.open")
+    copy.spec = y.spec.with_shape([*y.spec.shape[:2], *sizes])
+    return copy

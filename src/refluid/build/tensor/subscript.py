@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from refluid.build.math.operators import emit_as, in_program_of
+from refluid.build.math.operators import emit_as
 from refluid.build.tensor.creation import assign, shape
 from refluid.build.tensor.shaping import FAR, bounds_of, stack, transpose
 from refluid.errors import ArgumentError, RangeError
@@ -116,31 +116,30 @@ def _pick(x: Variable, picks: dict[int, Any], adjacent: bool) -> Variable:
 def subscript(x: Variable, item: Any) -> Variable:
     """Integers, slices, `...`, None, lists and masks, as in NumPy."""
     items = spelled_out(x, item)
-    with in_program_of(x):
-        cuts, picks = {}, {}
-        dropped: list[int] = []
-        added: list[int] = []
-        axis = 0
-        for part in items:
-            if part is None:
-                added.append(axis - len(dropped) + len(added))
-                continue
-            if is_list(part):
-                picks[axis - len(dropped) + len(added)] = part
-            elif not isinstance(part, slice):
-                cuts[axis] = bounds_along(x, axis, part)
-                dropped.append(axis)
-            elif any(bound is not None for bound in (part.start, part.stop, part.step)):
-                cuts[axis] = bounds_along(x, axis, part)
-            axis += _axes_used(part)
-        if len(dropped) == x.ndim and x.is_tensor:
-            added = added[:-1]  # A single element has the shape [1] already.
-        if cuts:
-            starts, ends, strides = zip(*cuts.values(), strict=True)
-            plain = all(isinstance(stride, int) and stride == 1 for stride in strides)
-            op = slicing.slice if plain else slicing.strided_slice
-            bounds = bounds_of(starts=starts, ends=ends, **{} if plain else {"strides": strides})
-            key = f"{x.name}_{op.type}"
-            x = emit_as(key, op, x, axes=list(cuts), decrease_axis=dropped, **bounds)
-        x = emit(reshape.unsqueeze2, x, axes=added) if added else x
-        return _pick(x, picks, _are_adjacent(items)) if picks else x
+    cuts, picks = {}, {}
+    dropped: list[int] = []
+    added: list[int] = []
+    axis = 0
+    for part in items:
+        if part is None:
+            added.append(axis - len(dropped) + len(added))
+            continue
+        if is_list(part):
+            picks[axis - len(dropped) + len(added)] = part
+        elif not isinstance(part, slice):
+            cuts[axis] = bounds_along(x, axis, part)
+            dropped.append(axis)
+        elif any(bound is not None for bound in (part.start, part.stop, part.step)):
+            cuts[axis] = bounds_along(x, axis, part)
+        axis += _axes_used(part)
+    if len(dropped) == x.ndim and x.is_tensor:
+        added = added[:-1]  # A single element has the shape [1] already.
+    if cuts:
+        starts, ends, strides = zip(*cuts.values(), strict=True)
+        plain = all(isinstance(stride, int) and stride == 1 for stride in strides)
+        op = slicing.slice if plain else slicing.strided_slice
+        bounds = bounds_of(starts=starts, ends=ends, **{} if plain else {"strides": strides})
+        key = f"{x.name}_{op.type}"
+        x = emit_as(key, op, x, axes=list(cuts), decrease_axis=dropped, **bounds)
+    x = emit(reshape.unsqueeze2, x, axes=added) if added else x
+    return _pick(x, picks, _are_adjacent(items)) if picks else x

@@ -75,7 +75,7 @@ def fill_any_like(x: Sym, *, value: float = 0.0, dtype: int = -1) -> Sym:
 
 
 lowers("assign", "share_data")(lambda x: x)
-lowers("cast", ignores="in_dtype")(lambda x, *, out_dtype: x.to(numpy_type(out_dtype)))
+lowers("cast", ignores="in_dtype exact")(lambda x, *, out_dtype: x.to(numpy_type(out_dtype)))
 lowers("shape")(lambda x: vector(x.sizes()).to(np.int32))
 lowers("size")(lambda x: vector([product(x.sizes())]))
 lowers("tril_triu")(

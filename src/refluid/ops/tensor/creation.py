@@ -6,11 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from refluid.errors import DTypeError
 from refluid.ir import Spec, VarType, as_dtype
 from refluid.ops.context import Run
 from refluid.ops.define import operator
 from refluid.ops.shapes import axis_of, given_dims, same
-from refluid.ops.support import integers, torch_dtype
+from refluid.ops.support import fluid_dtype, integers, torch_dtype
 from refluid.values import Ragged, TensorArray, Value, dense
 
 
@@ -116,8 +117,18 @@ def assign(x: Value) -> Value:
 
 
 @operator(pointwise=True)
-def cast(x: Tensor, *, in_dtype: int = VarType.FP32, out_dtype: int) -> Tensor:
-    return x.to(torch_dtype(out_dtype))
+def cast(
+    x: Tensor, *, in_dtype: int = VarType.FP32, out_dtype: int, exact: bool | None = None
+) -> Tensor:
+    """`exact` is refluid's own, and marks the right operand of Python's arithmetic on integers."""
+    converted = x.to(torch_dtype(out_dtype))
+    if exact and not x.is_meta and not torch.equal(converted.to(x.dtype), x):
+        theirs, ours = fluid_dtype(x.dtype).label, VarType(out_dtype).label
+        raise DTypeError(
+            f"would change values of <x>, which is {theirs}, to meet a left operand that is {ours}",
+            fix=f"convert the left operand first, with astype('{theirs}')",
+        )
+    return converted
 
 
 @cast.shape_rule

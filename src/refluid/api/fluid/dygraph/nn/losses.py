@@ -3,6 +3,7 @@
 from typing import Any
 
 from refluid.api.fluid import layers
+from refluid.build.losses import beside
 from refluid.eager.layer import Layer
 from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit
@@ -30,14 +31,14 @@ class MSELoss(_Loss):
     """(input - label) ** 2"""
 
     def forward(self, input: Variable, label: Variable) -> Any:
-        return self._reduced(layers.square(layers.elementwise_sub(input, label)))
+        return self._reduced(layers.square(layers.elementwise_sub(input, beside(label, input))))
 
 
 class L1Loss(_Loss):
     """abs(input - label)"""
 
     def forward(self, input: Variable, label: Variable) -> Any:
-        return self._reduced(layers.abs(layers.elementwise_sub(input, label)))
+        return self._reduced(layers.abs(layers.elementwise_sub(input, beside(label, input))))
 
 
 class BCELoss(_Loss):
@@ -49,7 +50,9 @@ class BCELoss(_Loss):
 
     def forward(self, input: Variable, label: Variable) -> Any:
         losses = emit(classification.bce_loss, input, label)
-        return self._reduced(losses if self.weight is None else losses * self.weight)
+        return self._reduced(
+            losses if self.weight is None else losses * beside(self.weight, losses)
+        )
 
 
 class NLLLoss(_Loss):

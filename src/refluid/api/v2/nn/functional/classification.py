@@ -2,6 +2,7 @@
 
 from refluid.api.v2.nn.functional.support import reduced, total
 from refluid.build.losses import (
+    beside,
     dice_loss,
     log_loss,
     npair_loss,
@@ -111,7 +112,7 @@ def binary_cross_entropy(
     name: str | None = None,
 ) -> Variable:
     loss = emit(ops.bce_loss, input, label, name=name)
-    return reduced(loss if weight is None else loss * weight, reduction)
+    return reduced(loss if weight is None else loss * beside(weight, loss), reduction)
 
 
 def binary_cross_entropy_with_logits(
@@ -123,12 +124,13 @@ def binary_cross_entropy_with_logits(
     name: str | None = None,
 ) -> Variable:
     """`binary_cross_entropy` of sigmoid(logit). `pos_weight` weighs the positive labels."""
+    label = beside(label, logit)
     loss = emit(ops.sigmoid_cross_entropy_with_logits, logit, label, name=name)
     if (
         pos_weight is not None
     ):  # For a soft label this is not the textbook's form, but Paddle 2.2's.
         loss = loss * ((pos_weight - 1) * label + 1)
-    return reduced(loss if weight is None else loss * weight, reduction)
+    return reduced(loss if weight is None else loss * beside(weight, loss), reduction)
 
 
 def sigmoid_focal_loss(
@@ -141,6 +143,7 @@ def sigmoid_focal_loss(
     name: str | None = None,
 ) -> Variable:
     """Binary cross entropy, weighed by (the probability of being wrong) ** gamma."""
+    label = beside(label, logit)
     entropy = emit(ops.sigmoid_cross_entropy_with_logits, logit, label, name=name)
     wrong = emit(activation.sigmoid, logit) * (1 - 2 * label) + label
     balance = label * (2 * alpha - 1) + (1 - alpha)

@@ -1,7 +1,7 @@
 """Distances, and the losses that are made of them. `reduction` is "mean", "sum" or "none"."""
 
 from refluid.api.v2.nn.functional.support import at_least, reduced, total
-from refluid.build.losses import square_error_cost
+from refluid.build.losses import beside, square_error_cost
 from refluid.ir import Variable, emit
 from refluid.ops.loss.regression import huber_loss
 from refluid.ops.math import activation
@@ -38,13 +38,13 @@ def pairwise_distance(
 def l1_loss(
     input: Variable, label: Variable, reduction: str = "mean", name: str | None = None
 ) -> Variable:
-    return reduced(emit(activation.abs, input - label, name=name), reduction)
+    return reduced(emit(activation.abs, input - beside(label, input), name=name), reduction)
 
 
 def mse_loss(
     input: Variable, label: Variable, reduction: str = "mean", name: str | None = None
 ) -> Variable:
-    return reduced(emit(activation.square, input - label, name=name), reduction)
+    return reduced(emit(activation.square, input - beside(label, input), name=name), reduction)
 
 
 def smooth_l1_loss(
@@ -67,4 +67,5 @@ def margin_ranking_loss(
     name: str | None = None,
 ) -> Variable:
     """max(0, margin - label * (input - other)), for labels of 1 and -1."""
+    other, label = beside(other, input), beside(label, input)
     return reduced(emit(activation.relu, (other - input) * label + margin, name=name), reduction)

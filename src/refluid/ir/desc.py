@@ -1,0 +1,117 @@
+"""`.desc`: the parts of a Program, through the methods of Fluid's C++ descriptions of them."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from refluid.ir.dtypes import DTypeLike, VarType
+from refluid.ir.spec import Dim, Spec
+
+if TYPE_CHECKING:
+    from refluid.ir.block import Block
+    from refluid.ir.operator import Operator
+    from refluid.ir.program import Program
+    from refluid.ir.variable import Variable
+
+
+class VarDesc:
+    """A variable, seen through the methods of Fluid's C++ description of it."""
+
+    def __init__(self, variable: "Variable") -> None:
+        self._variable = variable
+
+    def _change(self, spec: Spec) -> None:
+        self._variable.spec = spec
+        self._variable.block.program.touch()
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("name", "dtype", "type", "lod_level", "persistable", "need_check_feed"):
+            raise AttributeError(f"refluid has no `Variable.desc.{name}`")
+        return lambda: getattr(self._variable, name)
+
+    def shape(self) -> list[int]:
+        return list(self._variable.shape)
+
+    def set_shape(self, shape: Iterable[Dim]) -> None:
+        self._change(self._variable.spec.with_shape(shape))
+
+    def set_dtype(self, dtype: DTypeLike) -> None:
+        self._change(self._variable.spec.with_dtype(dtype))
+
+    def set_lod_level(self, lod_level: int) -> None:
+        self._change(self._variable.spec.with_lod_level(lod_level))
+
+    def set_type(self, kind: VarType) -> None:
+        self._change(dataclasses.replace(self._variable.spec, kind=kind))
+
+    def set_persistable(self, persistable: bool) -> None:
+        self._variable.persistable = persistable
+
+    def set_need_check_feed(self, need_check_feed: bool) -> None:
+        self._variable.need_check_feed = need_check_feed
+
+
+class OpDesc:
+    """An operator, whose properties are methods here."""
+
+    _PROPERTIES = "type input_names output_names input_arg_names output_arg_names attr_names"
+
+    def __init__(self, op: "Operator") -> None:
+        self._op = op
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._op, name)
+        return (lambda: found) if name in self._PROPERTIES.split() else found
+
+    def set_input(self, slot: str, names: Sequence[str]) -> None:
+        self._op.inputs[slot] = list(names)
+        self._op.block.program.touch()
+
+    def set_output(self, slot: str, names: Sequence[str]) -> None:
+        self._op.outputs[slot] = list(names)
+        self._op.block.program.touch()
+
+
+class BlockDesc:
+    """A block, whose operators and variables are descriptions too."""
+
+    def __init__(self, block: "Block") -> None:
+        self._block = block
+        self.id, self.parent = block.idx, block.parent_idx
+
+    def op_size(self) -> int:
+        return len(self._block.ops)
+
+    def op(self, index: int) -> OpDesc:
+        return OpDesc(self._block.ops[index])
+
+    def all_vars(self) -> list[VarDesc]:
+        return [VarDesc(variable) for variable in self._block.vars.values()]
+
+    def find_var(self, name: str | bytes) -> VarDesc | None:
+        found = self._block.vars.get(name.decode() if isinstance(name, bytes) else name)
+        return None if found is None else VarDesc(found)
+
+    def has_var(self, name: str | bytes) -> bool:
+        return self.find_var(name) is not None
+
+
+class ProgramDesc:
+    """A program, whose blocks are descriptions too."""
+
+    def __init__(self, program: "Program") -> None:
+        self._program = program
+
+    def num_blocks(self) -> int:
+        return self._program.num_blocks
+
+    def block(self, index: int) -> BlockDesc:
+        return BlockDesc(self._program.block(index))
+
+    def flush(self) -> None:
+        self._program.touch()
+
+    def serialize_to_string(self) -> bytes:
+        from refluid.formats.graph import serialize_program  # Formats are written on Program.
+
+        return serialize_program(self._program, complete=False)
