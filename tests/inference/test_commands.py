@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from click.testing import CliRunner
 
@@ -20,6 +21,7 @@ from refluid.errors import (
 
 core, layers = fluid.core, fluid.layers
 IMAGES = np.random.default_rng(0).random((6, 3, 8, 8), "float32")
+HELD_OUT = IMAGES[1::4]
 WORDS = {"words": np.arange(7).reshape(7, 1), "words.lod0": np.array([0, 3, 4, 7])}
 
 
@@ -34,9 +36,11 @@ def refluid(*arguments, fails=False):
     return result.output
 
 
-def quantize(model, fails=False, **arrays):
+def quantize(model, *options, fails=False, **arrays):
     np.savez("data.npz", **arrays)
-    return refluid("quantize", model, "--calibration", "data.npz", "-o", "int8.onnx", fails=fails)
+    return refluid(
+        "quantize", model, "--calibration", "data.npz", "-o", "int8.onnx", *options, fails=fails
+    )
 
 
 def call(model, array, lod=()):
@@ -57,10 +61,68 @@ def text(save):
     return save(layers.fc(layers.sequence_pool(words, "sum"), 4))
 
 
+def error_of(model, images):
+    exact, rounded = call(model, images), call("int8.onnx", images)
+    return np.abs(rounded - exact).mean() / np.abs(exact).mean()
+
+
+@pytest.fixture
+def fragile(save):
+    """Two branches. In one, a channel a thousand times the others is later multiplied by zero."""
+    x, rng = fluid.data("image", [None, 3, 8, 8]), np.random.default_rng(1)
+
+    def convolved(x, name, weight):
+        initializer = fluid.initializer.NumpyArrayInitializer(weight.astype("float32"))
+        return layers.conv2d(x, len(weight), 1, param_attr=initializer, bias_attr=False, name=name)
+
+    gains = np.array([1000, 1, 1])[:, None, None]
+    wide = convolved(x, "wide", rng.random((3, 3, 1, 1)) * gains[..., None])
+    narrow = convolved(wide, "narrow", rng.random((2, 3, 1, 1)) * (gains == 1))
+    return save(narrow * convolved(x, "sturdy", rng.random((2, 3, 1, 1))))
+
+
+def test_quantize_keeps_the_sensitive_layers_in_float(fragile):
+    said = quantize(fragile, image=IMAGES)
+    assert "1 products in int8" in said
+    kept = said.partition("worst first:")[2].partition("against")[0]
+    assert ("wide" in kept, "narrow" in kept, "sturdy" in kept) == (True, True, False)
+    assert error_of(fragile, HELD_OUT) <= 0.02
+    assert "3 products in int8" in quantize(fragile, "--max-error", "inf", image=IMAGES)
+    assert error_of(fragile, HELD_OUT) > 0.1
+
+
+def test_quantize_writes_nothing_if_the_bound_cannot_hold(vision, tmp_path):
+    said = quantize(vision, "--max-error", "1e-6", image=IMAGES, fails=True)
+    assert "nothing was written" in said
+    assert not (tmp_path / "int8.onnx").exists()
+
+
+def test_the_held_out_samples_are_not_calibrated_on(vision):
+    images = IMAGES.copy()
+    images[1::4] *= 50
+    assert "cannot hold" in quantize(vision, image=images, fails=True)
+
+
+@pytest.mark.parametrize("option", ["--reduce-range", "--no-reduce-range"])
+def test_sums_of_the_largest_levels_do_not_saturate(save, option):
+    ones = fluid.initializer.Constant(1.0)
+    model = save(layers.conv2d(fluid.data("image", [None, 64, 4, 4]), 16, 1, param_attr=ones))
+    images = np.ones((2, 64, 4, 4), "float32")
+    quantize(model, option, image=images)
+    np.testing.assert_allclose(call("int8.onnx", images), 64, rtol=0.01)
+    if option == "--reduce-range":  # The default, which needs no setting of the runtime.
+        (alone,) = onnxruntime.InferenceSession("int8.onnx").run(None, {"image": images})
+        np.testing.assert_allclose(alone, 64, rtol=0.01)
+
+
+def test_full_range_weights_load_for_narrow_layers(vision):
+    quantize(vision, "--no-reduce-range", "--max-error", "1", image=IMAGES)
+    assert error_of(vision, IMAGES) < 0.1
+
+
 def test_quantize_reports_the_error_that_the_predictor_then_has(vision):
-    said = quantize(vision, image=IMAGES.astype("float64"))
-    exact, rounded = call(vision, IMAGES), call("int8.onnx", IMAGES)
-    error = np.abs(rounded - exact).mean() / np.abs(exact).mean()
+    said = quantize(vision, "--max-error", "0.1", image=IMAGES.astype("float64"))
+    error = error_of(vision, HELD_OUT)
     assert 0 < error < 0.1
     assert float(re.search(r"mean error ([\d.]+)%", said)[1]) == pytest.approx(
         100 * error, abs=0.02
@@ -74,7 +136,7 @@ def test_quantize_reports_the_error_that_the_predictor_then_has(vision):
 
 
 def test_quantize_takes_sequences(text):
-    assert "on the 3 calibration samples" in quantize(text, **WORDS)
+    assert "from the 2 calibrated on" in quantize(text, "--max-error", "1", **WORDS)
     words, lod = WORDS["words"], [WORDS["words.lod0"]]
     np.testing.assert_allclose(call("int8.onnx", words, lod), call(text, words, lod), atol=0.1)
     with pytest.raises(RangeError, match=r"`words` holds 4 to 10[\s\S]*from 0 to 9"):
@@ -92,6 +154,7 @@ def test_quantize_takes_sequences(text):
         ({"image": IMAGES.transpose(0, 2, 3, 1)}, "transpose(0, 3, 1, 2)"),
         ({"images": IMAGES}, "rename `images` to `image`"),
         ({"image": IMAGES[:0]}, "at least one"),
+        ({"image": IMAGES[:1]}, "at least two samples"),
         ({"image": IMAGES * np.nan}, "NaN"),
         ({"image": np.array(["cat.png"])}, "not numbers"),
     ],
@@ -102,7 +165,7 @@ def test_bad_calibration_data_is_refused_and_nothing_is_written(vision, tmp_path
 
 
 def test_an_onnx_model_explains_its_failures(vision, tmp_path):
-    quantize(vision, arr_0=IMAGES)
+    quantize(vision, "--max-error", "1", arr_0=IMAGES)
     assert "is an input" in quantize("int8.onnx", fails=True, image=IMAGES)
     with pytest.raises(ShapeError, match="put the channels before"):
         call("int8.onnx", IMAGES.transpose(0, 2, 3, 1))

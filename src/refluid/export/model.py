@@ -96,14 +96,14 @@ class _Writer:
                     helper.make_node("Identity", [self.name(x)], [name], f"Identity:{name}")
                 )
             outputs.append(helper.make_value_info(name, type_of(x, named=False)))
-        nodes = [self.node(node) for node in _needed(graph, set())] + copies
+        nodes = [self.node(node) for node in needed_nodes(graph, set())] + copies
         inputs = [
             helper.make_value_info(self.name(x), type_of(x, bool(names))) for x in graph.inputs
         ]
         return helper.make_graph(nodes, self.fresh("graph"), inputs, outputs)
 
 
-def _needed(graph: Graph, wires: set[int]) -> list[Node]:
+def needed_nodes(graph: Graph, wires: set[int]) -> list[Node]:
     """The nodes that the outputs depend on. `wires` gains all that they read."""
     wires.update(x.wire for x in graph.outputs)
     kept = []
@@ -113,7 +113,7 @@ def _needed(graph: Graph, wires: set[int]) -> list[Node]:
             wires.update(x.wire for x in node.inputs if x is not None)
             for body in node.attrs.values():
                 if isinstance(body, Graph):
-                    _needed(body, wires)
+                    needed_nodes(body, wires)
     return kept[::-1]
 
 
@@ -138,7 +138,7 @@ def finish(
     """`hints` are names for wires. Offsets that are known, or that nothing reads, are no inputs."""
     inputs, outputs = _with_levels(feeds), _with_levels(fetches)
     graph.outputs = list(outputs.values())
-    _needed(graph, read := set[int]())
+    needed_nodes(graph, read := set[int]())
     read -= {x.wire for x in inputs.values() if x.known is not None}
     inputs = {name: x for name, x in inputs.items() if name in feeds or x.wire in read}
     graph.inputs = list(inputs.values())

@@ -7,6 +7,7 @@ import numpy as np
 from refluid.errors import LoDError, MissingValueError, UnsupportedError, listing
 from refluid.export.folding import Array
 from refluid.export.graph import Sym, constant, new_graph, vector
+from refluid.export.int8 import use_integers
 from refluid.export.model import Lowered, finish, lod_name
 from refluid.export.scope import Scope, can_fold
 from refluid.export.support import numpy_type
@@ -99,12 +100,14 @@ def _lower(
     specs: Mapping[str, Spec],
     names: Sequence[str],
     fetches: Sequence[str],
+    for_runtime: bool,
 ) -> Lowered:
     with new_graph() as graph:
         feeds = {name: _input(name, specs) for name in names}
         scope = Scope({name: _weight(stored) for name, stored in weights.items()} | feeds)
         scope.lower(ops, fetches)
         outputs = {name: _fetched(scope, block, name) for name in fetches}
+        use_integers(graph, [x for y in outputs.values() for x in (y, *y.lod)], for_runtime)
     if reused := [name for name, y in outputs.items() if feeds.get(name, y).wire != y.wire]:
         raise UnsupportedError(
             f"{listing(reused)} is fed, changed and fetched, but ONNX needs two names for that",
@@ -120,11 +123,13 @@ def lower(
     feeds: Sequence[str],
     fetches: Sequence[str],
     specs: Mapping[str, Spec] | None = None,
+    for_runtime: bool = False,
 ) -> Lowered:
     """The program in ONNX. LoD level k of an input or output `x` is the int64 tensor `x.lod<k>`.
 
     `specs` replaces `input_spec` for some feeds. With `x.lod0` as ONE_SEQUENCE, the graph takes all
     rows of `x`, at least one, as a sequence. What cannot be lowered is an UnsupportedError.
+    A quantized model comes in QDQ form; `for_runtime`, in the form that ONNX Runtime runs in int8.
     """
     if missing := unlowered(program, feeds, fetches):
         error = UnsupportedError(
@@ -137,7 +142,7 @@ def lower(
     chosen = {name: input_spec(block.var(name)) for name in feeds} | dict(specs or {})
     while True:
         try:
-            return _lower(block, ops, weights, chosen, feeds, fetches)
+            return _lower(block, ops, weights, chosen, feeds, fetches, for_runtime)
         except LoDError as error:
             # Fluid takes a feed's LoD from the data, so some models never declared theirs.
             behind = {*error.culprits}

@@ -79,10 +79,18 @@ class OnnxFile:
                 return self._fast(batch)
             except (Declined, OnnxFailure):
                 pass  # The inputs may only need their dtypes or ranks mended.
+        fitted = self.fitted(batch)
         try:
-            return self._fast.unchecked(self.fitted(batch))
+            return self._fast.unchecked(fitted)
         except OnnxFailure as failure:
             raise self._explained(failure, batch) from None
+
+    def run_fitted(self, fitted: Batch) -> Batch:
+        """Run on what `fitted` gave, with any inputs that have defaults."""
+        try:
+            return self._fast.unchecked(fitted)
+        except OnnxFailure as failure:
+            raise self._explained(failure, fitted) from None
 
     def fitted(self, batch: Batch) -> Batch:
         """The graph's inputs, in its dtypes. What cannot be made to fit is an error."""

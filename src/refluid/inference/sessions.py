@@ -47,7 +47,9 @@ def widened(specs: Specs, batch: Batch) -> Specs:
 def lowered(model: Frozen, specs: Mapping[str, Spec]) -> Lowered:
     """The model in ONNX, for inputs of these shapes."""
     weights = {name: value.numpy() for name, value in model.constants.items()}
-    return lower(model.program, weights, list(model.feeds), list(model.fetches), specs)
+    return lower(
+        model.program, weights, list(model.feeds), list(model.fetches), specs, for_runtime=True
+    )
 
 
 def _one_image(variable: Variable) -> Spec:

@@ -1,11 +1,12 @@
-"""Simulated quantization, in floats as Fluid does it."""
+"""Simulated quantization, as Fluid does it. One with a fixed scale is in QDQ form."""
 
 import math
 
 import numpy as np
 
 from refluid.export.graph import Sym, op
-from refluid.export.support import as_matrix, decline, greatest, move_axis, reshape
+from refluid.export.int8 import ZERO
+from refluid.export.support import as_matrix, decline, greatest, move_axis, reshape, value_of
 from refluid.export.table import lowers
 from refluid.ops.nn.quantization import top_level
 
@@ -15,6 +16,12 @@ _PAST_HALF = 1 + 2 * float(np.finfo(np.float32).eps)
 
 def _quantize(x: Sym, scale: Sym, bits: int, rounding: int, restore: bool = False) -> Sym:
     top = top_level(bits)
+    is_fixed = scale.value is not None and scale.value.size == 1 and scale.value.item() > 1e-30
+    if restore and is_fixed and x.dtype == np.float32 and 1 < bits <= 8:
+        step = np.float32(value_of(scale, "the scale").item() / top)
+        held = op.QuantizeLinear(x, np.float32(step / (_PAST_HALF if rounding else 1)), ZERO)
+        lowest = np.uint8(int(ZERO) - (top if rounding else top + 1))
+        return op.DequantizeLinear(op.Clip(held, lowest, np.uint8(int(ZERO) + top)), step, ZERO)
     inverse = top * (1 / op.Where(op.Less(1e-30, scale), scale, scale + 1e-6))
     levels = op.Round(x * (inverse * (_PAST_HALF if rounding else 1)))
     levels = op.Clip(levels, -top if rounding else -top - 1, top)

@@ -1,0 +1,1 @@
+"""Making models smaller: quantization of Programs and of ONNX graphs, and calibration."""
