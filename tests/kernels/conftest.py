@@ -1,6 +1,8 @@
 import pytest
 import torch
 
+from refluid import kernels
+
 
 @pytest.fixture
 def two_threads(monkeypatch):
@@ -9,3 +11,9 @@ def two_threads(monkeypatch):
     yield
     assert torch.get_num_threads() == 2
     torch.set_num_threads(1)
+
+
+@pytest.fixture
+def open_gates():
+    with kernels.open_gates():
+        yield

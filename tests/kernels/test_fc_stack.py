@@ -5,7 +5,6 @@ import itertools
 import pytest
 import torch
 
-from refluid.ops import gemm
 from refluid.ops.fused.linear import fused_fc_stack
 
 PLAIN = {"": lambda x: x, "relu": torch.relu, "sigmoid": torch.sigmoid, "tanh": torch.tanh}
@@ -21,9 +20,7 @@ PLAIN = {"": lambda x: x, "relu": torch.relu, "sigmoid": torch.sigmoid, "tanh": 
         (2, [7, 7, 7, 7], ["relu", "tanh", "relu"]),
     ],
 )
-def test_results_and_gradients(rows, widths, activations, frozen, two_threads, monkeypatch):
-    monkeypatch.setattr(gemm, "pays", lambda *_: True)
-    monkeypatch.setattr("refluid.ops.fused.linear._STACKED_WORK", range(1 << 30))
+def test_results_and_gradients(rows, widths, activations, frozen, two_threads, open_gates):
     weights = [torch.randn(a, b) / a**0.5 for a, b in itertools.pairwise(widths)]
     given = [torch.randn(rows, widths[0]), *weights, *map(torch.randn, widths[1:])]
     seed = torch.randn(widths[-1], rows).T

@@ -4,16 +4,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from refluid.kernels.constants import as_constant, forms_of
 from refluid.kernels.image.pooling import MaxPool, MeanPool
-from refluid.kernels.image.sliding import Depthwise, axes_of
+from refluid.kernels.image.sliding import Depthwise
 from refluid.kernels.image.unfolded import Unfolded
 from refluid.kernels.image.winograd import Winograd
-from refluid.ops import gemm
-from refluid.ops.constants import as_constant, forms_of
 from refluid.ops.fused.convolution import fused_conv2d_act
-from refluid.ops.nn import methods
 from refluid.ops.nn.convolution import conv2d
-from refluid.ops.nn.windows import windows
+from refluid.ops.nn.windows import axes_of, windows
 
 
 def derivatives(function, given, dtype):
@@ -88,7 +86,7 @@ def test_a_mean_shares_out_its_gradient(length, stride, padding, ceil, exclusive
     axes = axes_of(x, windows((7, 9), *given, "EXPLICIT"), ceil)
     settings = *given, ceil, False, None if exclusive else length**2
     assert_same(
-        lambda x: MeanPool.apply(x, *axes, *settings),
+        lambda x: MeanPool.apply(x, *axes, ceil, settings[-1]),
         lambda x: F.avg_pool2d(x, *settings),
         x,
         dtype=dtype,
@@ -98,10 +96,7 @@ def test_a_mean_shares_out_its_gradient(length, stride, padding, ceil, exclusive
 
 @pytest.mark.parametrize(("length", "groups"), [(1, 1), (3, 1), (2, 1), (3, 96)])
 @pytest.mark.parametrize("paddings", [(1, 1), (0, 1, 2, 0)])
-def test_the_operator_gives_the_same_by_any_method(length, groups, paddings, monkeypatch):
-    monkeypatch.setattr(methods, "_LEAST_WORK", 0)
-    monkeypatch.setattr(methods, "SMALLEST_IMAGE", 0)
-
+def test_the_operator_gives_the_same_by_any_method(length, groups, paddings, open_gates):
     def convolve(x, filter, bias):
         return conv2d(x, filter, bias, paddings=paddings, groups=groups)
 
@@ -124,7 +119,9 @@ def test_the_operator_gives_the_same_by_any_method(length, groups, paddings, mon
     ],
 )
 @pytest.mark.parametrize("extras", [False, True])
-def test_a_constant_filter_is_prepared_once(image, filter, stride, paddings, extras, two_threads):
+def test_a_constant_filter_is_prepared_once(
+    image, filter, stride, paddings, extras, two_threads, open_gates
+):
     weight, bias = as_constant(torch.randn(filter)), as_constant(torch.randn(filter[0]))
     attrs = {"strides": (stride, stride), "paddings": paddings, "groups": image[1] // filter[1]}
     for x in torch.randn(image), torch.randn(image), torch.randn(image)[..., 1:]:
@@ -136,4 +133,4 @@ def test_a_constant_filter_is_prepared_once(image, filter, stride, paddings, ext
         torch.testing.assert_close(
             actual.double(), expected, rtol=0, atol=1e-5 * expected.max().item()
         )
-    assert forms_of(weight)["latest"][1] or not gemm.is_available()
+    assert forms_of(weight)["latest"][1]

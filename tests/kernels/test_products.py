@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from refluid.kernels.attention import attend
-from refluid.kernels.gemm import packed as _packed
+from refluid.kernels.constants import as_constant
+from refluid.kernels.gemm import packed
 from refluid.kernels.gemm.product import multiply, product
-from refluid.ops.constants import as_constant
 
 SHAPES = [
     (1, 1, 1),
@@ -96,8 +96,7 @@ def test_attention(queries, keys, width, masked, two_threads):
         assert_near(*pair)
 
 
-def test_rows_without_a_gradient_are_skipped_unseen(monkeypatch):
-    monkeypatch.setattr("refluid.kernels.gemm.product._WORTH_SIFTING", 0)
+def test_rows_without_a_gradient_are_skipped_unseen(open_gates):
     x, weight, bias = (drawn(*shape).requires_grad_() for shape in ((12, 20), (20, 30), (30,)))
     dy = drawn(12, 30) * (torch.arange(12) % 3 > 0)[:, None]
     dy[4, :-1] = 0
@@ -111,5 +110,5 @@ def test_rows_without_a_gradient_are_skipped_unseen(monkeypatch):
 def test_a_constant_weight(rows, columns, depth, two_threads):
     x, weight, bias = drawn(rows, depth), as_constant(drawn(depth, columns)), drawn(columns)
     expected = x.double() @ weight.double()
-    assert_near(_packed.product(x, weight, None, False), expected)
-    assert_near(_packed.product(x, weight, bias, True), (expected + bias).relu())
+    assert_near(packed.product(x, weight, None, False), expected)
+    assert_near(packed.product(x, weight, bias, True), (expected + bias).relu())

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from refluid.kernels.compiler import decorators as _compiled
+from refluid.kernels.compiler.decorators import FAST_MATH
 from refluid.kernels.compiler.lanes import LANES, load, sigmoid, store, tanh
-from refluid.ops.context import plain_kernels
+from refluid.kernels.gates import plain_kernels
 from refluid.ops.recurrent.gru import gru
 from refluid.ops.recurrent.lstm import lstm
 from refluid.ops.sequence.crf import crf_decoding, linear_chain_crf
@@ -101,7 +101,7 @@ def test_crf_with_ties_and_forbidden_moves(tags):
 
 
 def test_activations_are_as_exact_as_float32():
-    @numba.njit(fastmath=_compiled._FAST)
+    @numba.njit(fastmath=FAST_MATH)
     def activate(x, out):
         for j in range(0, x.shape[1], LANES):
             n = x.shape[1] - j

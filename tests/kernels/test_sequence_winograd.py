@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from refluid.kernels.gemm.product import multiply
-from refluid.kernels.sequence import winograd as _winograd
+from refluid.kernels.sequence import winograd
 from refluid.ops.fused.sequences import fused_sequence_conv
 from refluid.ops.sequence.windows import convolve_sequences
 from refluid.values import LoD, Ragged
@@ -34,7 +34,7 @@ def test_results_and_gradients(length, start, width, outputs, two_threads):
         return y, *torch.autograd.grad(y, inputs, seed.to(dtype))
 
     wanted = derivatives(plain, torch.float64)
-    for function in plain, lambda *inputs: _winograd.Convolve.apply(*inputs, lod, start):
+    for function in plain, lambda *inputs: winograd.Convolve.apply(*inputs, lod, start):
         for actual, expected in zip(derivatives(function, torch.float32), wanted, strict=True):
             limit = 1e-5 * expected.abs().max().item()
             torch.testing.assert_close(actual.double(), expected, rtol=0, atol=limit)

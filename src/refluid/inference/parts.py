@@ -16,7 +16,7 @@ from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.inference.sessions import Sessions, warn_of_fault
 from refluid.ir import Operator
 from refluid.ir.dataflow import has_effect, overwrites, reads, walk, writes
-from refluid.ops.constants import as_constant
+from refluid.kernels.constants import as_constant
 from refluid.passes.inference import Frozen
 from refluid.values import Scope
 

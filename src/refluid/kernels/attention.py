@@ -1,35 +1,48 @@
 """Compiled attention: each thread takes whole heads, whose scores stay in its cache."""
 
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import inner, needs_gradient, place
+from refluid.kernels.autograd import Function, needs_gradient
+from refluid.kernels.compiler.decorators import inner
 from refluid.kernels.compiler.lanes import LANES, exp, full, maximum, peak, read, total, write
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.kernels.gemm.blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
-from refluid.ops.support import Function
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.gemm.blocks import WORKSPACE, multiply_blocks, workspace
+from refluid.kernels.gemm.tiles import Sizes, corner, transposed
+from refluid.kernels.tensors import NO_MATRIX, Matrix, checked_pointer
 
-Heads: TypeAlias = tuple[int, int, int, int]  # A place, and its strides by sample, head and row.
-Sizes: TypeAlias = tuple[int, int, int, int, int, int]  # Samples, heads, queries, keys, two widths.
+
+class Shape(NamedTuple):
+    samples: int
+    heads: int
+    queries: int
+    keys: int
+    key_width: int
+    value_width: int
+
+
+class Heads(NamedTuple):
+    """A matrix with contiguous rows, for each sample and head."""
+
+    start: int
+    sample_stride: int
+    head_stride: int
+    row_stride: int
 
 
 @inner
-def _head(heads: Heads, index: int, count: int) -> tuple[int, int, int]:
-    """One head's matrix: its place and two strides."""
-    return heads[0] + index // count * heads[1] + index % count * heads[2], heads[3], np.intp(1)  # type: ignore[return-value]
+def _head(heads: Heads, index: int, shape: Shape) -> Matrix:
+    sample, head = divmod(index, shape.heads)
+    start = heads.start + sample * heads.sample_stride + head * heads.head_stride
+    return Matrix(start, heads.row_stride, 1)
 
 
 @inner
-def _flipped(matrix: tuple[int, int, int]) -> tuple[int, int, int]:
-    return matrix[0], matrix[2], matrix[1]
-
-
-@inner
-def _multiply(out: Any, a: Any, b: Any, rows: int, columns: int, depth: int, room: int) -> None:
-    none = np.intp(0)
-    multiply_blocks(out[0], out[1], *a, *b, rows, columns, depth, none, none, NO_FLOOR, room)
+def _multiply(out: Matrix, a: Matrix, b: Matrix, sizes: tuple[int, int, int], space: int) -> None:
+    multiply_blocks(out, a, b, Sizes(*sizes), NO_MATRIX, False, space)
 
 
 @inner
@@ -46,73 +59,78 @@ def _softmax(row: int, keys: int, scale: float, bias: int) -> None:
         weight = exp(read(row + j, LANES) - top)
         write(row + j, LANES, weight)
         sums = sums + weight
-    share = 1 / total(sums)
+    inverse = 1 / total(sums)
     for j in range(0, keys, LANES):
-        write(row + j, LANES, read(row + j, LANES) * share)
+        write(row + j, LANES, read(row + j, LANES) * inverse)
+
+
+@inner
+def _softmax_gradient(row: int, weights: int, keys: int, scale: float) -> None:
+    """Turn a row of the weights' gradient into that of the scores."""
+    sums = full(0)
+    for j in range(0, keys, LANES):
+        sums = sums + read(row + j, keys - j) * read(weights + j, LANES)
+    mean = total(sums)
+    for j in range(0, keys, LANES):
+        write(row + j, LANES, (read(row + j, keys - j) - mean) * read(weights + j, LANES) * scale)
 
 
 @threaded
 def _forward(
-    part: int, parts: int, sizes: Sizes, scale: float, q: Heads, k: Heads, v: Heads, bias: Heads,
-    weights: Heads, y: Heads, room: int,
-) -> None:  # fmt: skip
-    samples, count, queries, keys, width, wide = sizes
-    room += part * ROOM
-    for index in range(samples * count * part // parts, samples * count * (part + 1) // parts):
-        scores, offsets = _head(weights, index, count), _head(bias, index, count)
-        _multiply(
-            scores,
-            _head(q, index, count),
-            _flipped(_head(k, index, count)),
-            queries,
-            keys,
-            width,
-            room,
-        )
+    part: int, parts: int, shape: Shape, scale: float, tensors: tuple[Heads, ...], space: int
+) -> None:
+    samples, heads, queries, keys, key_width, value_width = shape
+    space += part * WORKSPACE
+    for index in range(*share(samples * heads, part, parts)):
+        q, k = _head(tensors[0], index, shape), _head(tensors[1], index, shape)
+        v, weights = _head(tensors[2], index, shape), _head(tensors[3], index, shape)
+        y, bias = _head(tensors[4], index, shape), _head(tensors[5], index, shape)
+        _multiply(weights, q, transposed(k), (queries, keys, key_width), space)
         for i in range(queries):
-            _softmax(scores[0] + i * scores[1], keys, scale, offsets[0] + i * offsets[1])
-        _multiply(_head(y, index, count), scores, _head(v, index, count), queries, wide, keys, room)
+            _softmax(corner(weights, i, 0).start, keys, scale, corner(bias, i, 0).start)
+        _multiply(y, weights, v, (queries, value_width, keys), space)
 
 
 @threaded
 def _backward(
-    part: int, parts: int, sizes: Sizes, scale: float, q: Heads, k: Heads, v: Heads,
-    weights: Heads, dy: Heads, dq: Heads, dk: Heads, dv: Heads, room: int,
-) -> None:  # fmt: skip
-    samples, count, queries, keys, width, wide = sizes
-    room += part * (ROOM + queries * weights[3])
-    slopes = room + ROOM, weights[3], np.intp(1)
-    for index in range(samples * count * part // parts, samples * count * (part + 1) // parts):
-        shares, given = _head(weights, index, count), _head(dy, index, count)
-        _multiply(_head(dv, index, count), _flipped(shares), given, keys, wide, queries, room)
-        _multiply(slopes, given, _flipped(_head(v, index, count)), queries, keys, wide, room)
+    part: int, parts: int, shape: Shape, scale: float, tensors: tuple[Heads, ...], space: int
+) -> None:
+    samples, heads, queries, keys, key_width, value_width = shape
+    row_stride = tensors[3].row_stride
+    space += part * (WORKSPACE + queries * row_stride)
+    d_scores = Matrix(space + WORKSPACE, row_stride, 1)
+    for index in range(*share(samples * heads, part, parts)):
+        q, k = _head(tensors[0], index, shape), _head(tensors[1], index, shape)
+        v, weights = _head(tensors[2], index, shape), _head(tensors[3], index, shape)
+        dy, dq = _head(tensors[4], index, shape), _head(tensors[5], index, shape)
+        dk, dv = _head(tensors[6], index, shape), _head(tensors[7], index, shape)
+        _multiply(dv, transposed(weights), dy, (keys, value_width, queries), space)
+        _multiply(d_scores, dy, transposed(v), (queries, keys, value_width), space)
         for i in range(queries):
-            row, share, sums = slopes[0] + i * slopes[1], shares[0] + i * shares[1], full(0)
-            for j in range(0, keys, LANES):
-                sums = sums + read(row + j, keys - j) * read(share + j, LANES)
-            mean = total(sums)
-            for j in range(0, keys, LANES):
-                write(
-                    row + j,
-                    LANES,
-                    (read(row + j, keys - j) - mean) * read(share + j, LANES) * scale,
-                )
-        _multiply(
-            _head(dq, index, count), slopes, _head(k, index, count), queries, width, keys, room
-        )
-        _multiply(
-            _head(dk, index, count),
-            _flipped(slopes),
-            _head(q, index, count),
-            keys,
-            width,
-            queries,
-            room,
-        )
+            row = corner(d_scores, i, 0).start
+            _softmax_gradient(row, corner(weights, i, 0).start, keys, scale)
+        _multiply(dq, d_scores, k, (queries, key_width, keys), space)
+        _multiply(dk, transposed(d_scores), q, (keys, key_width, queries), space)
 
 
-def _heads(x: Tensor | None) -> Heads:
-    return (0, 0, 0, 0) if x is None else (place(x), x.stride(0), x.stride(1), x.stride(2))
+def _heads(x: Tensor | None, shape: Shape, rows: int, width: int) -> Heads:
+    if x is None:
+        return Heads(0, 0, 0, 0)
+    *strides, last = x.stride()
+    start = checked_pointer(x, (shape.samples, shape.heads, rows, width), 1 in (last, width))
+    return Heads(start, *strides)
+
+
+def _operands(shape: Shape, q: Tensor, k: Tensor, v: Tensor) -> tuple[Heads, Heads, Heads]:
+    return (
+        _heads(q, shape, shape.queries, shape.key_width),
+        _heads(k, shape, shape.keys, shape.key_width),
+        _heads(v, shape, shape.keys, shape.value_width),
+    )
+
+
+def _in_whole_vectors(count: int) -> int:
+    return count + -count % LANES
 
 
 def _by_rows(x: Tensor) -> Tensor:
@@ -126,25 +144,25 @@ def _blank(like: Tensor, width: int) -> Tensor:
     return like.new_empty_strided((samples, count, rows, width), strides)
 
 
-def _sizes(q: Tensor, v: Tensor) -> tuple[int, Sizes]:
-    (samples, count, queries, width), (keys, wide) = q.shape, v.shape[2:]
-    return part_count(q.numel() * keys, samples * count), (
-        samples,
-        count,
-        queries,
-        keys,
-        width,
-        wide,
-    )
+def _division(q: Tensor, v: Tensor) -> tuple[int, Shape]:
+    (samples, heads, queries, key_width), (keys, value_width) = q.shape, v.shape[2:]
+    shape = Shape(samples, heads, queries, keys, key_width, value_width)
+    return part_count(q.numel() * keys, samples * heads), shape
 
 
 def _attend(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float
 ) -> tuple[Tensor, Tensor]:
-    keys = k.shape[2]
-    weights, y = q.new_empty(*q.shape[:3], keys + -keys % LANES), _blank(q, v.shape[3])
-    parts, sizes = _sizes(q, v)
-    _forward(parts, sizes, scale, *map(_heads, (q, k, v, bias, weights, y)), scratch(parts * ROOM))
+    parts, shape = _division(q, v)
+    row = _in_whole_vectors(shape.keys)
+    weights, y = q.new_empty(*q.shape[:3], row), _blank(q, shape.value_width)
+    tensors = (
+        *_operands(shape, q, k, v),
+        _heads(weights, shape, shape.queries, row),
+        _heads(y, shape, shape.queries, shape.value_width),
+        _heads(bias, shape, shape.queries, shape.keys),
+    )
+    _forward(parts, shape, scale, tensors, workspace(parts * WORKSPACE))
     return y, weights
 
 
@@ -161,15 +179,35 @@ class _Attention(Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (q, k, v, weights), dy = ctx.saved_tensors, _by_rows(gradients[0])
-        found = [_blank(x, x.shape[3]) for x in (q, k, v)]
-        parts, sizes = _sizes(q, v)
-        room = scratch(parts * (ROOM + weights[0, 0].numel()))
-        _backward(parts, sizes, ctx.scale, *map(_heads, (q, k, v, weights, dy, *found)), room)
-        return *found, None, None
+        if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
+            return *_differentiable_gradients(q, k, v, weights, dy, ctx.scale), None, None
+        dq, dk, dv = (_blank(x, x.shape[3]) for x in (q, k, v))
+        parts, shape = _division(q, v)
+        row = _in_whole_vectors(shape.keys)
+        tensors = (
+            *_operands(shape, q, k, v),
+            _heads(weights, shape, shape.queries, row),
+            _heads(dy, shape, shape.queries, shape.value_width),
+            *_operands(shape, dq, dk, dv),
+        )
+        space = workspace(parts * (WORKSPACE + shape.queries * row))
+        _backward(parts, shape, ctx.scale, tensors, space)
+        return dq, dk, dv, None, None
+
+
+def _differentiable_gradients(
+    q: Tensor, k: Tensor, v: Tensor, saved: Tensor, dy: Tensor, scale: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    scores = q @ k.mT * scale
+    # The saved weights hold the bias, and the difference of scores is zero but has their gradient.
+    weights = (saved[..., : k.shape[2]].log() + (scores - scores.detach())).softmax(3)
+    d_weights = dy @ v.mT
+    d_scores = weights * (d_weights - (weights * d_weights).sum(3, keepdim=True)) * scale
+    return d_scores @ k, d_scores.mT @ q, weights.mT @ dy
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> Tensor:
-    """All are [samples, heads, rows, width], and fit each other. The bias gets no gradient."""
+    """All are [samples, heads, rows, width]. The bias broadcasts, and gets no gradient."""
     if bias is not None:
         bias = _by_rows(bias.expand(*q.shape[:3], k.shape[2]))
     given = _by_rows(q), _by_rows(k), _by_rows(v), bias, float(scale)

@@ -9,9 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, array
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.ops.support import check_range
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.tensors import (
+    Array,
+    array,
+)
 from refluid.values import SelectedRows
 
 _WORK_PER_ELEMENT = 16
@@ -28,13 +30,13 @@ def _momentum(
     settings: Array,
 ) -> None:
     decay, rate, mu, nesterov = settings[0], settings[1], settings[2], settings[3]
-    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+    for i in range(*share(len(rows), part, parts)):
         grad, param, velocity = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
         for j in range(len(grad)):
-            slope = grad[j] + decay * param[j]
-            speed = mu * velocity[j] + slope
-            velocity[j] = speed
-            param[j] -= rate * (slope + mu * speed if nesterov else speed)
+            gradient = grad[j] + decay * param[j]
+            step = mu * velocity[j] + gradient
+            velocity[j] = step
+            param[j] -= rate * (gradient + mu * step if nesterov else step)
 
 
 @threaded
@@ -48,13 +50,13 @@ def _adagrad(
     settings: Array,
 ) -> None:
     decay, rate, epsilon = settings[0], settings[1], settings[2]
-    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+    for i in range(*share(len(rows), part, parts)):
         grad, param, moment = values[slots[i]], tables[0][rows[i]], tables[1][rows[i]]
         for j in range(len(grad)):
-            slope = grad[j] + decay * param[j]
-            total = moment[j] + slope * slope
+            gradient = grad[j] + decay * param[j]
+            total = moment[j] + gradient * gradient
             moment[j] = total
-            param[j] -= rate * slope / (np.sqrt(total) + epsilon)
+            param[j] -= rate * gradient / (np.sqrt(total) + epsilon)
 
 
 @threaded
@@ -67,22 +69,16 @@ def _adam(
     tables: tuple[Array, ...],
     settings: Array,
 ) -> None:
-    decay, rate, epsilon, beta1, beta2 = (
-        settings[0],
-        settings[1],
-        settings[2],
-        settings[3],
-        settings[4],
-    )
-    one = np.float32(1)
+    decay, rate, epsilon = settings[0], settings[1], settings[2]
+    beta1, beta2, one = settings[3], settings[4], np.float32(1)
     kept = one - settings[5]
-    for i in range(part * len(rows) // parts, (part + 1) * len(rows) // parts):
+    for i in range(*share(len(rows), part, parts)):
         grad, param = values[slots[i]], tables[0][rows[i]]
         moment1, moment2 = tables[1][rows[i]], tables[2][rows[i]]
         for j in range(len(grad)):
-            slope = grad[j] + decay * param[j]
-            mean = beta1 * moment1[j] + (one - beta1) * slope
-            square = beta2 * moment2[j] + (one - beta2) * slope * slope
+            gradient = grad[j] + decay * param[j]
+            mean = beta1 * moment1[j] + (one - beta1) * gradient
+            square = beta2 * moment2[j] + (one - beta2) * gradient * gradient
             moment1[j], moment2[j] = mean, square
             param[j] = kept * param[j] - rate * mean / (np.sqrt(square) + epsilon)
 
@@ -97,9 +93,8 @@ def update_rows(
     every_row: bool,
     settings: Sequence[float],
 ) -> None:
-    """`tables` are contiguous: the parameter, and then its state."""
+    """`tables` are the parameter and then its state. The caller has checked the rows' range."""
     grad = grad.merged()
-    check_range(grad.rows, grad.height, "grad", f"the table has {grad.height} rows")
     rows, values = array(grad.rows.long()), grad.values.flatten(1)
     slots = np.arange(len(rows))
     if every_row:  # Those without a gradient share a last one of zeros.

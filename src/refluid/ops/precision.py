@@ -10,6 +10,7 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError, warn
 from refluid.ir import Spec, VarType
+from refluid.kernels.torch_internals import foreach_div, onednn_has_bfloat16
 from refluid.ops.define import operator
 from refluid.values import SelectedRows
 from refluid.values.kinds import stored, with_stored
@@ -127,9 +128,7 @@ def has_bfloat16(device: torch.device) -> bool:
         return torch.cuda.get_device_capability(device)[0] >= 8
     if torch.backends.cpu.get_cpu_capability().startswith("AVX"):
         return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
-    return torch.backends.mkldnn.is_available() and bool(
-        torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
+    return torch.backends.mkldnn.is_available() and bool(onednn_has_bfloat16())
 
 
 @functools.cache
@@ -149,7 +148,7 @@ def _unscaled_shapes(*, x: Sequence[Spec]) -> tuple[Sequence[Spec], Spec]:
 def check_finite_and_unscale(
     x: Sequence[Tensor | SelectedRows], scale: Tensor
 ) -> tuple[list[Tensor | SelectedRows], Tensor]:
-    values = torch._foreach_div([stored(gradient) for gradient in x], scale.reshape(()))
+    values = foreach_div([stored(gradient) for gradient in x], scale.reshape(()))
     # A sum that overflows counts too, as it did on Fluid.
     total = torch.stack([value.sum() for value in values]).sum()
     return list(map(with_stored, x, values)), ~total.isfinite().reshape(1)

@@ -1,7 +1,7 @@
 """Small things that kernels of every topic need."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,19 +9,11 @@ from torch import Tensor
 from refluid.errors import RangeError
 from refluid.ir import Spec, VarType
 from refluid.ir.dtypes import ELEMENT_TYPES
+from refluid.kernels.autograd import Function as Function
 from refluid.values import Ragged, SelectedRows, TensorArray, host_copy
 
 _TO_TORCH: dict[int, torch.dtype] = {dtype: getattr(torch, dtype.label) for dtype in ELEMENT_TYPES}
 _FROM_TORCH = {theirs: VarType(ours) for ours, theirs in _TO_TORCH.items()}
-
-
-class Function(torch.autograd.Function):
-    """The base of a kernel with a derivative of its own. torch leaves `apply` without types."""
-
-    if TYPE_CHECKING:
-
-        @classmethod
-        def apply(cls, *args: Any, **kwargs: Any) -> Any: ...
 
 
 def torch_dtype(dtype: int) -> torch.dtype:

@@ -9,13 +9,17 @@ construction, which it maps to whatever registers the processor has:
 
 import math
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
-from refluid.kernels.compiler.decorators import Kernel, intrinsic
+from refluid.kernels.compiler.decorators import inner, intrinsic
+from refluid.kernels.compiler.numba_internals import has_avx512
+
+Emitter: TypeAlias = Callable[..., Any]  # Writes LLVM code.
 
 LANES = 16
 VECTOR = ir.VectorType(ir.FloatType(), LANES)
@@ -43,7 +47,7 @@ def _all(value: float, kind: Any = VECTOR) -> Any:
     return ir.Constant(kind, [value] * LANES)
 
 
-def spread(builder: Any, scalar: Any) -> Any:
+def broadcast(builder: Any, scalar: Any) -> Any:
     """LLVM code for a vector with `scalar` in every lane."""
     blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
@@ -55,18 +59,14 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{LANES}f32", VECTOR, a, b, c)
 
 
-def has_avx512(context: Any) -> bool:
-    return "+avx512f" in context.codegen().magic_tuple()[2]
+def emit_pointer(builder: Any, pointer: Any, kind: Any = VECTOR) -> Any:
+    """LLVM code for the address of a pointer, which counts float32 values."""
+    return builder.inttoptr(builder.shl(pointer, pointer.type(2)), kind.as_pointer())
 
 
-def pointer(builder: Any, place: Any, kind: Any = VECTOR) -> Any:
-    """LLVM code for the pointer that a place stands for."""
-    return builder.inttoptr(builder.shl(place, place.type(2)), kind.as_pointer())
-
-
-def _masked(context: Any, builder: Any, count: Any, plain: Kernel, masked: Kernel) -> None:
+def _masked(context: Any, builder: Any, count: Any, plain: Emitter, masked: Emitter) -> None:
     """Emit an access to the first `count` lanes. Before AVX-512, a mask is slow."""
-    limit = spread(builder, builder.trunc(count, ir.IntType(32)))
+    limit = broadcast(builder, builder.trunc(count, ir.IntType(32)))
     mask = builder.icmp_signed("<", ir.Constant(_INTEGERS, list(range(LANES))), limit)
     if has_avx512(context):
         masked(mask)
@@ -85,26 +85,29 @@ def _suffix(kind: Any) -> str:
 
 def emit_load(context: Any, builder: Any, source: Any, count: Any, kind: Any = VECTOR) -> Any:
     result, name = cgutils.alloca_once(builder, kind), f"llvm.masked.load.{_suffix(kind)}"
-    _masked(
-        context, builder, count,
-        lambda: builder.store(builder.load(source, align=2), result),
-        lambda mask: builder.store(_call(builder, name, kind, source, _ALIGN, mask, kind(None)), result),
-    )  # fmt: skip
+
+    def masked(mask: Any) -> None:
+        builder.store(_call(builder, name, kind, source, _ALIGN, mask, kind(None)), result)
+
+    def whole() -> None:
+        builder.store(builder.load(source, align=2), result)
+
+    _masked(context, builder, count, whole, masked)
     return builder.load(result)
 
 
 def emit_store(context: Any, builder: Any, target: Any, count: Any, value: Any) -> None:
     name = f"llvm.masked.store.{_suffix(value.type)}"
-    _masked(
-        context, builder, count,
-        lambda: builder.store(value, target, align=2),
-        lambda mask: _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask),
-    )  # fmt: skip
+
+    def masked(mask: Any) -> None:
+        _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask)
+
+    _masked(context, builder, count, lambda: builder.store(value, target, align=2), masked)
 
 
-def emit_prefetch(builder: Any, place: Any, level: int = 1) -> None:
+def emit_prefetch(builder: Any, pointer: Any, level: int = 1) -> None:
     options = map(ir.IntType(32), (0, 4 - level, 1))  # To read, into that cache, as data.
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer(builder, place), *options)
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), emit_pointer(builder, pointer), *options)
 
 
 def _element(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, Any]:
@@ -157,35 +160,35 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, count: Any, value: An
 
 
 @intrinsic
-def read(typing: Any, place: Any, count: Any) -> Any:
-    """`load`, from a place."""
+def read(typing: Any, pointer: Any, count: Any) -> Any:
+    """`load`, from a pointer."""
     return lanes(types.intp, types.intp), lambda context, builder, _, given: emit_load(
-        context, builder, pointer(builder, given[0]), given[1]
+        context, builder, emit_pointer(builder, given[0]), given[1]
     )
 
 
 @intrinsic
-def write(typing: Any, place: Any, count: Any, value: Any) -> Any:
-    """`store`, to a place."""
+def write(typing: Any, pointer: Any, count: Any, value: Any) -> Any:
+    """`store`, to a pointer."""
     return types.void(types.intp, types.intp, lanes), lambda context, builder, _, given: emit_store(
-        context, builder, pointer(builder, given[0]), *given[1:]
+        context, builder, emit_pointer(builder, given[0]), *given[1:]
     )
 
 
 @intrinsic
-def prefetch(typing: Any, place: Any) -> Any:
-    """Start to bring a place into the cache. Any place will do, even one outside all memory."""
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Start to bring memory into the cache. Any pointer will do, even one outside all memory."""
     return types.void(types.intp), lambda _, builder, __, given: emit_prefetch(builder, given[0])
 
 
-def _lanewise(emit: Kernel) -> Kernel:
+def _lanewise(emit: Emitter) -> Emitter:
     """Numba's form of a function that emits LLVM code. A number stands for itself in each lane."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         vectors = [
             value
             if kind == lanes
-            else spread(builder, context.cast(builder, value, kind, types.float32))
+            else broadcast(builder, context.cast(builder, value, kind, types.float32))
             for value, kind in zip(arguments, signature.args, strict=True)
         ]
         return emit(builder, *vectors)
@@ -193,7 +196,7 @@ def _lanewise(emit: Kernel) -> Kernel:
     return generate
 
 
-def _define_operator(function: Any, emit: Kernel) -> None:
+def _define_operator(function: Any, emit: Emitter) -> None:
     extending.type_callable(function)(lambda _: lambda a, b: lanes if lanes in (a, b) else None)
     for operands in (LanesType, LanesType), (LanesType, types.Number), (types.Number, LanesType):
         extending.lower_builtin(function, *operands)(_lanewise(emit))
@@ -261,7 +264,7 @@ def exp(typing: Any, x: Any) -> Any:
     return lanes(x), _lanewise(emit)
 
 
-def _across(name: str, *first: Any) -> Kernel:
+def _across(name: str, *first: Any) -> Emitter:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = _call(
             builder, f"llvm.vector.reduce.{name}.v{LANES}f32", ir.FloatType(), *first, *arguments
@@ -313,3 +316,15 @@ def maximum(typing: Any, a: Any, b: Any) -> Any:
         return _select(builder, a, "uno", a, a, _select(builder, a, ">", b, a, b))
 
     return lanes(a, b), _lanewise(emit)
+
+
+@inner
+def relu_if(is_wanted: bool, x: Any) -> Any:
+    """The ReLU of `x`, in which NaN stays, or else `x`."""
+    least = 0.0 if is_wanted else -math.inf
+    return if_greater(least, x, least, x)
+
+
+@inner
+def relu(x: Any) -> Any:
+    return if_greater(0, x, 0, x)

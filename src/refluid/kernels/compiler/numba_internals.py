@@ -5,7 +5,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba.core import caching, compiler, serialize
+from llvmlite import ir
+from numba import extending, types
+from numba.core import caching, cgutils, codegen, compiler, serialize
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
 
 from refluid.kernels.compiler import cache
 
@@ -16,8 +20,8 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def _entry(self, signature: Any, codegen: Any) -> Path:
-        return cache.entry(self.name, str(signature), str(codegen.magic_tuple()))
+    def _entry(self, signature: Any, generator: Any) -> Path:
+        return cache.entry(self.name, str(signature), str(generator.magic_tuple()))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -29,10 +33,90 @@ class _DiskCache(caching.NullCache):  # type: ignore[misc]
             cache.write(self._entry(signature, result.codegen), serialize.dumps(result._reduce()))
 
 
-def cached_on_disk(dispatcher: Any) -> Callable[..., Any]:
-    """The same dispatcher, with our cache in place of Numba's."""
-    function = dispatcher.py_func
-    module = function.__module__.removeprefix("refluid.kernels.")
-    dispatcher._cache = _DiskCache(f"{module}.{function.__qualname__}")
-    kernel: Callable[..., Any] = dispatcher
-    return kernel
+def cache_on_disk(dispatcher: Any, name: str) -> None:
+    """Give a dispatcher our cache in place of Numba's."""
+    dispatcher._cache = _DiskCache(name.removeprefix("refluid.kernels."))
+
+
+class _LinkedLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    """LLVM code that becomes machine code only as a part of its callers."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class InnerFunction:
+    """A function that only compiled code calls.
+
+    Under `njit`, each function in a chain of calls is optimized and assembled with all those below
+    it, and again for each constant argument. This is lowered once, and the outermost does the rest.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: object) -> None:
+        self.function = function
+        self.options = {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, **options}
+        self._lowered: dict[tuple[Any, ...], Any] = {}
+
+    def lowered(self, argument_types: tuple[Any, ...]) -> Any:
+        """Numba's CompileResult."""
+        argument_types = tuple(map(types.unliteral, argument_types))
+        if argument_types not in self._lowered:
+            flags = cpu_target.options.parse_as_flags(compiler.Flags(), self.options)
+            flags.no_compile = True
+            contexts = cpu_target.typing_context, cpu_target.target_context
+            library = _LinkedLibrary(contexts[1].codegen(), self.function.__qualname__)
+            self._lowered[argument_types] = compiler.compile_extra(
+                *contexts, self.function, argument_types, None, flags, {}, library
+            )
+        return self._lowered[argument_types]
+
+    def emit_call(self, context: Any, builder: Any, argument_types: Any, arguments: Any) -> Any:
+        """Nothing is checked afterwards, so the function must not raise."""
+        result = self.lowered(argument_types)
+        context.add_linking_libs([result.library])
+        _, value = context.call_internal_no_propagate(
+            builder, result.fndesc, result.signature, arguments
+        )
+        return value
+
+    def register(self) -> None:
+        """From now on, compiled code that names the Python function calls this."""
+        lowered = self.lowered
+
+        class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+            key = self.function
+
+            def generic(self, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+                return None if keywords else lowered(arguments).signature
+
+        templates.infer_global(self.function, types.Function(Typing))
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return self.emit_call(context, builder, signature.args, arguments)
+
+        extending.lower_builtin(self.function, types.VarArg(types.Any))(generate)
+
+
+def is_x86(context: Any) -> bool:
+    triple: str = context.codegen().magic_tuple()[0]
+    return triple.startswith("x86_64")
+
+
+def has_avx512(context: Any) -> bool:
+    return "+avx512f" in context.codegen().magic_tuple()[2]
+
+
+def emit_parallel_for(builder: Any, task: Any, task_arguments: list[Any], parts: Any) -> None:
+    """Have the pool behind `prange` call `task` once for each part, as it calls a ufunc's loop."""
+    opaque, number = cgutils.voidptr_t, cgutils.intp_t
+    kind = ir.FunctionType(ir.VoidType(), [opaque] * 5 + [number] * 3)
+    pool = cgutils.get_or_insert_function(builder.module, kind, "numba_parallel_for")
+    pointers = [builder.bitcast(value, opaque) for value in (task, *task_arguments)]
+    inner_dimensions, arrays = number(0), number(1)
+    builder.call(pool, [*pointers, inner_dimensions, arrays, parts])

@@ -7,9 +7,8 @@ import contextlib
 import functools
 import os
 import threading
-import types as python_types
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, Concatenate, ParamSpec
 
 import numba
 import torch
@@ -17,8 +16,10 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from refluid.kernels.compiler.decorators import OPTIONS, Kernel, inner, intrinsic
-from refluid.kernels.compiler.numba_internals import cached_on_disk
+from refluid.kernels.compiler.decorators import FAST_MATH, OPTIONS, exact, inner, intrinsic
+from refluid.kernels.compiler.numba_internals import InnerFunction, emit_parallel_for, is_x86
+
+P = ParamSpec("P")
 
 # Waking a thread takes about as long as so many multiplications, or moves of a byte.
 _WORK_PER_PART = 1 << 19
@@ -34,6 +35,12 @@ def part_count(work: int, items: int) -> int:
     return max(min(torch.get_num_threads(), work // _WORK_PER_PART, items, _start_pool()), 1)
 
 
+@inner
+def share(count: int, part: int, parts: int) -> tuple[int, int]:
+    """The start and the end of one part's share of so many items."""
+    return count * part // parts, count * (part + 1) // parts
+
+
 @functools.cache
 def _start_pool() -> int:
     """The size of the pool. It shares OpenMP with PyTorch, whose thread count starting it resets."""
@@ -46,7 +53,7 @@ def _start_pool() -> int:
 @contextlib.contextmanager
 def _flushing_to_zero(context: Any, builder: Any) -> Iterator[None]:
     """Values below 1e-38 count as zero. A vanishing gradient is full of them, and x86 crawls on each."""
-    if not context.codegen().magic_tuple()[0].startswith("x86_64"):
+    if not is_x86(context):
         yield
         return
     word = ir.IntType(32)
@@ -63,75 +70,70 @@ def _flushing_to_zero(context: Any, builder: Any) -> Iterator[None]:
     builder.call(put, [before])
 
 
-def _emit_task(context: Any, module: Any, loop: Any, shared_type: Any) -> Any:
+def _emit_task(context: Any, module: Any, loop: InnerFunction, kinds: Any, shared_type: Any) -> Any:
     """The function that the pool calls. Its first argument holds the part's number as a pointer."""
     opaque = cgutils.voidptr_t
     kind = ir.FunctionType(ir.VoidType(), [opaque.as_pointer(), opaque, opaque, opaque])
     task = ir.Function(module, kind, "task")
     task.linkage = "internal"
+    task.attributes.add("noinline")  # Or the loop would be compiled twice.
     builder = ir.IRBuilder(task.append_basic_block())
     part = builder.ptrtoint(builder.load(task.args[0]), cgutils.intp_t)
     shared = builder.load(builder.bitcast(task.args[3], shared_type.as_pointer()))
-    given = [part, *cgutils.unpack_tuple(builder, shared)]
     with _flushing_to_zero(context, builder):
-        context.call_internal_no_propagate(builder, loop.fndesc, loop.signature, given)
+        loop.emit_call(context, builder, kinds, [part, *cgutils.unpack_tuple(builder, shared)])
     builder.ret_void()
     return task
 
 
-@intrinsic
-def _fan_out(typing: Any, function: Any, pooled: Any, arguments: Any) -> Any:
-    """Call `function(part, *arguments)` for each part. The first argument is their number."""
-    kinds = (types.intp, *arguments.types)
-    function.dispatcher.compile(kinds)
-    loop = function.dispatcher.overloads[kinds]
+def _fan_out(loop: InnerFunction) -> Callable[[bool, tuple[Any, ...]], None]:
+    """Compiled code that calls `loop(part, *arguments)`. The first argument is the number of parts."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        context.add_linking_libs([loop.library])
-        opaque, number = cgutils.voidptr_t, cgutils.intp_t
-        task = _emit_task(context, builder.module, loop, given[2].type)
-        parts = builder.extract_value(given[2], 0)
+        (pooled, arguments), opaque = given, cgutils.voidptr_t
+        kinds = (types.intp, *signature.args[1].types)
+        task = _emit_task(context, builder.module, loop, kinds, arguments.type)
+        parts = builder.extract_value(arguments, 0)
         first = cgutils.alloca_once_value(builder, opaque(None))
         count, step, shared = (
             builder.bitcast(cgutils.alloca_once_value(builder, value), opaque)
-            for value in (parts, number(1), given[2])
+            for value in (parts, cgutils.intp_t(1), arguments)
         )
-        with builder.if_else(given[1]) as (together, in_turn):
+        with builder.if_else(pooled) as (together, in_turn):
             with together:
-                kind = ir.FunctionType(ir.VoidType(), [opaque] * 5 + [number] * 3)
-                pool = cgutils.get_or_insert_function(builder.module, kind, "numba_parallel_for")
-                heads = (builder.bitcast(value, opaque) for value in (task, first))
-                builder.call(pool, [*heads, count, step, shared, number(0), number(1), parts])
+                emit_parallel_for(builder, task, [first, count, step, shared], parts)
             with in_turn, cgutils.for_range(builder, parts) as part:
                 builder.store(builder.inttoptr(part.index, opaque), first)
                 builder.call(task, [first, count, step, shared])
 
-    return types.void(function, types.boolean, arguments), generate
+    @intrinsic
+    def fan_out(typing: Any, pooled: Any, arguments: Any) -> Any:
+        loop.lowered((types.intp, *arguments.types))
+        return types.void(types.boolean, arguments), generate
+
+    return fan_out
 
 
-def _launch(pooled: bool, *arguments: Any) -> None:
-    _fan_out(_loop, pooled, arguments)  # type: ignore[name-defined]  # noqa: F821
-
-
-def threaded(function: Kernel) -> Kernel:
+def threaded(function: Callable[Concatenate[int, P], None]) -> Callable[P, None]:
     """Compile `function(part, parts, ...)`, which must not allocate. Call it as `(parts, ...)`."""
-    # Numba files its cache by the source file and the name, so the launcher takes the loop's.
-    where = function.__code__
-    code = _launch.__code__.replace(
-        co_filename=where.co_filename, co_firstlineno=where.co_firstlineno
-    )
-    names = {"__name__": function.__module__, "_fan_out": _fan_out, "_loop": inner(function)}
-    launcher = python_types.FunctionType(code, names)
-    launcher.__qualname__ = f"{function.__qualname__}_launcher"
-    launch = cached_on_disk(numba.njit(**OPTIONS)(launcher))
+    fan_out = _fan_out(InnerFunction(function, fastmath=FAST_MATH, **OPTIONS))
 
-    def run(parts: int, *arguments: Any) -> None:
-        if parts == 1 or os.getpid() != _pool_owner or not _pool_in_use.acquire(blocking=False):
-            _start_pool()  # Linking needs its symbol, even if it is not used.
-            launch(False, parts, *arguments)
+    def launcher(pooled: bool, *arguments: Any) -> None:
+        fan_out(pooled, arguments)
+
+    # Its symbol and its entry in the cache go by these.
+    launcher.__module__ = function.__module__
+    launcher.__qualname__ = f"{function.__qualname__}_launcher"
+    launch = exact(launcher)
+
+    def run(*arguments: P.args, **keywords: P.kwargs) -> None:
+        _start_pool()  # Linking needs its symbol, even if it is not used.
+        is_serial = arguments[0] == 1 or os.getpid() != _pool_owner
+        if is_serial or not _pool_in_use.acquire(blocking=False):
+            launch(False, *arguments, **keywords)
             return
         try:
-            launch(True, parts, *arguments)
+            launch(True, *arguments, **keywords)
         finally:
             _pool_in_use.release()
 

@@ -4,12 +4,15 @@ import math
 
 import numpy as np
 
-from refluid.kernels.compiler.decorators import Array, exact
+from refluid.kernels.compiler.decorators import exact, exact_inner
+from refluid.kernels.tensors import (
+    Array,
+)
 
 _FINE = 5
 
 
-@exact
+@exact_inner
 def _crossing(x0: int, y0: int, x1: int, y1: int, column: int) -> int:
     """The fine row at which an edge steps from `column` to the next fine column."""
     if abs(x1 - x0) >= abs(y1 - y0):

@@ -4,16 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from refluid.kernels.compiler.decorators import Array, exact
+from refluid.kernels.compiler.decorators import exact, exact_inner
+from refluid.kernels.tensors import (
+    Array,
+)
 
 
-@exact
+@exact_inner
 def _area(boxes: Array, i: int, edge: Any) -> Any:
     width, height = boxes[i, 2] - boxes[i, 0], boxes[i, 3] - boxes[i, 1]
     return np.float32(0) if width < 0 or height < 0 else (width + edge) * (height + edge)
 
 
-@exact
+@exact_inner
 def box_iou(boxes: Array, i: int, j: int, pixel: int) -> Any:
     """As on Fluid, a box that is inside out has no area, but it can still lie within another."""
     for low in range(2):
@@ -26,7 +29,7 @@ def box_iou(boxes: Array, i: int, j: int, pixel: int) -> Any:
     return np.float32(shared / (_area(boxes, i, edge) + _area(boxes, j, edge) - shared))
 
 
-@exact
+@exact_inner
 def _signed_shared_area(polygons: Array, i: int, j: int) -> float:
     """A polygon is a signed sum of the regions under its edges, so intersect those in pairs."""
     size, total = polygons.shape[1], 0.0
@@ -50,7 +53,7 @@ def _signed_shared_area(polygons: Array, i: int, j: int) -> float:
     return total
 
 
-@exact
+@exact_inner
 def polygon_iou(polygons: Array, i: int, j: int) -> Any:
     shared = abs(_signed_shared_area(polygons, i, j))
     if shared < 1e-9:
@@ -59,7 +62,7 @@ def polygon_iou(polygons: Array, i: int, j: int) -> Any:
     return np.float32(shared / (both - shared))
 
 
-@exact
+@exact_inner
 def overlap(shapes: Array, i: int, j: int, pixel: int | None) -> Any:
     """`pixel` is None for polygons. Numba then compiles only the branch that is taken."""
     if pixel is None:

@@ -1,89 +1,100 @@
 """One thread's product of two strided matrices, in blocks that stay in its caches."""
 
-import math
 import threading
 
-import numpy as np
 import torch
 
-from refluid.kernels.compiler.decorators import inner, place
+from refluid.kernels.compiler.decorators import inner
 from refluid.kernels.compiler.lanes import LANES, prefetch, read, write
-from refluid.kernels.gemm.tiles import PANEL, TILE_ROWS, multiply_panels, transpose_square
+from refluid.kernels.gemm.tiles import (
+    PANEL,
+    TILE_ROWS,
+    Epilogue,
+    Panels,
+    Sizes,
+    ceil_div,
+    corner,
+    even_block,
+    multiply_panels,
+    transpose_square,
+)
+from refluid.kernels.tensors import Matrix, pointer
 
 _DEPTH = 512  # Six rows this long stay in the first cache,
 _BLOCK = 1 << 17  # and so many values of b in the second.
 _STRIP = 8 * TILE_ROWS  # Rows of a transposed `a` that are copied at once.
 _STRIP_ROW = _DEPTH + LANES  # Not a power of two, so that the rows fall in different cache sets.
-ROOM = _BLOCK + _STRIP * _STRIP_ROW
-NO_FLOOR = -math.inf
+WORKSPACE = _BLOCK + _STRIP * _STRIP_ROW  # Values that `multiply_blocks` needs.
 
 _kept = threading.local()
 
 
-def scratch(count: int) -> int:
-    """The place of room for so many values. It is the same at each call, so it stays in the cache."""
+def workspace(count: int) -> int:
+    """A pointer to room for so many values. It is the same at each call, so it stays in the cache."""
     if count > getattr(_kept, "count", 0):
-        _kept.room = torch.zeros(count, dtype=torch.float32, device="cpu")
-        _kept.count, _kept.place = count, place(_kept.room)
-    found: int = _kept.place
-    return found
+        _kept.values = torch.zeros(count, dtype=torch.float32, device="cpu")
+        _kept.count, _kept.start = count, pointer(_kept.values, count)
+    start: int = _kept.start
+    return start
 
 
 @inner
 def transpose(
     out: int, out_row: int, source: int, source_row: int, rows: int, columns: int
 ) -> None:
+    """Copy [rows, columns] to [columns, rows]. Each is a pointer and a row stride."""
     for i in range(0, rows, LANES):
         for j in range(0, columns, LANES):
-            corner = source + i * source_row + j
+            square = source + i * source_row + j
             if rows > columns:  # Short rows, far apart: the processor does not fetch them ahead.
                 for ahead in range(LANES, 2 * LANES):
-                    prefetch(corner + ahead * source_row)
+                    prefetch(square + ahead * source_row)
             transpose_square(
-                out + j * out_row + i, out_row, corner, source_row, rows - i, columns - j
+                out + j * out_row + i, out_row, square, source_row, rows - i, columns - j
             )
 
 
 @inner
-def pack(out: int, b: int, b_row: int, b_column: int, depth: int, columns: int) -> None:
+def _pack(out: int, b: Matrix, depth: int, columns: int) -> None:
     """Copy b to [panels, depth, 64]."""
-    if b_column == 1:
+    if b.column_stride == 1:
         for k in range(depth):
+            row = b.start + k * b.row_stride
             for j in range(0, columns, LANES):
-                prefetch(b + (k + 4) * b_row + j)
-                target = out + (j & -PANEL) * depth + k * PANEL + (j & (PANEL - 1))
-                write(target, LANES, read(b + k * b_row + j, columns - j))
+                prefetch(row + 4 * b.row_stride + j)
+                target = out + (j // PANEL * depth + k) * PANEL + j % PANEL
+                write(target, LANES, read(row + j, columns - j))
     else:
         for j in range(0, columns, PANEL):
-            width = min(columns - j, PANEL)
-            transpose(out + j * depth, np.intp(PANEL), b + j * b_column, b_column, width, depth)
+            first, width = b.start + j * b.column_stride, min(columns - j, PANEL)
+            transpose(out + j * depth, PANEL, first, b.column_stride, width, depth)
 
 
 @inner
 def multiply_blocks(
-    out: int, out_row: int, a: int, a_row: int, a_column: int, b: int, b_row: int, b_column: int,
-    rows: int, columns: int, depth: int, seed: int, seed_row: int, floor: float, room: int,
-) -> None:  # fmt: skip
-    """out = max(a @ b + seed, floor). Of each matrix's two strides one is 1. `room` holds ROOM values."""
-    step = -(-depth // -(-depth // _DEPTH))
-    panels = -(-columns // PANEL)
-    breadth = PANEL * -(-panels // -(-panels // (_BLOCK // PANEL // step)))
-    strip, none = rows if a_column == 1 else _STRIP, np.intp(0)
+    out: Matrix, a: Matrix, b: Matrix, sizes: Sizes, addend: Matrix, relu: bool, space: int
+) -> None:
+    """out = a @ b + addend. Of each matrix's two strides one is 1. `space` holds WORKSPACE values."""
+    rows, columns, depth = sizes
+    step = even_block(depth, _DEPTH)
+    breadth = PANEL * even_block(ceil_div(columns, PANEL), _BLOCK // PANEL // step)
+    strip = rows if a.column_stride == 1 else _STRIP
     for left in range(0, columns, breadth):
         width = min(columns - left, breadth)
         for k in range(0, depth, step):
             length = min(depth - k, step)
-            pack(room, b + k * b_row + left * b_column, b_row, b_column, length, width)
-            added, added_row = (out, out_row) if k else (seed, seed_row)
+            _pack(space, corner(b, k, left), length, width)
+            so_far, is_last = out if k else addend, k + length == depth
             for top in range(0, rows, strip):
-                height = min(rows - top, strip)
-                first, first_row = a + top * a_row + k * a_column, a_row
-                if a_column != 1:
-                    transpose(room + _BLOCK, np.intp(_STRIP_ROW), first, a_column, length, height)
-                    first, first_row = room + _BLOCK, _STRIP_ROW
+                height, part = min(rows - top, strip), corner(a, top, k)
+                if a.column_stride != 1:
+                    copy = space + _BLOCK
+                    transpose(copy, _STRIP_ROW, part.start, a.column_stride, length, height)
+                    part = Matrix(copy, _STRIP_ROW, 1)
                 multiply_panels(
-                    out + top * out_row + left, out_row, first, first_row, np.intp(1),
-                    room, np.intp(PANEL), length * PANEL, height, width, length,
-                    (added + top * added_row + left if added else 0, added_row, none, none),
-                    floor if k + length == depth else NO_FLOOR,
-                )  # fmt: skip
+                    corner(out, top, left),
+                    part,
+                    Panels(space, PANEL, length * PANEL, 0),
+                    Sizes(height, width, length),
+                    Epilogue(corner(so_far, top, left), 0, relu and is_last),
+                )

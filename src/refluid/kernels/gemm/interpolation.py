@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from refluid.kernels.compiler.decorators import Array
+from refluid.kernels.tensors import (
+    Array,
+)
 
 TILE = 4  # Results along one axis.
 

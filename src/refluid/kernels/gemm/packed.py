@@ -1,15 +1,24 @@
 """The product with a weight that was cut into panels beforehand, as a predictor's are."""
 
-import numpy as np
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import place
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.kernels.gemm.blocks import NO_FLOOR
-from refluid.kernels.gemm.tiles import PANEL, multiply_panels
-from refluid.ops.constants import prepared
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.constants import prepared
+from refluid.kernels.gemm.tiles import (
+    PANEL,
+    Epilogue,
+    Panels,
+    Sizes,
+    ceil_div,
+    corner,
+    even_block,
+    multiply_panels,
+)
+from refluid.kernels.tensors import Matrix, pointer
 
 _CACHED = 1 << 16  # A weight this small stays in the cache, so a row is finished in one visit.
 _DEPTH = 768
@@ -23,50 +32,72 @@ def packed(weight: Tensor) -> Tensor:
 
 
 @threaded
-def multiply_packed(
-    part: int, parts: int, across: int, rows: int, columns: int, depth: int, panels: int,
-    bias: int, floor: float, a: int, shortcut: int, out: int,
-) -> None:  # fmt: skip
-    """out = max(a @ weight + bias + shortcut, floor). All are contiguous, and a place of 0 is none."""
-    down, count = parts // across, -(-columns // PANEL)
-    top, bottom = rows * (part // across) // down, rows * (part // across + 1) // down
-    first, end = count * (part % across) // across, count * (part % across + 1) // across
-    right, step = min(end * PANEL, columns), -(-depth // -(-depth // _DEPTH))
+def _multiply(
+    part: int,
+    parts: int,
+    across: int,
+    sizes: Sizes,
+    panels: int,
+    bias: int,
+    relu: bool,
+    x: int,
+    shortcut: int,
+    y: int,
+) -> None:
+    """The parts are a grid, with `across` of them side by side."""
+    rows, columns, depth = sizes
+    top, bottom = share(rows, part // across, parts // across)
+    first, end = share(ceil_div(columns, PANEL), part % across, across)
+    right, step = min(end * PANEL, columns), even_block(depth, _DEPTH)
     breadth = columns if (right - first * PANEL) * depth <= _CACHED else PANEL
     for left in range(first * PANEL, right, breadth):
-        corner = top * columns + left
+        out = corner(Matrix(y, columns, 1), top, left)
         for k in range(0, depth, step):
             length, block = min(depth - k, step), panels + left * depth + k * PANEL
-            seed = out + corner if k else shortcut + corner if shortcut else 0
+            addend = out if k else corner(Matrix(shortcut, columns, 1), top, left)
             offsets = bias + left if bias and not k else 0
             multiply_panels(
-                out + corner, columns, a + top * depth + k, depth, np.intp(1),
-                block, np.intp(PANEL), depth * PANEL, bottom - top, min(right - left, breadth), length,
-                (seed, columns, offsets, block + length * PANEL),
-                floor if k + length == depth else NO_FLOOR,
-            )  # fmt: skip
+                out,
+                corner(Matrix(x, depth, 1), top, k),
+                Panels(block, PANEL, depth * PANEL, block + length * PANEL),
+                Sizes(bottom - top, min(right - left, breadth), length),
+                Epilogue(addend, offsets, relu and k + length == depth),
+            )
 
 
-def division(rows: int, columns: int, depth: int) -> tuple[int, int, int, int, int]:
-    """The first arguments of `multiply_packed`. Threads share the larger of the two matrices."""
-    count = -(-columns // PANEL)
-    parts = part_count(max(rows, 8) * columns * depth >> 1, max(rows, count))
+def _division(sizes: Sizes) -> tuple[int, int]:
+    """The threads, and how many work side by side. They share the larger of the two matrices."""
+    rows, columns, depth = sizes
+    count = ceil_div(columns, PANEL)
+    parts = part_count(max(rows, 8) * columns * depth // 2, max(rows, count))
     ways = [n for n in range(1, min(parts, count) + 1) if parts % n == 0]
 
     def cost(across: int) -> float:
-        height, width = -(-rows * across // parts), min(-(-count // across) * PANEL, columns)
+        height = ceil_div(rows * across, parts)
+        width = min(ceil_div(count, across) * PANEL, columns)
         return height * width + 8 * height + 40 * width
 
-    return parts, min(ways, key=cost), rows, columns, depth
+    return parts, min(ways, key=cost)
+
+
+def multiplier(
+    sizes: Sizes, panels: Tensor, bias: Tensor | None, relu: bool
+) -> Callable[[int, int, int], None]:
+    """A function of the pointers x, shortcut and y, that sets y = x @ weight + bias + shortcut."""
+    (parts, across), (_, columns, depth) = _division(sizes), sizes
+
+    def multiply(x: int, shortcut: int, y: int) -> None:
+        weight = pointer(panels, ceil_div(columns, PANEL), depth, PANEL)
+        _multiply(parts, across, sizes, weight, pointer(bias, columns), relu, x, shortcut, y)
+
+    return multiply
 
 
 def product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> Tensor:
     """For a constant weight. There is no derivative."""
     x, bias = x.contiguous(), None if bias is None else bias.contiguous()
-    y, panels = x.new_empty(len(x), weight.shape[1]), prepared(weight, packed)
-    multiply_packed(
-        *division(len(x), weight.shape[1], len(weight)), place(panels),
-        0 if bias is None else place(bias),
-        0.0 if relu else NO_FLOOR, place(x), 0, place(y),
-    )  # fmt: skip
+    rows, (depth, columns) = x.shape[0], weight.shape
+    y = x.new_empty(rows, columns)
+    multiply = multiplier(Sizes(rows, columns, depth), prepared(weight, packed), bias, relu)
+    multiply(pointer(x, rows, depth), 0, pointer(y, rows, columns))
     return y

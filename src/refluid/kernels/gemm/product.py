@@ -6,39 +6,52 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, array, compiled, fresh, needs_gradient, place
+from refluid.kernels import gates
+from refluid.kernels.autograd import Function, needs_gradient
+from refluid.kernels.compiler.decorators import compiled
 from refluid.kernels.compiler.lanes import LANES
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.kernels.gemm.blocks import NO_FLOOR, ROOM, multiply_blocks, scratch
-from refluid.ops.support import Function
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.gemm.blocks import WORKSPACE, multiply_blocks, workspace
+from refluid.kernels.gemm.tiles import Sizes, ceil_div, corner
+from refluid.kernels.tensors import NO_MATRIX, Array, Matrix, array, fresh, matrix
+from refluid.kernels.torch_internals import relu_backward
 
 # What it costs to bring a value of a or b to a thread, and to add up one of a partial result,
 # in multiplications.
 _FETCH, _JOIN = 10, 60
-_WORTH_SIFTING = 1 << 27
+_COLUMNS = 2 * LANES  # A thread's share of the columns is a multiple of this.
 
 
 @threaded
 def _multiply(
-    part: int, parts: int, down: int, across: int, out: int, out_row: int,
-    a: int, a_row: int, a_column: int, b: int, b_row: int, b_column: int,
-    rows: int, columns: int, depth: int, seed: int, seed_row: int, floor: float, room: int,
-) -> None:  # fmt: skip
-    """The parts are a grid, `down` by `across`. If there are more, each layer has its own result."""
+    part: int,
+    parts: int,
+    grid: tuple[int, int],
+    out: Matrix,
+    a: Matrix,
+    b: Matrix,
+    sizes: Sizes,
+    addend: Matrix,
+    relu: bool,
+    space: int,
+) -> None:
+    """The parts are a grid, down by across. If there are more, each layer has its own result."""
+    (down, across), (rows, columns, depth) = grid, sizes
     layers, layer = parts // (down * across), part // (down * across)
-    i, j, vectors = part // across % down, part % across, -(-columns // (2 * LANES))
-    top, bottom = rows * i // down, rows * (i + 1) // down
-    left = vectors * j // across * 2 * LANES
-    right = min(vectors * (j + 1) // across * 2 * LANES, columns)
-    near, far = depth * layer // layers, depth * (layer + 1) // layers
+    top, bottom = share(rows, part // across % down, down)
+    first, end = share(ceil_div(columns, _COLUMNS), part % across, across)
+    left, right = first * _COLUMNS, min(end * _COLUMNS, columns)
+    near, far = share(depth, layer, layers)
     if top < bottom and left < right:
         multiply_blocks(
-            out + (layer * rows + top) * out_row + left, out_row,
-            a + top * a_row + near * a_column, a_row, a_column,
-            b + near * b_row + left * b_column, b_row, b_column,
-            bottom - top, right - left, far - near,
-            seed + top * seed_row + left if seed else 0, seed_row, floor, room + part * ROOM,
-        )  # fmt: skip
+            corner(out, layer * rows + top, left),
+            corner(a, top, near),
+            corner(b, near, left),
+            Sizes(bottom - top, right - left, far - near),
+            corner(addend, top, left),
+            relu,
+            space + part * WORKSPACE,
+        )
 
 
 @functools.lru_cache(maxsize=4096)
@@ -47,8 +60,8 @@ def _grid(rows: int, columns: int, depth: int, parts: int, may_layer: bool) -> t
 
     def cost(grid: tuple[int, int, int]) -> float:
         down, across, layers = grid
-        height, length = -(-rows // down), depth / layers
-        width = -(-columns // (2 * LANES * across)) * 2 * LANES
+        height, length = ceil_div(rows, down), depth / layers
+        width = ceil_div(columns, _COLUMNS * across) * _COLUMNS
         fetching = _FETCH * length * (height + 2 * width)
         return height * width * (length + _JOIN * (layers > 1)) + fetching
 
@@ -62,33 +75,42 @@ def _grid(rows: int, columns: int, depth: int, parts: int, may_layer: bool) -> t
     return min(grids, key=cost)
 
 
-def _strided(x: Tensor) -> tuple[Tensor, int, int]:
-    """The matrix with a stride of 1 along one of its axes, and its two strides."""
-    row, column = x.stride()
-    return (x, row, column) if column == 1 or row == 1 else (x.contiguous(), x.shape[1], 1)
+def _strided(x: Tensor) -> Tensor:
+    """The matrix with a stride of 1 along one of its axes."""
+    return x if 1 in x.stride() else x.contiguous()
 
 
 def multiply(
-    a: Tensor, b: Tensor, seed: Tensor | None = None, out: Tensor | None = None, relu: bool = False
+    a: Tensor,
+    b: Tensor,
+    addend: Tensor | None = None,
+    out: Tensor | None = None,
+    relu: bool = False,
 ) -> Tensor:
-    """a @ b + seed, which is a row or a matrix, and may be `out` itself. Autograd sees nothing.
+    """a @ b + addend, which is a row or a matrix, and may be `out` itself. Autograd sees nothing.
 
-    The caller has checked the shapes, and that the rows of `seed` and `out` are contiguous.
+    The rows of `addend` and `out` are contiguous.
     """
     (rows, depth), columns = a.shape, b.shape[1]
     if not depth:
-        result = a.new_zeros(rows, columns) + (0 if seed is None else seed)
+        result = a.new_zeros(rows, columns) + (0 if addend is None else addend)
+        result = result.relu_() if relu else result
         return result if out is None else out.copy_(result)
-    parts = part_count(rows * columns * depth >> 1, rows + columns)
-    down, across, layers = _grid(rows, columns, depth, parts, seed is None and not relu)
+    parts = part_count(rows * columns * depth // 2, rows + columns)
+    down, across, layers = _grid(rows, columns, depth, parts, addend is None and not relu)
     result = fresh(layers * rows, columns) if out is None or layers > 1 else out
-    (a, a_row, a_column), (b, b_row, b_column) = _strided(a), _strided(b)
+    a, b = _strided(a), _strided(b)
     _multiply(
-        parts, down, across, place(result), result.stride(0),
-        place(a), a_row, a_column, place(b), b_row, b_column, rows, columns, depth,
-        0 if seed is None else place(seed), 0 if seed is None or seed.ndim == 1 else seed.stride(0),
-        0.0 if relu else NO_FLOOR, scratch(parts * ROOM),
-    )  # fmt: skip
+        parts,
+        (down, across),
+        matrix(result, layers * rows, columns, by_rows=True),
+        matrix(a, rows, depth),
+        matrix(b, depth, columns),
+        Sizes(rows, columns, depth),
+        NO_MATRIX if addend is None else matrix(addend.expand(rows, -1), rows, columns, True),
+        relu,
+        workspace(parts * WORKSPACE),
+    )
     return result if layers == 1 else torch.sum(result.view(layers, rows, columns), 0, out=out)
 
 
@@ -98,7 +120,7 @@ def multiply_like(model: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 
 @compiled
-def _find_live_rows(x: Array, found: Array) -> int:
+def _find_nonzero_rows(x: Array, found: Array) -> int:
     count = 0
     for row in range(x.shape[0]):
         for column in range(x.shape[1]):
@@ -109,12 +131,12 @@ def _find_live_rows(x: Array, found: Array) -> int:
     return count
 
 
-def _live_rows(gradient: Tensor) -> Tensor | None:
+def _nonzero_rows(gradient: Tensor) -> Tensor | None:
     """The rows that are not all zero, if enough are. A padded position's gradient is exactly zero."""
     if not gradient.is_contiguous():
         return None
     found = torch.empty(len(gradient), dtype=torch.int64, device="cpu")
-    count = _find_live_rows(array(gradient), found.numpy())
+    count = _find_nonzero_rows(array(gradient), found.numpy())
     return found[:count] if 0 < count < 0.9 * len(found) else None
 
 
@@ -129,17 +151,17 @@ class _Product(Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, weight, y), (dy,), wanted = ctx.saved_tensors, gradients, ctx.needs_input_grad
         if y is not None:
-            dy = torch.ops.aten.threshold_backward(dy, y, 0)
+            dy = relu_backward(dy, y)
         if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
             return dy @ weight.T, x.T @ dy, dy.sum(0) if wanted[2] else None, None
         rows = len(dy)
-        live = _live_rows(dy) if rows * weight.numel() >= _WORTH_SIFTING else None
-        if live is not None:
-            dy, x = dy.index_select(0, live), x.index_select(0, live) if wanted[1] else x
+        nonzero = _nonzero_rows(dy) if gates.skips_zero_rows(rows * weight.numel()) else None
+        if nonzero is not None:
+            dy, x = dy.index_select(0, nonzero), x.index_select(0, nonzero) if wanted[1] else x
         d_weight = multiply_like(weight, x.T, dy) if wanted[1] else None
         dx = multiply(dy, weight.T) if wanted[0] else None
-        if live is not None and dx is not None:
-            dx = dx.new_zeros(rows, len(weight)).index_copy_(0, live, dx)
+        if nonzero is not None and dx is not None:
+            dx = dx.new_zeros(rows, len(weight)).index_copy_(0, nonzero, dx)
         return dx, d_weight, dy.sum(0) if wanted[2] else None, None
 
 
@@ -150,3 +172,8 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool = False) 
         y: Tensor = _Product.apply(x, weight, bias, relu)
         return y
     return multiply(x, weight, bias, None, relu)
+
+
+def matrix_product(a: Tensor, b: Tensor) -> Tensor:
+    """a @ b by whichever is faster, for the backward passes of other kernels."""
+    return multiply(a, b) if gates.matrix_product(a, b, None, False) else a @ b

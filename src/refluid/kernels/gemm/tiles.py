@@ -3,7 +3,8 @@
 A tile is up to six rows by a panel of 64 columns, so each value that is loaded serves several sums.
 """
 
-from typing import Any, TypeAlias
+import math
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -13,122 +14,171 @@ from refluid.kernels.compiler.decorators import inner, intrinsic
 from refluid.kernels.compiler.lanes import (
     LANES,
     VECTOR,
+    broadcast,
     emit_load,
+    emit_pointer,
     emit_prefetch,
     emit_store,
-    has_avx512,
     multiply_add,
-    pointer,
-    spread,
 )
+from refluid.kernels.compiler.numba_internals import has_avx512
+from refluid.kernels.tensors import NO_MATRIX, Matrix
 
 PANEL = 4 * LANES
 TILE_ROWS = 6
 
-# A matrix to add and its row stride, a row to add, and a block as large as b to fetch meanwhile.
-# A place of 0 is none.
-Extras: TypeAlias = tuple[int, int, int, int]
-NO_EXTRAS = (0, 0, 0, 0)
+
+class Panels(NamedTuple):
+    """The right side of a product, cut into runs of 64 columns. Each is read whole, used or not."""
+
+    start: int
+    row_stride: int
+    panel_stride: int
+    upcoming: int  # A block as large, to fetch into the cache meanwhile, or 0.
 
 
-def _emit_tile(context: Any, builder: Any, given: Any, height: int, vectors: range) -> None:
-    out, out_row, a, a_row, a_step, b, b_row, depth, _, width, *extras, floor = given
-    seed, seed_row, bias, ahead = extras
-    index, add, times = out.type, builder.add, builder.mul
-    cells = [(i, j) for i in range(height) for j in vectors]
+class Sizes(NamedTuple):
+    """Of [rows, depth] times [depth, columns]."""
 
-    def at(first: Any, stride: Any, i: int, j: int) -> Any:
-        return add(add(first, times(stride, index(i))), index(j * LANES))
-
-    sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
-    has_seed = builder.icmp_signed("!=", seed, index(0))
-    for cell in cells:
-        emit_prefetch(builder, at(out, out_row, *cell))
-        emit_prefetch(builder, builder.select(has_seed, at(seed, seed_row, *cell), b))
-    number = ir.FloatType()
-    rows = [pointer(builder, at(a, a_row, i, 0), number) for i in range(height)]
-    panel = pointer(builder, b, number)
-    with cgutils.for_range(builder, depth) as loop:
-        along, down = times(loop.index, a_step), builder.gep(panel, [times(loop.index, b_row)])
-        emit_prefetch(builder, add(ahead, times(loop.index, index(LANES))), level=2)
-        weights = {
-            j: builder.load(
-                builder.bitcast(builder.gep(down, [index(j * LANES)]), VECTOR.as_pointer()), align=4
-            )
-            for j in vectors
-        }
-        for i, row in enumerate(rows):
-            factor = spread(builder, builder.load(builder.gep(row, [along])))
-            for j in vectors:
-                total = multiply_add(builder, factor, weights[j], builder.load(sums[i, j]))
-                builder.store(total, sums[i, j])
-    counts = {j: builder.sub(width, index(j * LANES)) for j in vectors}
-    for term, stride in (seed, seed_row), (bias, index(0)):
-        with builder.if_then(builder.icmp_signed("!=", term, index(0))):
-            for i, j in cells:
-                value = emit_load(
-                    context, builder, pointer(builder, at(term, stride, i, j)), counts[j]
-                )
-                builder.store(builder.fadd(builder.load(sums[i, j]), value), sums[i, j])
-    least = spread(builder, floor)
-    for i, j in cells:
-        total = builder.load(sums[i, j])
-        total = builder.select(builder.fcmp_ordered(">", least, total), least, total)
-        emit_store(context, builder, pointer(builder, at(out, out_row, i, j)), counts[j], total)
+    rows: int
+    columns: int
+    depth: int
 
 
-@intrinsic
-def _tile(
-    typing: Any, out: Any, out_row: Any, a: Any, a_row: Any, a_step: Any, b: Any, b_row: Any,
-    depth: Any, height: Any, width: Any, seed: Any, seed_row: Any, bias: Any, ahead: Any,
-    floor: Any,
-) -> Any:  # fmt: skip
-    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        def is_within(value: Any, low: int, high: int) -> Any:
-            offset = builder.sub(value, value.type(low + 1))
-            return builder.icmp_unsigned("<", offset, value.type(high - low))
+class Epilogue(NamedTuple):
+    """What is done to a product before it is stored."""
 
-        # How many vectors of sums stay in registers: 24 of AVX-512's, or else 12 of AVX2's or 24 of NEON's.
-        room = 24 if has_avx512(context) else 6
-        for height in range(1, TILE_ROWS + 1):
-            for fewer, vectors in (0, 1), (1, 2), (2, 4):
-                fits = is_within(given[8], height - 1, height)
-                with builder.if_then(
-                    builder.and_(fits, is_within(given[9], fewer * LANES, vectors * LANES))
-                ):
-                    step = next(
-                        count for count in (4, 2, 1) if count <= vectors and count * height <= room
-                    )
-                    for first in range(0, vectors, step):
-                        _emit_tile(context, builder, given, height, range(first, first + step))
+    addend: Matrix  # May be the result itself. Its rows are contiguous.
+    bias: int  # A pointer to one row.
+    relu: bool
 
-    return types.void(*[types.intp] * 14, types.float32), generate
+
+NO_EPILOGUE = Epilogue(NO_MATRIX, 0, False)
 
 
 @inner
-def multiply_panels(
-    out: int, out_row: int, a: int, a_row: int, a_step: int, b: int, b_row: int, b_panel: int,
-    rows: int, columns: int, depth: int, extras: Extras, floor: float,
-) -> None:  # fmt: skip
-    """out = max(a @ b + seed + bias, floor), all by places and strides.
+def ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
 
-    Each 64 columns of b lie `b_panel` further on, and are read whole even if they are not all used.
-    """
-    seed, seed_row, bias, ahead = extras
-    top, end = 0, ahead + depth * columns if ahead else 0
-    for remaining in range((rows + TILE_ROWS - 1) // TILE_ROWS, 0, -1):
+
+@inner
+def even_block(count: int, largest: int) -> int:
+    """The size of a block, when `count` is cut evenly into as few as `largest` allows."""
+    return ceil_div(count, ceil_div(count, largest))
+
+
+@inner
+def corner(matrix: Matrix, row: int, column: int) -> Matrix:
+    """The part from this row and column on. Of no matrix, that is none."""
+    start = matrix.start + row * matrix.row_stride + column * matrix.column_stride
+    return Matrix(start if matrix.start else 0, matrix.row_stride, matrix.column_stride)
+
+
+@inner
+def transposed(matrix: Matrix) -> Matrix:
+    return Matrix(matrix.start, matrix.column_stride, matrix.row_stride)
+
+
+def _emit_sums(
+    context: Any, builder: Any, given: Any, height: int, vectors: int, left: Any
+) -> None:
+    """Code for `height` rows by so many vectors, from the column `left` on."""
+    out, out_row, _ = cgutils.unpack_tuple(builder, given[0])
+    a, a_row, a_column = cgutils.unpack_tuple(builder, given[1])
+    b, b_row, _, upcoming = cgutils.unpack_tuple(builder, given[2])
+    _, width, depth = cgutils.unpack_tuple(builder, given[3])
+    addend_matrix, bias, relu = cgutils.unpack_tuple(builder, given[4])
+    addend, addend_row, _ = cgutils.unpack_tuple(builder, addend_matrix)
+    index, number, add, times = out.type, ir.FloatType(), builder.add, builder.mul
+    cells = [(i, j) for i in range(height) for j in range(vectors)]
+    columns = [add(left, index(j * LANES)) for j in range(vectors)]
+
+    def at(first: Any, stride: Any, i: int, j: int) -> Any:
+        return add(add(first, times(stride, index(i))), columns[j])
+
+    sums = {cell: cgutils.alloca_once_value(builder, VECTOR(None)) for cell in cells}
+    has_addend = builder.icmp_signed("!=", addend, index(0))
+    for cell in cells:
+        emit_prefetch(builder, at(out, out_row, *cell))
+        emit_prefetch(builder, builder.select(has_addend, at(addend, addend_row, *cell), b))
+    rows = [emit_pointer(builder, add(a, times(a_row, index(i))), number) for i in range(height)]
+    panel = emit_pointer(builder, add(b, left), number)
+    with cgutils.for_range(builder, depth) as loop:
+        along, down = times(loop.index, a_column), builder.gep(panel, [times(loop.index, b_row)])
+        emit_prefetch(builder, add(upcoming, times(loop.index, index(LANES))), level=2)
+        first_weights = builder.bitcast(down, VECTOR.as_pointer())
+        weights = [
+            builder.load(builder.gep(first_weights, [index(j)]), align=4) for j in range(vectors)
+        ]
+        for i, row in enumerate(rows):
+            factor = broadcast(builder, builder.load(builder.gep(row, [along])))
+            for j in range(vectors):
+                total = multiply_add(builder, factor, weights[j], builder.load(sums[i, j]))
+                builder.store(total, sums[i, j])
+    counts = [builder.sub(width, column) for column in columns]
+    for term, stride in (addend, addend_row), (bias, index(0)):
+        with builder.if_then(builder.icmp_signed("!=", term, index(0))):
+            for i, j in cells:
+                source = emit_pointer(builder, at(term, stride, i, j))
+                value = emit_load(context, builder, source, counts[j])
+                builder.store(builder.fadd(builder.load(sums[i, j]), value), sums[i, j])
+    least = broadcast(builder, builder.select(relu, number(0), number(-math.inf)))
+    for i, j in cells:
+        total = builder.load(sums[i, j])
+        total = builder.select(builder.fcmp_ordered(">", least, total), least, total)
+        target = emit_pointer(builder, at(out, out_row, i, j))
+        emit_store(context, builder, target, counts[j], total)
+
+
+@intrinsic
+def _tile(typing: Any, out: Any, a: Any, b: Any, sizes: Any, epilogue: Any) -> Any:
+    """`multiply_panels` for one tile, with code of its own for each height and width."""
+
+    def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        rows, columns, _ = cgutils.unpack_tuple(builder, given[3])
+        index = rows.type
+        # How many vectors of sums stay in registers: 24 of AVX-512's, 12 of AVX2's or 24 of NEON's.
+        registers = 24 if has_avx512(context) else 6
+        for height in range(1, TILE_ROWS + 1):
+            widths = [vectors for vectors in (1, 2, 4) if vectors * height <= registers]
+            has_height = builder.icmp_signed("==", rows, index(height))
+            for vectors in widths:
+                step = index(vectors * LANES)
+                is_needed = builder.icmp_signed(">", columns, index(vectors // 2 * LANES))
+                fits = builder.and_(has_height, is_needed)
+                if vectors != widths[-1]:  # The widest takes what is wider still, in turns.
+                    fits = builder.and_(fits, builder.icmp_signed("<=", columns, step))
+                with builder.if_then(fits):
+                    if vectors != widths[-1] or vectors * LANES == PANEL:
+                        _emit_sums(context, builder, given, height, vectors, index(0))
+                        continue
+                    with cgutils.for_range_slice(builder, index(0), columns, step) as (left, _):
+                        _emit_sums(context, builder, given, height, vectors, left)
+
+    return types.void(out, a, b, sizes, epilogue), generate
+
+
+@inner
+def multiply_panels(out: Matrix, a: Matrix, b: Panels, sizes: Sizes, epilogue: Epilogue) -> None:
+    """out = a @ b, and then the epilogue. The rows of `out` are contiguous."""
+    rows, columns, depth = sizes
+    addend, bias, relu = epilogue
+    top, upcoming = 0, b.upcoming
+    end = upcoming + depth * columns if upcoming else 0
+    for remaining in range(ceil_div(rows, TILE_ROWS), 0, -1):
         # Even tiles at the end: a low one waits for memory.
-        height = TILE_ROWS if remaining > 3 else (rows - top + remaining - 1) // remaining
-        panel = b
+        height = TILE_ROWS if remaining > 3 else ceil_div(rows - top, remaining)
+        panel = b.start
         for left in range(0, columns, PANEL):
             _tile(
-                out + top * out_row + left, out_row, a + top * a_row, a_row, a_step, panel, b_row,
-                depth, height, min(columns - left, PANEL),
-                seed + top * seed_row + left if seed else 0, seed_row,
-                bias + left if bias else 0, ahead if ahead < end else panel, floor,
-            )  # fmt: skip
-            ahead += depth * LANES
-            panel += b_panel
+                corner(out, top, left),
+                corner(a, top, 0),
+                Panels(panel, b.row_stride, 0, upcoming if upcoming < end else panel),
+                Sizes(height, min(columns - left, PANEL), depth),
+                Epilogue(corner(addend, top, left), bias + left if bias else 0, relu),
+            )
+            upcoming += depth * LANES
+            panel += b.panel_stride
         top += height
 
 
@@ -144,7 +194,7 @@ def transpose_square(
 
         def row(first: Any, stride: Any, i: int, height: Any, width: Any) -> tuple[Any, Any]:
             count = builder.select(builder.icmp_signed(">", height, index(i)), width, index(0))
-            return pointer(builder, builder.add(first, builder.mul(stride, index(i)))), count
+            return emit_pointer(builder, builder.add(first, builder.mul(stride, index(i)))), count
 
         def transpose(height: Any, width: Any) -> None:
             vectors = [

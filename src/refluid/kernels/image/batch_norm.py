@@ -9,19 +9,24 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, array, compiled, fresh, inner
-from refluid.kernels.compiler.lanes import LANES, full, if_greater, load, store
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.ops.support import Function
+from refluid.kernels.autograd import Function
+from refluid.kernels.compiler.decorators import compiled, inner
+from refluid.kernels.compiler.lanes import LANES, if_greater, load, relu_if, store
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.tensors import (
+    Array,
+    array,
+    fresh,
+)
 
 _WIDTH = 128
 _BLOCK = 256  # Rows that are summed in float32 before the sum moves to float64.
 _RUN = 1 << 16  # Values: enough for the processor to learn to fetch ahead.
-_MEAN, _GAIN, _BIAS, _INVERSE, _LEVEL, _TILT = range(6)  # The rows of `terms`.
+_MEAN, _GAIN, _BIAS, _INVERSE_STD, _MEAN_GRADIENT, _CORRELATION = range(6)  # The rows of `terms`.
 
 
 @inner
-def _bank(partial: Array, sums: Array, part: int) -> None:
+def _flush(partial: Array, sums: Array, part: int) -> None:
     for row in range(2 * part, 2 * part + 2):
         for j in range(sums.shape[1]):
             sums[row, j] += partial[row, j]
@@ -33,15 +38,15 @@ def _sum_moments(
     part: int, parts: int, x: Array, terms: Array, partial: Array, sums: Array
 ) -> None:
     (rows, width), own = x.shape, 2 * part
-    end = rows * (part + 1) // parts
-    for start in range(rows * part // parts, end, _BLOCK):
+    first, end = share(rows, part, parts)
+    for start in range(first, end, _BLOCK):
         for row in range(start, min(start + _BLOCK, end)):
             for j in range(0, width, LANES):
                 n = width - j
                 offset = load(x, row, j, n) - load(terms, _MEAN, j, n)
                 store(partial, own, j, n, load(partial, own, j, n) + offset)
                 store(partial, own + 1, j, n, load(partial, own + 1, j, n) + offset * offset)
-        _bank(partial, sums, part)
+        _flush(partial, sums, part)
 
 
 @inner
@@ -54,10 +59,16 @@ def _channel_total(sums: Array, kind: int, channel: int, channels: int) -> float
 
 
 @compiled
-def _settle(
-    sums: Array, count: int, scale: Array, bias: Array, epsilon: float, rate: float,
-    running: Array, terms: Array,
-) -> None:  # fmt: skip
+def _finish_moments(
+    sums: Array,
+    count: int,
+    scale: Array,
+    bias: Array,
+    epsilon: float,
+    rate: float,
+    running: Array,
+    terms: Array,
+) -> None:
     """Fill in `terms`, whose mean is only a pivot so far, and move the running statistics."""
     channels = len(scale)
     for c in range(channels):
@@ -68,7 +79,7 @@ def _settle(
         running[0, c] += rate * (mean - running[0, c])
         running[1, c] += rate * (variance - running[1, c])
         for j in range(c, terms.shape[1], channels):
-            terms[_MEAN, j], terms[_INVERSE, j] = mean, inverse
+            terms[_MEAN, j], terms[_INVERSE_STD, j] = mean, inverse
             terms[_GAIN, j], terms[_BIAS, j] = scale[c] * inverse, bias[c]
 
 
@@ -82,10 +93,10 @@ def _row_at(turn: int, first: int, end: int, width: int) -> int:
 
 @threaded
 def _normalize(
-    part: int, parts: int, x: Array, z: Array, terms: Array, floor: float, y: Array
+    part: int, parts: int, x: Array, z: Array, terms: Array, relu: bool, y: Array
 ) -> None:
-    (rows, width), least = x.shape, full(floor)
-    first, end = rows * part // parts, rows * (part + 1) // parts
+    rows, width = x.shape
+    first, end = share(rows, part, parts)
     for turn in range(end - first):
         row = _row_at(turn, first, end, width)
         for j in range(0, width, LANES):
@@ -94,25 +105,33 @@ def _normalize(
             value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
             if len(z):
                 value = value + load(z, row, j, n)
-            store(y, row, j, n, if_greater(least, value, least, value))
+            store(y, row, j, n, relu_if(relu, value))
 
 
 @inner
-def _passed(given: Any, centred: Any, terms: Array, j: int, n: int, floor: float) -> Any:
-    """What the relu lets through, when its input can be worked out again."""
+def _relu_gradient(given: Any, centred: Any, terms: Array, j: int, n: int, relu: bool) -> Any:
+    """The gradient before the ReLU, whose input is worked out again."""
     value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
-    return if_greater(value, floor, given, 0) if floor == 0 else given
+    return if_greater(value, 0, given, 0) if relu else given
 
 
 @threaded
 def _sum_gradients(
-    part: int, parts: int, dy: Array, x: Array, y: Array, terms: Array, floor: float,
-    partial: Array, sums: Array, dz: Array,
-) -> None:  # fmt: skip
+    part: int,
+    parts: int,
+    dy: Array,
+    x: Array,
+    y: Array,
+    terms: Array,
+    relu: bool,
+    partial: Array,
+    sums: Array,
+    dz: Array,
+) -> None:
     """With a shortcut and a relu, the gradient that the relu lets through is also kept, in `dz`."""
     (rows, width), own = x.shape, 2 * part
-    end = rows * (part + 1) // parts
-    for start in range(rows * part // parts, end, _BLOCK):
+    first, end = share(rows, part, parts)
+    for start in range(first, end, _BLOCK):
         for row in range(start, min(start + _BLOCK, end)):
             for j in range(0, width, LANES):
                 n, given = width - j, load(dy, row, j, width - j)
@@ -121,36 +140,41 @@ def _sum_gradients(
                     passed = if_greater(load(y, row, j, n), 0, given, 0)
                     store(dz, row, j, n, passed)
                 else:
-                    passed = _passed(given, centred, terms, j, n, floor)
+                    passed = _relu_gradient(given, centred, terms, j, n, relu)
                 store(partial, own, j, n, load(partial, own, j, n) + passed)
                 store(partial, own + 1, j, n, load(partial, own + 1, j, n) + passed * centred)
-        _bank(partial, sums, part)
+        _flush(partial, sums, part)
 
 
 @compiled
-def _settle_gradients(sums: Array, count: int, terms: Array, d_affine: Array) -> None:
+def _finish_gradients(sums: Array, count: int, terms: Array, d_affine: Array) -> None:
     channels = d_affine.shape[1]
     for c in range(channels):
         d_bias = _channel_total(sums, 0, c, channels)
-        d_scale = _channel_total(sums, 1, c, channels) * terms[_INVERSE, c]
+        d_scale = _channel_total(sums, 1, c, channels) * terms[_INVERSE_STD, c]
         d_affine[0, c], d_affine[1, c] = d_scale, d_bias
         for j in range(c, terms.shape[1], channels):
-            terms[_LEVEL, j], terms[_TILT, j] = d_bias / count, d_scale * terms[_INVERSE, c] / count
+            terms[_MEAN_GRADIENT, j] = d_bias / count
+            terms[_CORRELATION, j] = d_scale * terms[_INVERSE_STD, c] / count
 
 
 @threaded
 def _input_gradient(
-    part: int, parts: int, dy: Array, x: Array, terms: Array, floor: float, dx: Array
+    part: int, parts: int, dy: Array, x: Array, terms: Array, relu: bool, dx: Array
 ) -> None:
     rows, width = x.shape
-    first, end = rows * part // parts, rows * (part + 1) // parts
+    first, end = share(rows, part, parts)
     for turn in range(end - first):
         row = _row_at(turn, first, end, width)
         for j in range(0, width, LANES):
             n = width - j
             centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
-            passed = _passed(load(dy, row, j, n), centred, terms, j, n, floor)
-            slope = passed - load(terms, _LEVEL, j, n) - centred * load(terms, _TILT, j, n)
+            passed = _relu_gradient(load(dy, row, j, n), centred, terms, j, n, relu)
+            slope = (
+                passed
+                - load(terms, _MEAN_GRADIENT, j, n)
+                - centred * load(terms, _CORRELATION, j, n)
+            )
             store(dx, row, j, n, slope * load(terms, _GAIN, j, n))
 
 
@@ -168,44 +192,54 @@ def _totals(parts: int, width: int) -> tuple[Array, Array]:
 
 def _differentiable_gradients(ctx: Any, dy: Tensor) -> list[Tensor | None]:
     x, y, scale, bias = ctx.saved_tensors
-    plain = torch.native_batch_norm(x, scale, bias, None, None, True, 0.0, ctx.epsilon)[0]
-    dy = dy * ((plain if y is None else y) > ctx.floor)
+    variance, mean = torch.var_mean(x.float(), (0, 2, 3), correction=0, keepdim=True)
+    normalized = (x - mean) * (variance + ctx.epsilon).rsqrt()
+    plain = (normalized * scale[:, None, None] + bias[:, None, None]).to(x.dtype)
+    if ctx.relu:
+        dy = dy * ((plain if y is None else y) > 0)
     wanted = [source for source in (x, scale, bias) if source.requires_grad]
     found = list(torch.autograd.grad(plain, wanted, dy, create_graph=True)) if wanted else []
     gradients = [found.pop(0) if source.requires_grad else None for source in (x, scale, bias)]
     return [*gradients, dy if ctx.has_shortcut else None]
 
 
-class Normalize(Function):
+class _Normalize(Function):
     """Also moves `running`, the mean and the variance as two rows, towards the batch's."""
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, scale: Tensor, bias: Tensor, z: Tensor | None, running: Array,
-        rate: float, epsilon: float, relu: bool,
-    ) -> Tensor:  # fmt: skip
+        ctx: Any,
+        x: Tensor,
+        scale: Tensor,
+        bias: Tensor,
+        z: Tensor | None,
+        running: Array,
+        rate: float,
+        epsilon: float,
+        relu: bool,
+    ) -> Tensor:
         width = channels = x.shape[1]
         while width < _WIDTH and x.numel() % (2 * width) == 0:
             width *= 2
         rows, y = _rows(x, width), _blank(x)
-        ctx.parts, ctx.floor = part_count(8 * rows.size, len(rows)), 0.0 if relu else -np.inf
+        ctx.parts, ctx.relu = part_count(8 * rows.size, len(rows)), relu
         ctx.terms = terms = np.empty((6, width), np.float32)
         # One pixel is near enough to the mean for the squares to stay small.
         terms[_MEAN].reshape(-1, channels)[:] = array(x[0, :, 0, 0].float())
         partial, sums = _totals(ctx.parts, width)
         _sum_moments(ctx.parts, rows, terms, partial, sums)
-        _settle(
+        _finish_moments(
             sums, rows.size // channels, array(scale), array(bias), epsilon, rate, running, terms
         )
         shortcut = rows[:0] if z is None else _rows(z, width)
-        _normalize(ctx.parts, rows, shortcut, terms, ctx.floor, _rows(y, width))
+        _normalize(ctx.parts, rows, shortcut, terms, ctx.relu, _rows(y, width))
         ctx.save_for_backward(x, y if relu and z is not None else None, scale, bias)
         ctx.has_shortcut, ctx.epsilon = z is not None, epsilon
         return y
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (x, y, *_), (dy,), terms, floor = ctx.saved_tensors, gradients, ctx.terms, ctx.floor
+        (x, y, *_), (dy,), terms, relu = ctx.saved_tensors, gradients, ctx.terms, ctx.relu
         if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
             return *_differentiable_gradients(ctx, dy), None, None, None, None
         width, channels = terms.shape[1], x.shape[1]
@@ -213,19 +247,26 @@ class Normalize(Function):
         dz = dy if y is None else _blank(x)
         results, passed = (rows[:0], rows[:0]) if y is None else (_rows(y, width), _rows(dz, width))
         partial, sums = _totals(ctx.parts, width)
-        _sum_gradients(ctx.parts, given, rows, results, terms, floor, partial, sums, passed)
+        _sum_gradients(ctx.parts, given, rows, results, terms, relu, partial, sums, passed)
         dx, d_affine = _blank(x), torch.empty(2, channels, dtype=torch.float32)
-        _settle_gradients(sums, rows.size // channels, terms, d_affine.numpy())
+        _finish_gradients(sums, rows.size // channels, terms, d_affine.numpy())
         if y is not None:
-            given, floor = passed, -np.inf
-        _input_gradient(ctx.parts, given, rows, terms, floor, _rows(dx, width))
-        return (
-            dx,
-            d_affine[0],
-            d_affine[1],
-            dz if ctx.has_shortcut else None,
-            None,
-            None,
-            None,
-            None,
-        )
+            given, relu = passed, False
+        _input_gradient(ctx.parts, given, rows, terms, relu, _rows(dx, width))
+        d_shortcut = dz if ctx.has_shortcut else None
+        return dx, d_affine[0], d_affine[1], d_shortcut, None, None, None, None
+
+
+def normalize(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    statistics: tuple[Tensor, Tensor],
+    shortcut: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    relu: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    running = torch.stack(statistics).detach()
+    y = _Normalize.apply(x, scale, bias, shortcut, running.numpy(), 1 - momentum, epsilon, relu)
+    return y, running[0], running[1]

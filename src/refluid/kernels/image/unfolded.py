@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from refluid.kernels.autograd import Function
 from refluid.kernels.gemm.product import multiply
-from refluid.kernels.image.sliding import Axis, fold, is_pointwise, plain_gradients, unfold
-from refluid.ops.support import Function
+from refluid.kernels.image.axes import Axis, is_pointwise
+from refluid.kernels.image.sliding import fold, plain_gradients, unfold
 
 
 def _rows(image: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ class Unfolded(Function):
         ctx.axes = down, across
         ctx.save_for_backward(x, filter)
         y = multiply(_windows(x, down, across), _rows(filter).reshape(len(filter), -1).T)
-        return _image(y, len(x), down[1], across[1])
+        return _image(y, len(x), down.windows, across.windows)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:

@@ -1,27 +1,73 @@
 """A 3x3 convolution in a quarter of the multiplications: Winograd's F(4x4, 3x3).
 
 A tile of 4x4 results is Aᵀ[(G g Gᵀ) ⊙ (Bᵀ d B)]A for the 6x6 pixels d and the filter g. Summed over
-channels, the 36 places of ⊙ are 36 matrix products. Channel counts are multiples of 16.
+channels, the 36 positions of ⊙ are 36 matrix products. Channel counts are multiples of 16.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from numba import types
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, Kernel, inner, intrinsic, place
-from refluid.kernels.compiler.lanes import LANES, VECTOR, multiply_add, pointer, read, write
-from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.kernels.gemm.blocks import NO_FLOOR, scratch, transpose
+from refluid.kernels.autograd import Function
+from refluid.kernels.compiler.decorators import inner, intrinsic
+from refluid.kernels.compiler.lanes import LANES, VECTOR, emit_pointer, multiply_add, read, write
+from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.gemm.blocks import transpose, workspace
 from refluid.kernels.gemm.interpolation import matrices
-from refluid.kernels.gemm.tiles import PANEL, multiply_panels
-from refluid.kernels.image.sliding import Axis, blank, plain_gradients
-from refluid.ops.support import Function
+from refluid.kernels.gemm.tiles import (
+    NO_EPILOGUE,
+    PANEL,
+    Epilogue,
+    Panels,
+    Sizes,
+    ceil_div,
+    multiply_panels,
+)
+from refluid.kernels.image.axes import Axis
+from refluid.kernels.image.sliding import blank, plain_gradients
+from refluid.kernels.tensors import (
+    NO_MATRIX,
+    Array,
+    Matrix,
+    image_pointer,
+    pointer,
+)
 
 _A, _G, _B_T = matrices(3)
 _CACHE = 1 << 17  # Values of the transformed tiles that a thread keeps near.
+
+
+class Grid(NamedTuple):
+    """A small matrix whose elements are vectors. Those outside an image are at `spare` instead."""
+
+    start: int
+    row_stride: int
+    column_stride: int
+    first_row: int
+    rows: int
+    first_column: int
+    columns: int
+    spare: int
+
+
+class Shape(NamedTuple):
+    tiles: int
+    height: int
+    width: int
+    channels: int
+    outputs: int
+
+
+class Space(NamedTuple):
+    """Working memory: each thread has `each` values, for `block` tiles at once."""
+
+    start: int
+    each: int
+    block: int
+    zeros: int  # A pointer to a vector of them.
 
 
 def _combine(builder: Any, weights: Array, vectors: Any) -> Any:
@@ -33,12 +79,8 @@ def _combine(builder: Any, weights: Array, vectors: Any) -> Any:
     return total
 
 
-def _transform(matrix: Array) -> Kernel:
-    """Compiled code for out = matrix @ source @ matrix.T, in which each element is a vector.
-
-    A grid is (place, row stride, column stride, first row, rows, first column, columns, spare).
-    Elements outside those rows and columns are read from, or written to, the place `spare`.
-    """
+def _transform(matrix: Array) -> Callable[[Grid, Grid], None]:
+    """Compiled code for out = matrix @ source @ matrix.T, for two Grids."""
 
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
         def element(grid: Any, i: int, j: int) -> Any:
@@ -52,7 +94,7 @@ def _transform(matrix: Array) -> Kernel:
                 first = builder.add(first, builder.mul(stride, first.type(index)))
                 fits = builder.icmp_unsigned("<", builder.sub(first.type(index), low), count)
                 inside = fits if inside is None else builder.and_(inside, fits)
-            return pointer(builder, builder.select(inside, first, spare))
+            return emit_pointer(builder, builder.select(inside, first, spare))
 
         out, source = given
         size, half = matrix.shape[1], []
@@ -63,215 +105,210 @@ def _transform(matrix: Array) -> Kernel:
             for j, weights in enumerate(matrix):
                 builder.store(_combine(builder, weights, row), element(out, i, j), align=4)
 
-    grid = types.UniTuple(types.intp, 8)
-    return intrinsic(lambda typing, out, source: (types.void(grid, grid), generate))
+    return intrinsic(lambda typing, out, source: (types.void(out, source), generate))
 
 
-_spread_input, _spread_filter, _spread_result = map(_transform, (_B_T, _G, _A))
-_gather_result, _gather_filter = map(_transform, (_A.T, _G.T))
-
-
-@inner
-def _tile_at(tile: int, height: int, width: int) -> tuple[int, int, int]:
-    """The number of a tile's first pixel, and that pixel's row and column."""
-    across, down = (width + 3) // 4, (height + 3) // 4
-    image, top, left = tile // (across * down), tile // across % down * 4, tile % across * 4
-    return (image * height + top) * width + left, top, left
+_transform_input, _transform_filter, _transform_gradient = map(_transform, (_B_T, _G, _A))
+_recover_result, _recover_filter = map(_transform, (_A.T, _G.T))
 
 
 @inner
-def _spread_tiles(
-    out: int,
-    plane: int,
-    x: int,
-    channels: int,
-    height: int,
-    width: int,
-    start: int,
-    stop: int,
-    zeros: int,
+def _planes(start: int, plane: int) -> Grid:
+    """The 6x6 positions of a transformed tile, each in a matrix of its own."""
+    return Grid(start, 6 * plane, plane, 0, 6, 0, 6, 0)
+
+
+@inner
+def _taps(start: int, stride: int) -> Grid:
+    return Grid(start, 3 * stride, stride, 0, 3, 0, 3, 0)
+
+
+@inner
+def _tile_origin(tile: int, shape: Shape, margin: int) -> tuple[int, int, int]:
+    """The number of the first pixel of a tile with a margin, and that pixel's row and column."""
+    across, down = ceil_div(shape.width, 4), ceil_div(shape.height, 4)
+    image = tile // (across * down)
+    top, left = tile // across % down * 4 - margin, tile % across * 4 - margin
+    return (image * shape.height + top) * shape.width + left, top, left
+
+
+@inner
+def _pixels(
+    image: int, channels: int, shape: Shape, origin: tuple[int, int, int], spare: int
+) -> Grid:
+    (pixel, top, left), (_, height, width, _, _) = origin, shape
+    start = image + pixel * channels
+    return Grid(start, width * channels, channels, -top, height, -left, width, spare)
+
+
+@inner
+def _transform_tiles(
+    out: int, plane: int, x: int, shape: Shape, start: int, stop: int, zeros: int
 ) -> None:
+    channels = shape.channels
     for tile in range(start, stop):
-        pixel, top, left = _tile_at(tile, height, width)
-        corner, row = x + (pixel - width - 1) * channels, out + (tile - start) * (channels + LANES)
+        origin, row = _tile_origin(tile, shape, 1), out + (tile - start) * (channels + LANES)
         for c in range(0, channels, LANES):
-            source = corner + c, width * channels, channels, 1 - top, height, 1 - left, width, zeros
-            _spread_input((row + c, 6 * plane, plane, 0, 6, 0, 6, 0), source)
+            _transform_input(
+                _planes(row + c, plane), _pixels(x + c, channels, shape, origin, zeros)
+            )
 
 
 @threaded
-def _spread_filters(
-    part: int,
-    parts: int,
-    out: int,
-    g: int,
-    tap: int,
-    row: int,
-    depth: int,
-    columns: int,
-    panel: int,
+def _transform_filters(
+    part: int, parts: int, out: int, first: Matrix, tap: int, depth: int, columns: int, panel: int
 ) -> None:
-    """From [3, 3, depth, columns], by the strides `tap` and `row`, to [36, panels, depth, panel]."""
-    plane = depth * -(-columns // panel) * panel + LANES
-    for k in range(depth * part // parts, depth * (part + 1) // parts):
-        for j in range(0, columns, LANES):
-            target = out + (j & -panel) * depth + k * panel + (j & (panel - 1))
-            source = g + k * row + j, 3 * tap, tap, 0, 3, 0, 3, 0
-            _spread_filter((target, 6 * plane, plane, 0, 6, 0, 6, 0), source)
+    """From nine [depth, columns] matrices, `tap` apart, to [36, panels, depth, panel]."""
+    plane = depth * ceil_div(columns, panel) * panel + LANES
+    for k in range(*share(depth, part, parts)):
+        for left in range(0, columns, panel):
+            target, source = (
+                out + left * depth + k * panel,
+                first.start + k * first.row_stride + left,
+            )
+            for j in range(0, min(panel, columns - left), LANES):
+                _transform_filter(_planes(target + j, plane), _taps(source + j, tap))
 
 
 @threaded
 def _convolve(
-    part: int, parts: int, y: int, x: int, filters: int, tiles: int, height: int, width: int,
-    channels: int, outputs: int, panel: int, block: int, room: int, room_each: int, zeros: int,
-) -> None:  # fmt: skip
-    x_row, y_row, none = channels + LANES, outputs + LANES, np.intp(0)
+    part: int, parts: int, shape: Shape, y: int, x: int, filters: int, panel: int, space: Space
+) -> None:
+    channels, outputs, block = shape.channels, shape.outputs, space.block
+    x_row, y_row = channels + LANES, outputs + LANES
     x_plane, y_plane = block * x_row + LANES, block * y_row + LANES
-    filter_plane = channels * -(-outputs // panel) * panel + LANES
-    spare = room + part * room_each
-    spread, sums, end = spare + LANES, spare + LANES + 36 * x_plane, tiles * (part + 1) // parts
-    for start in range(tiles * part // parts, end, block):
+    filter_plane = channels * ceil_div(outputs, panel) * panel + LANES
+    spare = space.start + part * space.each
+    inputs, sums = spare + LANES, spare + LANES + 36 * x_plane
+    first, end = share(shape.tiles, part, parts)
+    for start in range(first, end, block):
         stop = min(start + block, end)
-        _spread_tiles(spread, x_plane, x, channels, height, width, start, stop, zeros)
+        _transform_tiles(inputs, x_plane, x, shape, start, stop, space.zeros)
         for i in range(36):
+            own = filters + i * filter_plane
             multiply_panels(
-                sums + i * y_plane, y_row, spread + i * x_plane, x_row, np.intp(1),
-                filters + i * filter_plane, panel, channels * panel, stop - start, outputs, channels,
-                (none, none, none, filters + (i + 1) * filter_plane), NO_FLOOR,
-            )  # fmt: skip
+                Matrix(sums + i * y_plane, y_row, 1),
+                Matrix(inputs + i * x_plane, x_row, 1),
+                Panels(own, panel, channels * panel, own + filter_plane),
+                Sizes(stop - start, outputs, channels),
+                NO_EPILOGUE,
+            )
         for tile in range(start, stop):
-            pixel, top, left = _tile_at(tile, height, width)
+            origin, row = _tile_origin(tile, shape, 0), sums + (tile - start) * y_row
             for c in range(0, outputs, LANES):
-                out = (
-                    y + pixel * outputs + c,
-                    width * outputs,
-                    outputs,
-                    -top,
-                    height,
-                    -left,
-                    width,
-                    spare,
-                )
-                source = sums + (tile - start) * y_row + c, 6 * y_plane, y_plane, 0, 6, 0, 6, 0
-                _gather_result(out, source)
+                out = _pixels(y + c, outputs, shape, origin, spare)
+                _recover_result(out, _planes(row + c, y_plane))
 
 
 @threaded
 def _correlate(
-    part: int, parts: int, totals: int, x: int, dy: int, tiles: int, height: int, width: int,
-    channels: int, outputs: int, block: int, room: int, room_each: int, zeros: int,
-) -> None:  # fmt: skip
+    part: int, parts: int, shape: Shape, totals: int, x: int, dy: int, space: Space
+) -> None:
     """Each part sums the gradient of the transformed filters into its own [36, outputs, channels]."""
+    channels, outputs, block = shape.channels, shape.outputs, space.block
     x_row, y_row, plane = channels + LANES, outputs + LANES, outputs * channels + LANES
     x_plane, y_plane = block * x_row + LANES, block * y_row + LANES
-    spread, first, end = room + part * room_each, tiles * part // parts, tiles * (part + 1) // parts
-    slopes = spread + 36 * x_plane
+    inputs = space.start + part * space.each
+    gradients = inputs + 36 * x_plane
+    first, end = share(shape.tiles, part, parts)
     for start in range(first, end, block):
         stop = min(start + block, end)
-        _spread_tiles(spread, x_plane, x, channels, height, width, start, stop, zeros)
+        _transform_tiles(inputs, x_plane, x, shape, start, stop, space.zeros)
         for tile in range(start, stop):
-            pixel, top, left = _tile_at(tile, height, width)
+            origin, row = _tile_origin(tile, shape, 0), gradients + (tile - start) * y_row
             for c in range(0, outputs, LANES):
-                source = (
-                    dy + pixel * outputs + c,
-                    width * outputs,
-                    outputs,
-                    -top,
-                    height,
-                    -left,
-                    width,
-                    zeros,
-                )
-                out = slopes + (tile - start) * y_row + c, 6 * y_plane, y_plane, 0, 6, 0, 6, 0
-                _spread_result(out, source)
+                source = _pixels(dy + c, outputs, shape, origin, space.zeros)
+                _transform_gradient(_planes(row + c, y_plane), source)
         for i in range(36):
-            total = totals + (36 * part + i) * plane
+            total = Matrix(totals + (36 * part + i) * plane, channels, 1)
             multiply_panels(
-                total, channels, slopes + i * y_plane, np.intp(1), y_row,
-                spread + i * x_plane, x_row, np.intp(PANEL), outputs, channels, stop - start,
-                (total if start > first else 0, channels, np.intp(0), total + plane), NO_FLOOR,
-            )  # fmt: skip
+                total,
+                Matrix(gradients + i * y_plane, 1, y_row),
+                Panels(inputs + i * x_plane, x_row, PANEL, total.start + plane),
+                Sizes(outputs, channels, stop - start),
+                Epilogue(total if start > first else NO_MATRIX, 0, False),
+            )
 
 
 @threaded
-def _gather_filters(
+def _recover_filters(
     part: int, parts: int, out: int, totals: int, outputs: int, channels: int
 ) -> None:
     plane = outputs * channels + LANES
-    for k in range(outputs * part // parts, outputs * (part + 1) // parts):
+    for k in range(*share(outputs, part, parts)):
         for c in range(0, channels, LANES):
             first = totals + k * channels + c
             for other in range(1, parts):
                 for own in range(first, first + 36 * plane, plane):
                     write(own, LANES, read(own, LANES) + read(own + other * 36 * plane, LANES))
-            target = out + 9 * k * channels + c, 3 * channels, channels, 0, 3, 0, 3, 0
-            _gather_filter(target, (first, 6 * plane, plane, 0, 6, 0, 6, 0))
+            _recover_filter(_taps(out + 9 * k * channels + c, channels), _planes(first, plane))
 
 
 @threaded
 def _transpose(part: int, parts: int, out: int, source: int, rows: int, columns: int) -> None:
-    left, right = columns * part // parts, columns * (part + 1) // parts
+    left, right = share(columns, part, parts)
     transpose(out + left * rows, rows, source + left, columns, rows, right - left)
 
 
 _ZEROS = torch.zeros(LANES, dtype=torch.float32, device="cpu")
 
 
-def _division(x: Tensor, outputs: int) -> tuple[int, int, int, int]:
-    """The threads, the tiles, how many of those a thread takes at once, and the room that needs."""
+def _division(x: Tensor, outputs: int, extra: int = 0) -> tuple[int, Shape, Space]:
+    """The threads and their memory, after which there are `extra` more values for each."""
     count, channels, height, width = x.shape
-    tiles = count * -(-height // 4) * -(-width // 4)
-    parts, each = (
-        part_count(36 * tiles * channels * outputs, tiles),
-        36 * (channels + outputs + 2 * LANES),
-    )
+    if channels % LANES or outputs % LANES:
+        raise AssertionError(f"Winograd's kernel is given {channels} and {outputs} channels")
+    tiles = count * ceil_div(height, 4) * ceil_div(width, 4)
+    parts = part_count(36 * tiles * channels * outputs, tiles)
+    per_tile = 36 * (channels + outputs + 2 * LANES)
     # Filters that overflow the cache are fetched for each block, so then blocks are long.
-    block = 48 if 36 * channels * outputs > 2 * _CACHE else max(_CACHE // each // 6 * 6, 24)
-    return parts, tiles, block, block * each + 80 * LANES
+    block = 48 if 36 * channels * outputs > 2 * _CACHE else max(_CACHE // per_tile // 6 * 6, 24)
+    each = block * per_tile + 80 * LANES
+    space = Space(workspace(parts * (each + extra)), each, block, pointer(_ZEROS, LANES))
+    return parts, Shape(tiles, height, width, channels, outputs), space
 
 
 def _panel(outputs: int) -> int:
     return outputs if outputs < 3 * LANES else PANEL
 
 
-def _spread(g: int, tap: int, row: int, channels: int, outputs: int) -> Tensor:
-    """The transform of the filters at the place `g`, whose outputs are contiguous."""
-    panel = _panel(outputs)
-    filters = torch.empty(36, channels * -(-outputs // panel) * panel + LANES, dtype=torch.float32)
-    parts = part_count(16 * filters.numel(), channels)
-    _spread_filters(parts, place(filters), g, tap, row, channels, outputs, panel)
+def _plane(channels: int, outputs: int) -> int:
+    """The values of one of the 36 transformed filters."""
+    return channels * ceil_div(outputs, _panel(outputs)) * _panel(outputs) + LANES
+
+
+def _transformed(first: Matrix, tap: int, channels: int, outputs: int) -> Tensor:
+    """The transform of nine [channels, outputs] matrices, which lie `tap` apart."""
+    filters = torch.empty(36, _plane(channels, outputs), dtype=torch.float32, device="cpu")
+    parts, out = part_count(16 * filters.numel(), channels), pointer(filters, *filters.shape)
+    _transform_filters(parts, out, first, tap, channels, outputs, _panel(outputs))
     return filters
 
 
 def transformed(filter: Tensor) -> Tensor:
     (outputs, channels, _, _), filter = filter.shape, _packed(filter)
     by_tap = filter.new_empty(9 * channels, outputs)
-    parts = part_count(8 * by_tap.numel(), channels)
-    _transpose(parts, place(by_tap), place(filter), outputs, 9 * channels)
-    return _spread(place(by_tap), channels * outputs, outputs, channels, outputs)
+    parts, start = part_count(8 * by_tap.numel(), channels), pointer(by_tap, 9 * channels, outputs)
+    _transpose(parts, start, image_pointer(filter, outputs, channels, 3, 3), outputs, 9 * channels)
+    return _transformed(Matrix(start, outputs, 1), channels * outputs, channels, outputs)
 
 
 def convolve(x: Tensor, filters: Tensor, outputs: int) -> Tensor:
     """A channels-last image with transformed filters."""
-    _, channels, height, width = x.shape
-    (parts, tiles, block, each), y = _division(x, outputs), blank(x, outputs, height, width)
-    _convolve(
-        parts, place(y), place(x), place(filters), tiles, height, width, channels, outputs,
-        _panel(outputs), block, scratch(parts * each), each, place(_ZEROS),
-    )  # fmt: skip
+    (parts, shape, space), y = _division(x, outputs), blank(x, outputs, *x.shape[2:])
+    images = image_pointer(y, *y.shape), image_pointer(x, *x.shape)
+    weights = pointer(filters, 36, _plane(shape.channels, outputs))
+    _convolve(parts, shape, *images, weights, _panel(outputs), space)
     return y
 
 
 def _filter_gradient(x: Tensor, dy: Tensor) -> Tensor:
-    (_, channels, height, width), outputs = x.shape, dy.shape[1]
-    parts, tiles, block, each = _division(x, outputs)
-    room = scratch(parts * (each + 36 * (outputs * channels + LANES)))
-    totals, d_filter = room + parts * each, x.new_empty(outputs, 3, 3, channels)
-    _correlate(
-        parts, totals, place(x), place(dy), tiles, height, width, channels, outputs, block,
-        room, each, place(_ZEROS),
-    )  # fmt: skip
-    _gather_filters(parts, place(d_filter), totals, outputs, channels)
+    (count, channels, height, width), outputs = x.shape, dy.shape[1]
+    parts, shape, space = _division(x, outputs, extra=36 * (outputs * channels + LANES))
+    totals, d_filter = space.start + parts * space.each, x.new_empty(outputs, 3, 3, channels)
+    images = image_pointer(x, *x.shape), image_pointer(dy, count, outputs, height, width)
+    _correlate(parts, shape, totals, *images, space)
+    _recover_filters(parts, pointer(d_filter, outputs, 3, 3, channels), totals, outputs, channels)
     return d_filter.permute(0, 3, 1, 2)
 
 
@@ -298,7 +335,6 @@ class Winograd(Function):
         if not wanted[0]:
             return None, d_filter, None, None
         # The same convolution, with the filters turned by half a circle.
-        turned = _spread(
-            place(filter) + 8 * channels, -channels, 9 * channels, len(filter), channels
-        )
+        last_tap = image_pointer(filter, len(filter), channels, 3, 3) + 8 * channels
+        turned = _transformed(Matrix(last_tap, 9 * channels, 1), -channels, len(filter), channels)
         return convolve(dy, turned, channels), d_filter, None, None

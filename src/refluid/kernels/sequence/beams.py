@@ -21,7 +21,7 @@ def best_candidates(
     best = np.full((len(starts) - 1, beam_size), -1, np.int64)
     top = np.empty(beam_size, scores.dtype)
     for source in range(len(best)):
-        places, size = best[source], 0
+        indices, size = best[source], 0
         for prefix in range(starts[source], starts[source + 1]):
             for column in range(1 if finished[prefix] else width):
                 score = scores[prefix, column]
@@ -31,9 +31,9 @@ def best_candidates(
                 at = size - 1
                 while at and (
                     top[at - 1] < score
-                    or (top[at - 1] == score and places[at - 1] // width < prefix)
+                    or (top[at - 1] == score and indices[at - 1] // width < prefix)
                 ):
-                    top[at], places[at] = top[at - 1], places[at - 1]
+                    top[at], indices[at] = top[at - 1], indices[at - 1]
                     at -= 1
-                top[at], places[at] = score, prefix * width + column
+                top[at], indices[at] = score, prefix * width + column
     return best

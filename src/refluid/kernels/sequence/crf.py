@@ -12,10 +12,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.kernels.compiler.decorators import Array, array, compiled, exact
+from refluid.kernels.autograd import Function
+from refluid.kernels.compiler.decorators import compiled, exact
 from refluid.kernels.compiler.lanes import LANES, load, maximum, store
-from refluid.ops.sequence.layout import host_offsets
-from refluid.ops.support import Function
+from refluid.kernels.tensors import (
+    Array,
+    array,
+    host_offsets,
+)
 from refluid.values import LoD
 
 

@@ -3,25 +3,43 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.kernels.compiler.decorators import Array, array, needs_gradient
+from refluid.kernels.autograd import Function, needs_gradient
 from refluid.kernels.compiler.lanes import LANES, load, sigmoid, store, tanh
 from refluid.kernels.compiler.threads import threaded
+from refluid.kernels.gemm.product import matrix_product
 from refluid.kernels.sequence.schedule import Schedule, schedule
-from refluid.kernels.sequence.step_product import packed, product
-from refluid.ops.math.products import matrix_product
-from refluid.ops.support import Function
+from refluid.kernels.sequence.step_product import panels_of, product
+from refluid.kernels.tensors import (
+    Array,
+    array,
+)
 from refluid.values import Ragged
 
 
 @threaded
 def _forward(
-    part: int, parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
-    x: Array, panels: Array, bias: Array, h: Array, c: Array, sums: Array,
-    hidden: Array, cell: Array, gates: Array, h_before: Array, c_before: Array,
-) -> None:  # fmt: skip
+    part: int,
+    parts: int,
+    bounds: Array,
+    starts: Array,
+    lengths: Array,
+    direction: int,
+    x: Array,
+    panels: Array,
+    bias: Array,
+    h: Array,
+    c: Array,
+    sums: Array,
+    hidden: Array,
+    cell: Array,
+    gates: Array,
+    h_before: Array,
+    c_before: Array,
+) -> None:
     """`bias` has seven rows. The last three arrays are for the backward pass, or else are empty."""
     size = hidden.shape[1]
     first, stop = bounds[part], bounds[part + 1]
@@ -33,24 +51,24 @@ def _forward(
             row = starts[slot] + direction * time
             for j in range(0, size, LANES):
                 n, j1, j2, j3 = size - j, j + size, j + 2 * size, j + 3 * size
-                old = load(c, slot, j, n)
-                new = load(x, row, j, n) + load(sums, slot, j, n) + load(bias, 0, j, n)
-                admit = load(x, row, j1, n) + load(sums, slot, j1, n) + load(bias, 1, j, n)
-                keep = load(x, row, j2, n) + load(sums, slot, j2, n) + load(bias, 2, j, n)
-                show = load(x, row, j3, n) + load(sums, slot, j3, n) + load(bias, 3, j, n)
-                new = tanh(new)
-                admit = sigmoid(admit + old * load(bias, 4, j, n))
-                keep = sigmoid(keep + old * load(bias, 5, j, n))
-                state = new * admit + old * keep
-                show = sigmoid(show + state * load(bias, 6, j, n))
+                previous = load(c, slot, j, n)
+                candidate = load(x, row, j, n) + load(sums, slot, j, n) + load(bias, 0, j, n)
+                input_gate = load(x, row, j1, n) + load(sums, slot, j1, n) + load(bias, 1, j, n)
+                forget_gate = load(x, row, j2, n) + load(sums, slot, j2, n) + load(bias, 2, j, n)
+                output_gate = load(x, row, j3, n) + load(sums, slot, j3, n) + load(bias, 3, j, n)
+                candidate = tanh(candidate)
+                input_gate = sigmoid(input_gate + previous * load(bias, 4, j, n))
+                forget_gate = sigmoid(forget_gate + previous * load(bias, 5, j, n))
+                state = candidate * input_gate + previous * forget_gate
+                output_gate = sigmoid(output_gate + state * load(bias, 6, j, n))
                 if gates.shape[0]:
-                    store(gates, row, j, n, new)
-                    store(gates, row, j1, n, admit)
-                    store(gates, row, j2, n, keep)
-                    store(gates, row, j3, n, show)
+                    store(gates, row, j, n, candidate)
+                    store(gates, row, j1, n, input_gate)
+                    store(gates, row, j2, n, forget_gate)
+                    store(gates, row, j3, n, output_gate)
                     store(h_before, row, j, n, load(h, slot, j, n))
-                    store(c_before, row, j, n, old)
-                output = show * tanh(state)
+                    store(c_before, row, j, n, previous)
+                output = output_gate * tanh(state)
                 store(c, slot, j, n, state)
                 store(cell, row, j, n, state)
                 store(h, slot, j, n, output)
@@ -59,10 +77,24 @@ def _forward(
 
 @threaded
 def _backward(
-    part: int, parts: int, bounds: Array, starts: Array, lengths: Array, direction: int,
-    d_hidden: Array, d_cell: Array, panels: Array, bias: Array, gates: Array, c_before: Array,
-    d_h: Array, d_c: Array, d_sums: Array, d_x: Array, d_bias: Array,
-) -> None:  # fmt: skip
+    part: int,
+    parts: int,
+    bounds: Array,
+    starts: Array,
+    lengths: Array,
+    direction: int,
+    d_hidden: Array,
+    d_cell: Array,
+    panels: Array,
+    bias: Array,
+    gates: Array,
+    c_before: Array,
+    d_h: Array,
+    d_c: Array,
+    d_sums: Array,
+    d_x: Array,
+    d_bias: Array,
+) -> None:
     """`d_cell` may be empty. Each part adds to its own seven rows of `d_bias`."""
     size = c_before.shape[1]
     first, stop, own = bounds[part], bounds[part], 7 * part
@@ -72,33 +104,35 @@ def _backward(
         for slot in range(first, stop):
             row = starts[slot] + direction * time
             for j in range(0, size, LANES):
-                n, old = size - j, load(c_before, row, j, size - j)
-                new, admit = load(gates, row, j, n), load(gates, row, j + size, n)
-                keep, show = (
+                n, previous = size - j, load(c_before, row, j, size - j)
+                candidate, input_gate = load(gates, row, j, n), load(gates, row, j + size, n)
+                forget_gate, output_gate = (
                     load(gates, row, j + 2 * size, n),
                     load(gates, row, j + 3 * size, n),
                 )
-                state = new * admit + old * keep
-                squashed = tanh(state)
+                state = candidate * input_gate + previous * forget_gate
+                cell_tanh = tanh(state)
                 d_output = load(d_hidden, row, j, n) + load(d_h, slot, j, n)
-                d_show = d_output * squashed * show * (1 - show)
-                d_state = d_output * show * (1 - squashed * squashed) + load(d_c, slot, j, n)
-                d_state = d_state + d_show * load(bias, 6, j, n)
+                d_output_sum = d_output * cell_tanh * output_gate * (1 - output_gate)
+                d_state = d_output * output_gate * (1 - cell_tanh * cell_tanh) + load(
+                    d_c, slot, j, n
+                )
+                d_state = d_state + d_output_sum * load(bias, 6, j, n)
                 if d_cell.shape[0]:
                     d_state = d_state + load(d_cell, row, j, n)
-                d_new = d_state * admit * (1 - new * new)
-                d_admit = d_state * new * admit * (1 - admit)
-                d_keep = d_state * old * keep * (1 - keep)
-                peeped = d_admit * load(bias, 4, j, n) + d_keep * load(bias, 5, j, n)
-                store(d_c, slot, j, n, d_state * keep + peeped)
+                d_candidate = d_state * input_gate * (1 - candidate * candidate)
+                d_input_sum = d_state * candidate * input_gate * (1 - input_gate)
+                d_forget_sum = d_state * previous * forget_gate * (1 - forget_gate)
+                d_peepholes = d_input_sum * load(bias, 4, j, n) + d_forget_sum * load(bias, 5, j, n)
+                store(d_c, slot, j, n, d_state * forget_gate + d_peepholes)
                 terms = (
-                    d_new,
-                    d_admit,
-                    d_keep,
-                    d_show,
-                    d_admit * old,
-                    d_keep * old,
-                    d_show * state,
+                    d_candidate,
+                    d_input_sum,
+                    d_forget_sum,
+                    d_output_sum,
+                    d_input_sum * previous,
+                    d_forget_sum * previous,
+                    d_output_sum * state,
                 )
                 for k in range(4):
                     store(d_sums, slot, j + k * size, n, terms[k])
@@ -115,7 +149,7 @@ def _run(
     shapes = [(len(x), size)] * 2 + [(saved_rows, 4 * size)] + [(saved_rows, size)] * 2
     results = [x.new_empty(shape) for shape in shapes]
     states = [plan.to_slots(state, size) for state in first]
-    inputs = array(x), packed(weight), array(bias)
+    inputs = array(x), panels_of(weight), array(bias)
     _forward(*plan.loop, *inputs, *states, plan.zeros(4 * size), *map(array, results))
     return results
 
@@ -142,7 +176,7 @@ class _Differentiable(Function):
         d_x, d_bias = torch.empty_like(gates), bias.new_zeros(7 * plan.parts, size)
         _backward(
             *plan.loop,
-            *(array(d_hidden), array(d_cell), packed(weight.T), array(bias)),
+            *(array(d_hidden), array(d_cell), panels_of(weight.T), array(bias)),
             *(array(gates), array(c_before), *d_states, plan.zeros(4 * size)),
             *(array(d_x), array(d_bias)),
         )
@@ -155,10 +189,19 @@ class _Differentiable(Function):
 
 
 def lstm(
-    x: Ragged, weight: Tensor, bias: Tensor, h0: Tensor | None, c0: Tensor | None, reverse: bool
+    x: Ragged,
+    weight: Tensor,
+    bias: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    peepholes: bool,
+    reverse: bool,
 ) -> tuple[Tensor, Tensor]:
-    """Each row's hidden and cell state. `bias` is [7, units]; the caller has checked all shapes."""
-    plan, inputs = schedule(x.lod, reverse, weight.numel()), (x.data, weight, bias, h0, c0)
+    """Each row's hidden and cell state. The gate has checked all shapes."""
+    size = len(weight)
+    bias = bias if peepholes else F.pad(bias.reshape(-1)[: 4 * size], (0, 3 * size))
+    plan = schedule(x.lod, reverse, weight.numel())
+    inputs = x.data, weight, bias.reshape(7, size), h0, c0
     if needs_gradient(*inputs):
         hidden, cell = _Differentiable.apply(plan, *inputs)
     else:

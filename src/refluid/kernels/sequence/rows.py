@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from refluid.kernels.compiler.decorators import Array, array, needs_gradient
+from refluid.kernels.autograd import Function, needs_gradient
 from refluid.kernels.compiler.lanes import LANES, full, if_greater, load, maximum, store
 from refluid.kernels.compiler.threads import part_count, threaded
-from refluid.ops.sequence.layout import host_offsets
-from refluid.ops.support import Function
+from refluid.kernels.tensors import (
+    Array,
+    array,
+    host_offsets,
+)
 from refluid.values import LoD
 
 
@@ -33,17 +36,17 @@ def _sums(part: int, parts: int, offsets: Array, power: float, x: Array, out: Ar
 
 
 @threaded
-def _peaks(part: int, parts: int, offsets: Array, x: Array, out: Array, places: Array) -> None:
+def _maxima(part: int, parts: int, offsets: Array, x: Array, out: Array, argmax: Array) -> None:
     width = x.shape[1]
     for sequence in range(part, len(offsets) - 1, parts):
         start = offsets[sequence]
         for row in range(start, offsets[sequence + 1]):
-            place = full(row - start)
+            position = full(row - start)
             for j in range(0, width, LANES):
                 n, value = width - j, load(x, row, j, width - j)
                 if row > start:
-                    peak, best = load(out, sequence, j, n), load(places, sequence, j, n)
-                    store(places, sequence, j, n, if_greater(value, peak, place, best))
+                    peak, best = load(out, sequence, j, n), load(argmax, sequence, j, n)
+                    store(argmax, sequence, j, n, if_greater(value, peak, position, best))
                     value = maximum(value, peak)
                 store(out, sequence, j, n, value)
 
@@ -77,15 +80,15 @@ def _pool(x: Tensor, lod: LoD, power: float | None) -> tuple[Tensor, Tensor | No
     if power is not None:
         _sums(*_loop(lod, x), power, array(x), array(out))
         return out, None
-    places = torch.zeros_like(out)
-    _peaks(*_loop(lod, x), array(x), array(out), array(places))
-    return out, places
+    argmax = torch.zeros_like(out)
+    _maxima(*_loop(lod, x), array(x), array(out), array(argmax))
+    return out, argmax
 
 
 class _Pool(Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, lod: LoD, power: float | None) -> Tensor:
-        out, ctx.places = _pool(x, lod, power)
+        out, ctx.argmax = _pool(x, lod, power)
         ctx.lod, ctx.power = lod, power
         return out
 
@@ -94,10 +97,10 @@ class _Pool(Function):
     def backward(ctx: Any, gradient: Tensor) -> Any:
         lod, device = ctx.lod, gradient.device
         lengths = lod.lengths_on(device)[:, None]
-        if ctx.places is None:
+        if ctx.argmax is None:
             shares = gradient / lengths**ctx.power
             return shares.index_select(0, lod.segment_ids(device)), None, None
-        rows = (lod.offsets_on(device)[:-1, None] + ctx.places.long()).clamp_(max=lod.num_rows - 1)
+        rows = (lod.offsets_on(device)[:-1, None] + ctx.argmax.long()).clamp_(max=lod.num_rows - 1)
         blank = gradient.new_zeros(lod.num_rows, gradient.shape[1])
         return blank.scatter_add_(0, rows, gradient * (lengths > 0)), None, None
 

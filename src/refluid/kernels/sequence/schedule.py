@@ -6,9 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, array
 from refluid.kernels.compiler.threads import part_count
-from refluid.kernels.gemm.tiles import PANEL
+from refluid.kernels.gemm.tiles import (
+    PANEL,
+)
+from refluid.kernels.tensors import (
+    Array,
+    array,
+)
 from refluid.values import LoD
 
 

@@ -3,34 +3,35 @@
 import numpy as np
 from torch import Tensor
 
-from refluid.kernels.compiler.decorators import Array, array, inner
-from refluid.kernels.gemm import packed as _packed
-from refluid.kernels.gemm.blocks import NO_FLOOR
-from refluid.kernels.gemm.tiles import NO_EXTRAS, PANEL, multiply_panels
-from refluid.ops.constants import prepared
+from refluid.kernels.compiler.decorators import inner
+from refluid.kernels.constants import prepared
+from refluid.kernels.gemm.packed import packed
+from refluid.kernels.gemm.tiles import NO_EPILOGUE, PANEL, Panels, Sizes, corner, multiply_panels
+from refluid.kernels.tensors import Array, Matrix, array
 
 
 def _as_panels(weight: Tensor) -> Array:
-    return array(_packed.packed(weight))
+    return array(packed(weight))
 
 
-def packed(weight: Tensor) -> Array:
+def panels_of(weight: Tensor) -> Array:
     return prepared(weight, _as_panels)
 
 
 @inner
-def _place(values: Array) -> np.intp:
-    return np.intp(values.ctypes.data) >> 2
+def _pointer(values: Array) -> int:
+    return int(np.intp(values.ctypes.data) // values.itemsize)
 
 
 @inner
 def product(out: Array, left: Array, panels: Array, start: int, stop: int) -> None:
     """out[start:stop] = left[start:stop] @ weight. `out` has room for whole panels."""
-    depth, width, none = panels.shape[1], np.intp(PANEL), np.intp(0)
+    depth = panels.shape[1]
     for panel in range(panels.shape[0]):
         multiply_panels(
-            _place(out) + start * out.shape[1] + panel * PANEL, out.shape[1],
-            _place(left) + start * left.shape[1], left.shape[1], np.intp(1),
-            _place(panels) + panel * depth * PANEL, width, none, stop - start, width, depth,
-            NO_EXTRAS, NO_FLOOR,
-        )  # fmt: skip
+            corner(Matrix(_pointer(out), out.shape[1], 1), start, panel * PANEL),
+            corner(Matrix(_pointer(left), left.shape[1], 1), start, 0),
+            Panels(_pointer(panels) + panel * depth * PANEL, PANEL, 0, 0),
+            Sizes(stop - start, PANEL, depth),
+            NO_EPILOGUE,
+        )

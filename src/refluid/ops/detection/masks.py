@@ -27,15 +27,13 @@ def _bounds(outlines: Ragged) -> Tensor:
 
 
 def _rasterized(outlines: Ragged, objects: Tensor, regions: Tensor, resolution: int) -> Tensor:
-    from refluid.kernels.detection import outlines as _outlines
+    from refluid.kernels.detection.outlines import fill
 
     _, first_polygon, first_point = map(np.array, outlines.lod.levels)
     masks = np.zeros((len(objects), resolution, resolution), np.int32)
     frames = torch.cat([regions[:, :2], geometry.sizes(regions, 0).clamp(min=1)], 1)
     points = on_host(outlines.data.float())
-    _outlines.fill(
-        points, first_point, first_polygon, on_host(objects), on_host(frames.float()), masks
-    )
+    fill(points, first_point, first_polygon, on_host(objects), on_host(frames.float()), masks)
     return torch.from_numpy(masks).flatten(1).to(regions.device)
 
 

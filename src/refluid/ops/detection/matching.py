@@ -23,12 +23,12 @@ def bipartite_match(
     match_type: Literal["bipartite", "per_prediction"] = "bipartite",
     dist_threshold: float = 0.5,
 ) -> tuple[Tensor, Tensor]:
-    from refluid.kernels.detection import suppression as _loops
+    from refluid.kernels.detection import suppression
 
     similarity, lod = fixed(dist_mat), by_image(dist_mat, "dist_mat")
     pairs = np.full((lod.num_sequences, similarity.shape[1]), -1)
     taken = np.zeros(len(similarity), bool)
-    _loops.match_greedily(on_host(similarity), np.array(lod.offsets), pairs, taken)
+    suppression.match_greedily(on_host(similarity), np.array(lod.offsets), pairs, taken)
     matches, table = torch.from_numpy(pairs).to(similarity.device), padded(similarity, lod)
     if match_type == "per_prediction":
         best, row = table.max(1)

@@ -32,10 +32,10 @@ def suppress(
     shapes: Tensor, group: Tensor, threshold: float, eta: float, normalized: bool, limit: int = 0
 ) -> Tensor:
     """The indices of the boxes or polygons that stay. They come by group, and then best first."""
-    from refluid.kernels.detection import suppression as _loops
+    from refluid.kernels.detection import suppression
 
     kept, pixel = np.empty(len(group), np.int64), _pixel(shapes, normalized)
-    count = _loops.suppress(
+    count = suppression.suppress(
         on_host(shapes.float()), on_host(group), threshold, eta, pixel, limit, kept
     )
     return torch.from_numpy(kept[:count]).to(group.device)
@@ -200,11 +200,11 @@ def locality_aware_nms(
 ) -> Ragged:
     """Merge neighbours in reading order first, as the EAST text detector does."""
     arguments = dict(locals())
-    from refluid.kernels.detection import suppression as _loops
+    from refluid.kernels.detection import suppression
 
     _check_sizes(bboxes, scores)
     shapes, sums = (on_host(x.float()).copy() for x in (bboxes.flatten(0, 1), scores.squeeze(1)))
-    _loops.merge_neighbours(shapes, sums, nms_threshold, _pixel(bboxes, normalized))
+    suppression.merge_neighbours(shapes, sums, nms_threshold, _pixel(bboxes, normalized))
     arguments["bboxes"] = bboxes.new_tensor(shapes).reshape_as(bboxes)
     arguments["scores"] = scores.new_tensor(sums).reshape_as(scores)
     return multiclass_nms.kernel(**arguments)
@@ -234,7 +234,7 @@ def matrix_nms(
     background_label: int = 0,
     normalized: bool = True,
 ) -> tuple[Ragged, Ragged, Tensor]:
-    from refluid.kernels.detection import suppression as _loops
+    from refluid.kernels.detection import suppression
 
     _check_sizes(bboxes, scores)
     boxes, classes = fixed(bboxes).flatten(0, 1), scores.shape[1]
@@ -242,7 +242,9 @@ def matrix_nms(
     found = found.best_of_classes(classes, nms_top_k)
     factor = np.ones(len(found.score), np.float32)
     ordered = on_host(boxes[found.source].float()), on_host(found.group(classes))
-    _loops.decay(*ordered, int(not normalized), use_gaussian, gaussian_sigma, 0 * factor, factor)
+    suppression.decay(
+        *ordered, int(not normalized), use_gaussian, gaussian_sigma, 0 * factor, factor
+    )
     found = found._replace(score=found.score * scores.new_tensor(factor))
     found = found.at(found.score > post_threshold).best_of_images(keep_top_k)
     rows = found.rows(boxes, len(scores))

@@ -4,25 +4,30 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
-from refluid.ops import gemm
+from refluid.kernels import gates, table
+from refluid.kernels.autograd import needs_gradient
 from refluid.ops.define import operator
 
-_MOST_KEYS = 512  # The compiled loop keeps the scores, which grow with the square of this.
+_LARGEST_SCORE = 256
 
 
 def _attention_shape(q: Spec, k: Spec, v: Spec) -> Spec:
     return q.with_dim(-1, v.shape[-1])
 
 
-def _has_loop(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> bool:
-    return (
-        q.ndim == k.ndim == v.ndim == 4
-        and k.shape == (*q.shape[:2], v.shape[2], q.shape[3])
-        and v.shape[:2] == q.shape[:2]
-        and k.shape[2] <= _MOST_KEYS
-        and (bias is None or not bias.requires_grad)
-        and gemm.pays(q.numel() * k.shape[2], q, k, v, bias)
-    )
+def _has_huge_scores(q: Tensor, k: Tensor, mask: Tensor | None, scale: float) -> bool:
+    """Whether the best score of some row may be far from zero, as when every key is masked.
+
+    torch's fused backward pass rebuilds the weights from a row's logsumexp, which rounds as that
+    score does. At -1e9 each of n keys then weighs 1, and not 1/n.
+    """
+    if not (q.numel() and k.numel()):
+        return False
+    longest_q, longest_k = (x.detach().norm(dim=-1).max() for x in (q, k))
+    bound = abs(scale) * longest_q * longest_k
+    if mask is not None:
+        bound = bound + mask.detach().amax(-1).abs().max()
+    return not bool(bound <= _LARGEST_SCORE)
 
 
 @operator(dtypes=FLOATS, shape_rule=_attention_shape, random=True, precision="low")
@@ -37,8 +42,12 @@ def fused_dot_attention(
 ) -> Tensor:
     """softmax(scale * q @ k.T + bias) @ v. Dropout scales up the weights that it keeps."""
     mask = None if bias is None else bias.to(q.dtype)
-    if scale > 0 and not dropout_prob and _has_loop(q, k, v, mask):
-        from refluid.kernels.attention import attend
-
-        return attend(q, k, v, mask, scale)
+    if not dropout_prob and (y := table.attention(q, k, v, mask, scale)) is not None:
+        return y
+    if needs_gradient(q, k, v, mask) and (
+        not gates.are_on() or _has_huge_scores(q, k, mask, scale)
+    ):
+        scores = q @ k.mT * scale
+        weights = (scores if mask is None else scores + mask).softmax(-1)
+        return F.dropout(weights, dropout_prob) @ v
     return F.scaled_dot_product_attention(q, k, v, mask, dropout_prob, scale=scale)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
-from refluid.ops import gemm
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.math.products import as_matrix, matrix_product, mul
 
@@ -18,8 +18,6 @@ IN_PLACE_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "sigmoid": torch.sigmoid_,
     "tanh": torch.tanh_,
 }
-# Multiplications. Fewer do not repay loading the compiler, and with more the calls cost nothing.
-_STACKED_WORK = range(1 << 22, 1 << 28)
 
 
 @operator(dtypes=FLOATS, precision="low", mixes_from="in_num_col_dims")
@@ -45,28 +43,13 @@ def _fc_shape(input: Spec, w: Spec, *, in_num_col_dims: int) -> Spec:
     return result
 
 
-def _is_chain(x: Tensor, w: Sequence[Tensor], bias: Sequence[Tensor]) -> bool:
-    width = x.shape[1]
-    for weight, offsets in zip(w, bias, strict=True):
-        if weight.shape != (width, *offsets.shape) or offsets.ndim != 1:
-            return False
-        if not (weight.numel() and weight.is_contiguous() and offsets.is_contiguous()):
-            return False
-        width = weight.shape[1]
-    return True
-
-
 @operator(dtypes=FLOATS, shape_rule=lambda x, w: x.with_shape((x.shape[0], w[-1].shape[1])))
 def fused_fc_stack(
     x: Tensor, w: Sequence[Tensor], bias: Sequence[Tensor], *, activations: Sequence[str]
 ) -> Tensor:
     """Each `fc` takes the result of the one before."""
     x = as_matrix(x, 1)
-    work = x.shape[0] * sum(map(Tensor.numel, w))
-    if work in _STACKED_WORK and gemm.pays(work, x, *w, *bias) and _is_chain(x, w, bias):
-        from refluid.kernels.fc_stack import Stack
-
-        y: Tensor = Stack.apply(activations, work, x.contiguous(), *w, *bias)
+    if (y := table.fc_stack(x, w, bias, activations)) is not None:
         return y
     for weight, offsets, activation in zip(w, bias, activations, strict=True):
         x = fc(x, weight, offsets, activation_type=cast(Activation, activation))

@@ -1,59 +1,12 @@
 """A temporal shift and the 1x1 convolution after it, without the shifted copy."""
 
-from collections.abc import Iterator
-from typing import Any
-
-import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
-from refluid.ops import gemm
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.temporal import shifted_channels, temporal_shift
-from refluid.ops.support import Function
-
-
-def _moves(
-    clips: int, frames: int, area: int, late: slice, early: slice
-) -> Iterator[tuple[slice, slice, slice]]:
-    """(rows read, rows written, channels) for each shifted part, when a row is one pixel."""
-    for clip in range(clips):
-        start, end = clip * frames * area, (clip + 1) * frames * area
-        head, tail = slice(start, end - area), slice(start + area, end)
-        yield head, tail, late
-        yield tail, head, early
-
-
-class _ShiftedProduct(Function):
-    """With channels last, a shift in time is an offset in rows: each part is a product of views."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, rows: Tensor, weight: Tensor, moves: list[tuple[slice, slice, slice]]
-    ) -> Tensor:
-        from refluid.kernels.gemm.product import multiply
-
-        ctx.moves, ctx.still = moves, slice(moves[1][2].stop, None)
-        ctx.save_for_backward(rows, weight)
-        y = multiply(rows[:, ctx.still], weight[:, ctx.still].T)
-        for read, written, channels in moves:
-            multiply(rows[read, channels], weight[:, channels].T, y[written], y[written])
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, None]:
-        from refluid.kernels.gemm.product import multiply
-
-        (rows, weight), dy, still = ctx.saved_tensors, gradients[0].contiguous(), ctx.still
-        d_rows, d_weight = torch.empty_like(rows), torch.zeros_like(weight)
-        d_rows[:, : still.start] = 0
-        multiply(dy.T, rows[:, still], out=d_weight[:, still])
-        multiply(dy, weight[:, still], out=d_rows[:, still])
-        for read, written, channels in ctx.moves:
-            multiply(dy[written], weight[:, channels], out=d_rows[read, channels])
-            d_weight[:, channels] += multiply(dy[written].T, rows[read, channels])
-        return d_rows, d_weight, None
 
 
 def _shifted_shape(x: Spec, filter: Spec) -> Spec:
@@ -62,14 +15,7 @@ def _shifted_shape(x: Spec, filter: Spec) -> Spec:
 
 @operator(dtypes=FLOATS, shape_rule=_shifted_shape, precision="low")
 def fused_shift_conv2d(x: Tensor, filter: Tensor, *, seg_num: int, shift_ratio: float) -> Tensor:
-    count, channels, height, width = x.shape
-    work = count * height * width * filter.numel()
-    if count % seg_num or filter.shape[1] != channels or not gemm.pays(work, x, filter):
-        y: Tensor = conv2d(temporal_shift(x, seg_num=seg_num, shift_ratio=shift_ratio), filter)
-        return y
-    moves = list(
-        _moves(count // seg_num, seg_num, height * width, *shifted_channels(channels, shift_ratio))
-    )
-    rows = x.permute(0, 2, 3, 1).reshape(-1, channels).contiguous()
-    product: Tensor = _ShiftedProduct.apply(rows, filter.flatten(1).contiguous(), moves)
-    return product.view(count, height, width, -1).permute(0, 3, 1, 2)
+    y = table.shifted_convolution(x, filter, seg_num, *shifted_channels(x.shape[1], shift_ratio))
+    if y is None:
+        y = conv2d(temporal_shift(x, seg_num=seg_num, shift_ratio=shift_ratio), filter)
+    return y

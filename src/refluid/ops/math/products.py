@@ -6,34 +6,18 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import NUMBERS, Spec, product, show_shape
-from refluid.ops import gemm
-from refluid.ops.constants import forms_of
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape, ranked
 from refluid.ops.shapes import agree
-
-_FEW_ROWS = 3  # Too few to repay a copy of the weight.
-_LEAST_WORK = 1 << 24  # Multiplications that repay that copy, and a derivative called from Python.
 
 
 def matrix_product(
     x: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False
 ) -> Tensor:
     """[rows, k] times [k, n], plus a bias. Every kernel's large products go through here."""
-    work, is_constant = x.shape[0] * weight.numel(), forms_of(weight) is not None
-    if (
-        (is_constant or work >= _LEAST_WORK)
-        and gemm.pays(work, x, weight, bias)
-        and x.shape[1:] == weight.shape[:-1]
-        and (bias is None or bias.shape == weight.shape[1:])
-    ):
-        from refluid.kernels.gemm import packed as _packed
-        from refluid.kernels.gemm import product as _product
-
-        if is_constant:
-            return _packed.product(x, weight, bias, relu)
-        if len(x) > _FEW_ROWS:
-            return _product.product(x, weight, bias, relu)
+    if (y := table.matrix_product(x, weight, bias, relu)) is not None:
+        return y
     y = x @ weight if bias is None else bias.addmm(x, weight)
     return y.relu_() if relu else y
 

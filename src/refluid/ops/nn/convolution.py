@@ -7,6 +7,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, AnyOp, Dim, Spec
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import (
     Layout,
@@ -18,8 +19,7 @@ from refluid.ops.nn.layout import (
     per_channel,
     require_channels,
 )
-from refluid.ops.nn.methods import choose_method, convolve_by
-from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
+from refluid.ops.nn.windows import Algorithm, Window, axes_of, counts, padded, windows
 
 
 def convolve(
@@ -33,8 +33,7 @@ def convolve(
         before = (0,) * len(found)
         found = [window._replace(before=0, after=0) for window in found]
     x = packed(x)
-    if method := choose_method(x, filter, found, groups):
-        y = convolve_by(method, x, filter, found)
+    if (y := table.convolution(x, filter, axes_of(x, found), groups)) is not None:
         return y if bias is None else y + per_channel(bias, y)
     return torch.convolution(
         x, filter, bias, strides, before, dilations, False, [0] * len(found), groups

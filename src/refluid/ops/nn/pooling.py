@@ -9,11 +9,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.ir import FLOATS, AnyOp, Spec, VarType
-from refluid.ops.context import compilable
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec, in_layout
-from refluid.ops.nn.methods import SMALLEST_IMAGE
-from refluid.ops.nn.windows import Algorithm, Window, counts, padded, windows
+from refluid.ops.nn.windows import Algorithm, Window, axes_of, counts, padded, windows
 
 _Pools = dict[int, Callable[..., Tensor]]
 _MAX: _Pools = {2: F.max_pool2d, 3: F.max_pool3d}
@@ -31,16 +30,6 @@ def _torch_agrees(size: int, window: Window, ceil: bool) -> bool:
     )
 
 
-def _has_loop(x: Tensor, lengths: Sequence[int]) -> bool:
-    return (
-        x.ndim == 4
-        and x.numel() >= SMALLEST_IMAGE
-        and math.prod(lengths) <= 256
-        and x.is_contiguous(memory_format=torch.channels_last)
-        and compilable(x, half=True)
-    )
-
-
 def pool(
     x: Tensor, found: Sequence[Window], kind: str, ceil: bool = False, exclusive: bool = True
 ) -> Tensor:
@@ -48,20 +37,12 @@ def pool(
     axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
     lengths, strides, before, _, _ = zip(*found, strict=True)
     if all(_torch_agrees(size, window, ceil) for size, window in pairs):
-        averaging = lengths, strides, before, ceil, False, None if exclusive else math.prod(lengths)
-        if _has_loop(x, lengths) and (kind == "max" or x.requires_grad):
-            from refluid.kernels.image.pooling import MaxPool, MeanPool
-            from refluid.kernels.image.sliding import axes_of
-
-            given = x, *axes_of(x, found, ceil)
-            y: Tensor = (
-                MaxPool.apply(*given) if kind == "max" else MeanPool.apply(*given, *averaging)
-            )
-        elif kind == "max":
-            y = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil)
-        else:
-            y = _MEAN[axes](x, *averaging)
-        return y
+        if kind == "max":
+            y = table.max_pool(x, axes_of(x, found, ceil))
+            return _MAX[axes](x, lengths, strides, before, ceil_mode=ceil) if y is None else y
+        divisor = None if exclusive else math.prod(lengths)
+        y = table.mean_pool(x, axes_of(x, found, ceil), ceil, divisor)
+        return _MEAN[axes](x, lengths, strides, before, ceil, False, divisor) if y is None else y
     margins = [(window.before, window.overhang(size, ceil)) for size, window in pairs]
     if kind == "max":
         y = _MAX[axes](padded(x, margins, torch.finfo(x.dtype).min), lengths, strides)

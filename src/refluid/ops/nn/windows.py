@@ -8,6 +8,7 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Dim, show_shape
+from refluid.kernels.image.axes import Axis
 
 Algorithm: TypeAlias = Literal["EXPLICIT", "SAME", "VALID"]
 
@@ -61,6 +62,15 @@ def windows(
             before, after = paddings[2 * axis : 2 * axis + 2] if both else [paddings[axis]] * 2
         found.append(Window(length, stride, before, after, dilation))
     return found
+
+
+def axes_of(x: Tensor, found: Sequence[Window], ceil: bool = False) -> list[Axis]:
+    """The windows as compiled kernels take them. None of those takes a dilation."""
+    return [
+        Axis(size, window.count(size, ceil), window.length, window.stride, window.before)
+        for size, window in zip(x.shape[2:], found, strict=True)
+        if all(other.dilation == 1 for other in found)
+    ]
 
 
 def counts(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import Spec
-from refluid.ops.sequence.layout import has_loop, require_count
+from refluid.ops.sequence.layout import require_count
 from refluid.ops.shapes import agree, require_rank
 from refluid.values import Ragged
 
@@ -29,25 +29,6 @@ def first_state(given: Tensor | None, x: Ragged, size: int, parameter: str) -> T
         return x.data.new_zeros(x.lod.num_sequences, size)
     require_count(x.lod, len(given), "input", f"rows in <{parameter}>")
     return given
-
-
-def fits_loop(
-    x: Ragged, weight: Tensor, gates: int, bias: Tensor | None, *states: Tensor | None
-) -> bool:
-    """Whether the compiled recurrence takes these. If a shape is off, the plain one explains it."""
-    size = len(weight)
-    return (
-        x.data.shape[1:] == weight.shape[1:] == (gates * size,)
-        and all(state is None or state.shape == (x.lod.num_sequences, size) for state in states)
-        and has_loop(x, weight, bias, *states)
-    )
-
-
-def matrices(weight: Tensor) -> tuple[Tensor, Tensor]:
-    """A GRU's weight is declared as [n, 3n], but holds an [n, 2n] matrix and then an [n, n] one."""
-    size = len(weight)
-    gating, proposing = weight.reshape(-1).split(2 * size * size)
-    return gating.view(size, 2 * size), proposing.view(size, size)
 
 
 def hidden_size(input: Spec, weight: Spec, gates: int, **states: Spec | None) -> int:

@@ -10,31 +10,28 @@ import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
+from refluid.kernels import table
+from refluid.kernels.sequence.gru_weights import matrices
 from refluid.ops.define import operator
-from refluid.ops.recurrent.gates import (
-    ACTIVATIONS,
-    Act,
-    first_state,
-    fits_loop,
-    hidden_size,
-    matrices,
-)
+from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, hidden_size
 from refluid.ops.sequence.layout import scan
 from refluid.values import Ragged
 
 
 def _cell(
-    weight: Tensor, gate: str, propose: str, origin_mode: bool
+    weight: Tensor, gate: str, activation: str, origin_mode: bool
 ) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor, Tensor]]:
-    size, (gating, proposing) = len(weight), matrices(weight)
+    size, (gate_weight, candidate_weight) = len(weight), matrices(weight)
 
     def step(rows: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        gates = ACTIVATIONS[gate](rows[:, : 2 * size].addmm(hidden, gating))
+        gates = ACTIVATIONS[gate](rows[:, : 2 * size].addmm(hidden, gate_weight))
         update, reset = gates.chunk(2, 1)
-        remembered = reset * hidden
-        new = ACTIVATIONS[propose](rows[:, 2 * size :].addmm(remembered, proposing))
-        hidden = new.lerp(hidden, update) if origin_mode else hidden.lerp(new, update)
-        return hidden, remembered, gates, new
+        reset_hidden = reset * hidden
+        candidate = ACTIVATIONS[activation](
+            rows[:, 2 * size :].addmm(reset_hidden, candidate_weight)
+        )
+        hidden = candidate.lerp(hidden, update) if origin_mode else hidden.lerp(candidate, update)
+        return hidden, reset_hidden, gates, candidate
 
     return step
 
@@ -53,16 +50,9 @@ def gru(
     is_reverse: bool = False,
     origin_mode: bool = False,
 ) -> Ragged:
-    usual = gate_activation == "sigmoid" and activation in ("tanh", "relu")
-    if usual and fits_loop(input, weight, 3, bias, h0):
-        from refluid.kernels.sequence import gru as _gru
-
-        shape, form = (
-            (3, len(weight)),
-            _gru.Form(-1.0 if origin_mode else 1.0, activation == "relu"),
-        )
-        offsets = weight.new_zeros(shape) if bias is None else bias.reshape(shape)
-        return input.with_data(_gru.gru(input, weight, offsets, h0, is_reverse, form))
+    activations = gate_activation, activation
+    if (y := table.gru(input, weight, bias, h0, origin_mode, is_reverse, activations)) is not None:
+        return input.with_data(y)
     first = first_state(h0, input, len(weight), "h0")
     step = _cell(weight, gate_activation, activation, origin_mode)
     rows = input if bias is None else input.with_data(input.data + bias)
@@ -88,8 +78,10 @@ def gru_unit(
 ) -> tuple[Tensor, Tensor, Tensor]:
     names = list(ACTIVATIONS)
     step = _cell(weight, names[gate_activation], names[activation], origin_mode)
-    hidden, remembered, gates, new = step(input if bias is None else input + bias, hidden_prev)
-    return torch.cat([gates, new], 1), remembered, hidden
+    hidden, reset_hidden, gates, candidate = step(
+        input if bias is None else input + bias, hidden_prev
+    )
+    return torch.cat([gates, candidate], 1), reset_hidden, hidden
 
 
 @gru_unit.shape_rule

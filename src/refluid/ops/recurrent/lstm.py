@@ -7,13 +7,13 @@ four, and then the peepholes of the last three.
 from collections.abc import Callable
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, product
+from refluid.kernels import table
 from refluid.ops.define import operator
-from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, fits_loop, hidden_size
+from refluid.ops.recurrent.gates import ACTIVATIONS, Act, first_state, hidden_size
 from refluid.ops.sequence.layout import scan
 from refluid.ops.shapes import agree
 from refluid.values import Ragged
@@ -26,16 +26,25 @@ def _clipped(x: Tensor, limit: float) -> Tensor:
 def _cell(
     weight: Tensor, bias: Tensor, peepholes: bool, acts: tuple[Act, Act, Act], clip: float = 0.0
 ) -> Callable[[Tensor, Tensor, Tensor], tuple[Tensor, Tensor]]:
-    gate, squash, propose = (ACTIVATIONS[name] for name in acts)
+    gate, cell_activation, candidate_activation = (ACTIVATIONS[name] for name in acts)
     width = weight.shape[1]
     offsets, peeps = bias.reshape(-1)[:width], bias.reshape(-1)[width:].reshape(-1, width // 4)
 
     def step(rows: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        new, admit, keep, show = (rows + offsets).addmm(hidden, weight).chunk(4, 1)
+        candidate, input_gate, forget_gate, output_gate = (
+            (rows + offsets).addmm(hidden, weight).chunk(4, 1)
+        )
         if peepholes:
-            admit, keep = admit.addcmul(cell, peeps[0]), keep.addcmul(cell, peeps[1])
-        cell = _clipped(propose(new) * gate(admit) + cell * gate(keep), clip)
-        return gate(show.addcmul(cell, peeps[2]) if peepholes else show) * squash(cell), cell
+            input_gate, forget_gate = (
+                input_gate.addcmul(cell, peeps[0]),
+                forget_gate.addcmul(cell, peeps[1]),
+            )
+        cell = _clipped(
+            candidate_activation(candidate) * gate(input_gate) + cell * gate(forget_gate), clip
+        )
+        if peepholes:
+            output_gate = output_gate.addcmul(cell, peeps[2])
+        return gate(output_gate) * cell_activation(cell), cell
 
     return step
 
@@ -55,11 +64,8 @@ def lstm(
     candidate_activation: Act = "tanh",
 ) -> tuple[Ragged, Ragged]:
     size, acts = len(weight), (gate_activation, cell_activation, candidate_activation)
-    if acts == ("sigmoid", "tanh", "tanh") and fits_loop(input, weight, 4, bias, h0, c0):
-        from refluid.kernels.sequence import lstm as _lstm
-
-        offsets = bias if use_peepholes else F.pad(bias.reshape(-1)[: 4 * size], (0, 3 * size))
-        hidden, cell = _lstm.lstm(input, weight, offsets.reshape(7, size), h0, c0, is_reverse)
+    if states := table.lstm(input, weight, bias, h0, c0, use_peepholes, is_reverse, acts):
+        hidden, cell = states
     else:
         first = first_state(h0, input, size, "h0"), first_state(c0, input, size, "c0")
         hidden, cell = scan(_cell(weight, bias, use_peepholes, acts), input, first, is_reverse)
@@ -121,9 +127,11 @@ def _lstmp_shape(
 
 @operator(outputs="C H", slots={"c_prev": "C_prev"}, dtypes=FLOATS, lod=None)
 def lstm_unit(x: Tensor, c_prev: Tensor, *, forget_bias: float = 0.0) -> tuple[Tensor, Tensor]:
-    admit, keep, show, new = x.unflatten(1, (4, c_prev.shape[1])).unbind(1)
-    cell = (keep + forget_bias).sigmoid() * c_prev + admit.sigmoid() * torch.tanh(new)
-    return cell, show.sigmoid() * cell.tanh()
+    input_gate, forget_gate, output_gate, candidate = x.unflatten(1, (4, c_prev.shape[1])).unbind(1)
+    cell = (forget_gate + forget_bias).sigmoid() * c_prev + input_gate.sigmoid() * torch.tanh(
+        candidate
+    )
+    return cell, output_gate.sigmoid() * cell.tanh()
 
 
 @lstm_unit.shape_rule

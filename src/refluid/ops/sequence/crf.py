@@ -8,8 +8,9 @@ from torch import Tensor
 
 from refluid.errors import LoDError, ShapeError
 from refluid.ir import FLOATS, Spec, VarType
+from refluid.kernels import table
 from refluid.ops.define import operator
-from refluid.ops.sequence.layout import by_step, has_loop, padded, scan, sequences, unpadded
+from refluid.ops.sequence.layout import by_step, padded, scan, sequences, unpadded
 from refluid.ops.shapes import agree, require_rank
 from refluid.ops.support import check_range
 from refluid.values import Ragged, dense
@@ -33,11 +34,6 @@ def _labels(label: Tensor | Ragged, length: Tensor | None, rows: int) -> Tensor:
             fix="give one tag for each token",
         )
     return tags.reshape(rows).long()
-
-
-def _has_loop(x: Ragged, transition: Tensor) -> bool:
-    tags = x.data.shape[-1]
-    return x.data.ndim == 2 and transition.shape == (tags + 2, tags) and has_loop(x, transition)
 
 
 def _plain_normalizer(scores: Ragged, moves: Tensor, last: Tensor) -> Tensor:
@@ -69,11 +65,7 @@ def _path_scores(scores: Ragged, moves: Tensor, tags: Tensor) -> Tensor:
 
 def _cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
     (scores, last), moves = _with_edges(x, transition), transition[2:]
-    if _has_loop(x, transition):
-        from refluid.kernels.sequence import crf as _crf
-
-        total = _crf.normalizer(scores.data, moves, x.lod)
-    else:
+    if (total := table.crf_normalizer(scores, moves)) is None:
         total = _plain_normalizer(scores, moves, last)
     return (total - _path_scores(scores, moves, tags))[:, None]
 
@@ -115,10 +107,8 @@ def _plain_path(x: Ragged, transition: Tensor) -> Tensor:
 
 def best_path(x: Ragged, transition: Tensor) -> Tensor:
     """The tag of each row."""
-    if _has_loop(x, transition):
-        from refluid.kernels.sequence import crf as _crf
-
-        return _crf.best_path(x.data, transition, x.lod)
+    if (path := table.crf_path(x, transition)) is not None:
+        return path
     return _plain_path(x.with_data(x.data.detach()), transition.detach())
 
 
@@ -153,9 +143,9 @@ def viterbi_decode(
     """Here `transition` is square. Its last two rows may score the last tag and the first."""
     x, moves = unpadded(input.detach(), length), transition.detach()
     edges = moves[[-1, -2]] if include_bos_eos_tag else moves.new_zeros(2, len(moves))
-    table = torch.cat([edges, moves])
-    path = best_path(x, table)
-    return _path_scores(_with_edges(x, table)[0], moves, path), padded(x.with_data(path))
+    whole = torch.cat([edges, moves])
+    path = best_path(x, whole)
+    return _path_scores(_with_edges(x, whole)[0], moves, path), padded(x.with_data(path))
 
 
 @viterbi_decode.shape_rule

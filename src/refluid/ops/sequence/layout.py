@@ -3,13 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from refluid.errors import LoDError, ShapeError
-from refluid.ops.context import compilable
 from refluid.ops.support import check_range
 from refluid.values import LoD, Ragged, dense
 
@@ -21,16 +18,6 @@ def per_row(values: Tensor, like: Tensor) -> Tensor:
 
 def longest(lod: LoD) -> int:
     return max(lod.lengths, default=0)
-
-
-def host_offsets(lod: LoD) -> NDArray[np.int64]:
-    return lod.derived("host offsets", lambda: np.array(lod.offsets, np.int64))
-
-
-def has_loop(x: Ragged, *others: Tensor | None) -> bool:
-    """Whether a compiled loop takes these. It checks no bounds, so the LoD must fit the rows."""
-    rows = x.data
-    return compilable(rows, *others) and rows.numel() > 0 and len(rows) == x.lod.num_rows
 
 
 def reversed_rows(lod: LoD, device: torch.device) -> Tensor:

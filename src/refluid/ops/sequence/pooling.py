@@ -7,8 +7,9 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, product
+from refluid.kernels import table
 from refluid.ops.define import operator
-from refluid.ops.sequence.layout import has_loop, per_row
+from refluid.ops.sequence.layout import per_row
 from refluid.values import LoD, Ragged
 
 PoolType: TypeAlias = Literal["AVERAGE", "SUM", "SQRT", "LAST", "FIRST", "MAX"]
@@ -39,12 +40,9 @@ def _pool(x: Ragged, kind: PoolType) -> Tensor:
         offsets = lod.offsets_on(device)
         rows = offsets[:-1] if kind == "FIRST" else offsets[1:] - 1
         return data.index_select(0, rows.clamp(0, len(data) - 1))
-    if has_loop(x):
-        from refluid.kernels.sequence import rows as _rows
-
-        if data.ndim == 2:
-            return _rows.pool(data, lod, _POWERS.get(kind))
-        return _pool(x.with_data(data.reshape(len(data), -1)), kind).view(-1, *data.shape[1:])
+    rows = data if data.ndim == 2 else data.reshape(len(data), data.shape[1:].numel())
+    if (pooled := table.sequence_pool(rows, lod, _POWERS.get(kind))) is not None:
+        return pooled if data.ndim == 2 else pooled.view(-1, *data.shape[1:])
     if kind == "MAX":
         return data.gather(0, _first_peaks(x))
     total = data.new_zeros(lod.num_sequences, *data.shape[1:])

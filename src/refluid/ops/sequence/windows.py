@@ -8,14 +8,11 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import FLOATS, Spec, product
-from refluid.ops import gemm
+from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.math.products import matrix_product
-from refluid.ops.sequence.layout import has_loop
 from refluid.ops.shapes import agree, require_rank, same
 from refluid.values import LoD, Ragged
-
-_FEWEST_ROWS = 512  # With fewer, transforming the filter costs more than is saved.
 
 
 def _window_rows(lod: LoD, start: int, length: int, device: torch.device) -> Tensor:
@@ -44,35 +41,15 @@ def sequence_windows(x: Ragged, start: int, length: int, fill: Tensor | float = 
     return torch.unflatten(torch.cat([x.data, fill]).index_select(0, rows.flatten()), 0, rows.shape)
 
 
-def _suits_winograd(x: Ragged, filter: Tensor, length: int, bias: Tensor | None) -> bool:
-    (rows, width), outputs = x.data.shape, filter.shape[-1]
-    return (
-        3 <= length <= 5
-        and rows >= _FEWEST_ROWS
-        and width % 32 == outputs % 32 == 0
-        and filter.shape == (length * width, outputs)
-        and (bias is None or bias.shape == (outputs,))
-        and gemm.pays(rows * filter.numel(), filter, bias)
-    )
-
-
 def convolve_sequences(
     x: Ragged, filter: Tensor, start: int, length: int, bias: Tensor | None = None
 ) -> Tensor:
     """Each row's window times the filter, with zeros outside its sequence."""
-    if x.data.ndim != 2 or not has_loop(x):
-        return matrix_product(sequence_windows(x, start, length).flatten(1), filter, bias)
-    from refluid.kernels.sequence import rows as _rows
-    from refluid.kernels.sequence import winograd as _winograd
-
-    if not _suits_winograd(x, filter, length, bias):
-        return matrix_product(_rows.windows(x.data, x.lod, start, length), filter, bias)
-    taps, bias = (
-        torch.unflatten(filter, 0, (length, -1)),
-        bias if bias is None else bias.contiguous(),
-    )
-    y: Tensor = _winograd.Convolve.apply(x.data.contiguous(), taps, bias, x.lod, start)
-    return y
+    if (y := table.sequence_convolution(x, filter, bias, start, length)) is not None:
+        return y
+    if (windows := table.sequence_windows(x, start, length)) is None:
+        windows = sequence_windows(x, start, length).flatten(1)
+    return matrix_product(windows, filter, bias)
 
 
 @operator(dtypes=FLOATS)

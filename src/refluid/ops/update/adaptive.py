@@ -8,6 +8,23 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from refluid.kernels.torch_internals import (
+    foreach_abs,
+    foreach_add,
+    foreach_add_,
+    foreach_addcdiv_,
+    foreach_addcmul,
+    foreach_addcmul_,
+    foreach_div,
+    foreach_lerp_,
+    foreach_maximum_,
+    foreach_mul,
+    foreach_mul_,
+    foreach_norm,
+    foreach_sqrt,
+    foreach_sqrt_,
+    foreach_sub_,
+)
 from refluid.ops.define import operator
 from refluid.ops.update.batches import numbers
 
@@ -24,20 +41,20 @@ def _decayed(
 ) -> list[Tensor]:
     if not any(coefficients):
         return grad
-    terms = list(torch._foreach_mul(param, list(coefficients)))
-    torch._foreach_add_(terms, grad)
+    terms = list(foreach_mul(param, list(coefficients)))
+    foreach_add_(terms, grad)
     return terms
 
 
 def _track_square(means: list[Tensor], values: list[Tensor], decay: float) -> None:
     """mean = decay * mean + (1 - decay) * value ** 2"""
-    torch._foreach_mul_(means, decay)
-    torch._foreach_addcmul_(means, values, values, 1 - decay)
+    foreach_mul_(means, decay)
+    foreach_addcmul_(means, values, values, 1 - decay)
 
 
 def _roots(squares: list[Tensor], epsilon: float) -> list[Tensor]:
-    roots = list(torch._foreach_add(squares, epsilon))
-    torch._foreach_sqrt_(roots)
+    roots = list(foreach_add(squares, epsilon))
+    foreach_sqrt_(roots)
     return roots
 
 
@@ -57,12 +74,12 @@ def merged_adamax(
 ) -> None:
     params, grads, moments, norms = _bare(param, grad, moment, inf_norm)
     grads = _decayed(grads, params, regularization_coeff)
-    torch._foreach_lerp_(moments, grads, 1 - beta1)
-    torch._foreach_mul_(norms, beta2)
-    torch._foreach_add_(norms, epsilon)
-    torch._foreach_maximum_(norms, torch._foreach_abs(grads))
+    foreach_lerp_(moments, grads, 1 - beta1)
+    foreach_mul_(norms, beta2)
+    foreach_add_(norms, epsilon)
+    foreach_maximum_(norms, foreach_abs(grads))
     pairs = zip(numbers(learning_rate, len(params)), numbers(beta1_pow, len(params)), strict=True)
-    torch._foreach_addcdiv_(params, moments, norms, [-rate / (1 - power) for rate, power in pairs])
+    foreach_addcdiv_(params, moments, norms, [-rate / (1 - power) for rate, power in pairs])
 
 
 @operator(outputs="ParamOut MomentOut InfNormOut", inert="multi_precision", in_place=True)
@@ -94,13 +111,13 @@ def _adadelta(
     params, grads, squared_grads, squared_steps = _bare(*lists)
     grads = _decayed(grads, params, decays)
     _track_square(squared_grads, grads, rho)
-    scaled = torch._foreach_div(grads, _roots(squared_grads, epsilon))
-    steps = list(torch._foreach_mul(scaled, _roots(squared_steps, epsilon)))
+    scaled = foreach_div(grads, _roots(squared_grads, epsilon))
+    steps = list(foreach_mul(scaled, _roots(squared_steps, epsilon)))
     _track_square(squared_steps, steps, rho)
     if rate is None:  # Unlike the paper's, Fluid's step takes the mean that includes it.
-        torch._foreach_addcmul_(params, _roots(squared_steps, epsilon), scaled, -1)
+        foreach_addcmul_(params, _roots(squared_steps, epsilon), scaled, -1)
     else:
-        torch._foreach_sub_(params, steps, alpha=rate)
+        foreach_sub_(params, steps, alpha=rate)
 
 
 @operator(outputs="*ParamOut *AvgSquaredGradOut *AvgSquaredUpdateOut", in_place=True)
@@ -160,13 +177,13 @@ def merged_rmsprop(
     grads = _decayed(grads, params, regularization_coeff)
     _track_square(variances, grads, decay)
     if centered and means:
-        torch._foreach_lerp_(means, grads, 1 - decay)
-        variances = list(torch._foreach_addcmul(variances, means, means, -1))
-    torch._foreach_mul_(moments, momentum)
-    torch._foreach_addcdiv_(
+        foreach_lerp_(means, grads, 1 - decay)
+        variances = list(foreach_addcmul(variances, means, means, -1))
+    foreach_mul_(moments, momentum)
+    foreach_addcdiv_(
         moments, grads, _roots(variances, epsilon), numbers(learning_rate, len(params))
     )
-    torch._foreach_sub_(params, moments)
+    foreach_sub_(params, moments)
 
 
 @operator(
@@ -218,24 +235,22 @@ def merged_lamb(
     """Paddle 2 corrects the moments' bias. Fluid keeps the powers, but never uses them."""
     params, grads, means, squares = _bare(param, grad, moment1, moment2)
     grads, count = _decayed(grads, params, regularization_coeff), len(params)
-    torch._foreach_lerp_(means, grads, 1 - beta1)
+    foreach_lerp_(means, grads, 1 - beta1)
     _track_square(squares, grads, beta2)
     if bias_correction:
-        means = list(torch._foreach_div(means, [1 - power for power in numbers(beta1_pow, count)]))
-        squares = list(
-            torch._foreach_div(squares, [1 - power for power in numbers(beta2_pow, count)])
-        )
-        torch._foreach_mul_(list(beta1_pow), beta1)
-        torch._foreach_mul_(list(beta2_pow), beta2)
-    roots = torch._foreach_sqrt(squares)
-    torch._foreach_add_(roots, epsilon)
-    steps = _decayed(list(torch._foreach_div(means, roots)), params, weight_decay)
-    norms = torch.stack(torch._foreach_norm([*params, *steps])).tolist()
+        means = list(foreach_div(means, [1 - power for power in numbers(beta1_pow, count)]))
+        squares = list(foreach_div(squares, [1 - power for power in numbers(beta2_pow, count)]))
+        foreach_mul_(list(beta1_pow), beta1)
+        foreach_mul_(list(beta2_pow), beta2)
+    roots = foreach_sqrt(squares)
+    foreach_add_(roots, epsilon)
+    steps = _decayed(list(foreach_div(means, roots)), params, weight_decay)
+    norms = torch.stack(foreach_norm([*params, *steps])).tolist()
     each = zip(numbers(learning_rate, count), norms[:count], norms[count:], strict=True)
-    torch._foreach_mul_(
+    foreach_mul_(
         steps, [rate * (size / length if size and length else 1) for rate, size, length in each]
     )
-    torch._foreach_sub_(params, steps)
+    foreach_sub_(params, steps)
 
 
 @operator(

@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from refluid.kernels.torch_internals import (
+    foreach_copy_,
+    foreach_lerp_,
+    foreach_mul_,
+    foreach_zero_,
+)
 from refluid.ops.define import operator
 from refluid.ops.shapes import same
 from refluid.ops.update.rules import updating
@@ -41,13 +46,13 @@ def average_accumulates(
     if count >= max(min_average_window, min(max_average_window, wanted)):
         sum_3.copy_(sum_1 + sum_2)
         old_num_accumulates.copy_(num_accumulates)
-        torch._foreach_zero_([sum_1, sum_2, num_accumulates])
+        foreach_zero_([sum_1, sum_2, num_accumulates])
 
 
 @updating("*AverageOut")
 def moving_average(average: Sequence[Tensor], param: Sequence[Tensor], decay: Tensor) -> None:
     """average = decay * average + (1 - decay) * param"""
-    torch._foreach_lerp_(list(average), list(param), 1 - decay.item())
+    foreach_lerp_(list(average), list(param), 1 - decay.item())
 
 
 @operator(shape_rule=same)
@@ -62,8 +67,8 @@ def lookahead(
 ) -> None:
     """Every k steps the slow weights go `alpha` of the way to the fast ones, which restart there."""
     if step.add_(1).item() % k.item() == 0:
-        torch._foreach_lerp_(list(slow), list(fast), alpha.item())
-        torch._foreach_copy_(list(fast), list(slow))
+        foreach_lerp_(list(slow), list(fast), alpha.item())
+        foreach_copy_(list(fast), list(slow))
 
 
 @updating("*ParamOut")
@@ -71,4 +76,4 @@ def decoupled_decay(
     param: Sequence[Tensor], coeff_tensor: Tensor | None = None, *, coeff: float = 0.0
 ) -> None:
     """param -= coeff * param"""
-    torch._foreach_mul_(list(param), 1 - (coeff if coeff_tensor is None else coeff_tensor.item()))
+    foreach_mul_(list(param), 1 - (coeff if coeff_tensor is None else coeff_tensor.item()))

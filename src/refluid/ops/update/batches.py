@@ -1,6 +1,5 @@
 """Running one update rule over many parameters, in as few kernel calls as their settings allow."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -8,7 +7,8 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ShapeError
-from refluid.ops.context import compilable
+from refluid.kernels import table
+from refluid.ops.support import check_range
 from refluid.values import SelectedRows
 
 Gradient: TypeAlias = Tensor | SelectedRows
@@ -26,12 +26,6 @@ def numbers(scalars: Sequence[Tensor], count: int) -> list[float]:
         return [scalars[0].item()] * count
     found: list[float] = torch.cat(list(scalars)).tolist()
     return found
-
-
-@functools.cache
-def far_step(device: torch.device) -> Tensor:
-    """A step count at which the corrections that torch's fused kernels derive from it are 1."""
-    return torch.tensor(1e30, dtype=torch.float32, device=device)
 
 
 def _same_memory_order(one: Tensor, other: Tensor) -> bool:
@@ -92,6 +86,7 @@ def _checked(param: Tensor, grad: SelectedRows) -> SelectedRows:
             f"cannot update a table of shape {list(param.shape)} "
             f"with a sparse gradient of shape {[grad.height, *grad.values.shape[1:]]}"
         )
+    check_range(grad.rows, grad.height, "grad", f"the table has {grad.height} rows")
     return SelectedRows(grad.rows, grad.values.detach().to(param.dtype), grad.height)
 
 
@@ -104,18 +99,16 @@ def by_rows(loop: str, rule: DenseRule, lazy: bool) -> SparseRule:
     def sparse_rule(tables: Sequence[Tensor], grad: SelectedRows, settings: Settings) -> None:
         param, *state = tables
         every_row = bool(settings[0]) or not lazy
-        if compilable(*tables) and param.ndim > 1 and param.is_contiguous():
-            from refluid.kernels.sparse_updates import update_rows
-
-            update_rows(loop, tables, grad, every_row, settings)
-        elif every_row:
+        if table.sparse_update(loop, tables, grad, every_row, settings):
+            return
+        if every_row:
             whole = _laid_out_as(param, grad.to_dense())
             rule([param], [whole], *([item] for item in state), *settings)
         else:
             grad = grad.merged()
-            param, *state = parts = [table[grad.rows].contiguous() for table in tables]
+            param, *state = parts = [item[grad.rows].contiguous() for item in tables]
             rule([param], [grad.values], *([item] for item in state), *settings)
-            for table, part in zip(tables, parts, strict=True):
-                table[grad.rows] = part
+            for item, part in zip(tables, parts, strict=True):
+                item[grad.rows] = part
 
     return sparse_rule

@@ -11,12 +11,19 @@ import torch
 from torch import Tensor
 
 from refluid.ir import AnyOp
+from refluid.kernels.torch_internals import (
+    foreach_add,
+    foreach_copy_,
+    foreach_mul_,
+    fused_adagrad_,
+    fused_adam_,
+    fused_sgd_,
+)
 from refluid.ops.define import operator
 from refluid.ops.update.batches import (
     Gradient,
     Settings,
     by_rows,
-    far_step,
     numbers,
     update,
 )
@@ -58,19 +65,8 @@ def _descend(
     nesterov: bool = False,
 ) -> None:
     if velocities and not mu:  # torch keeps no velocity then, but Fluid's checkpoints hold one.
-        torch._foreach_copy_(velocities, torch._foreach_add(grads, params, alpha=decay))
-    torch._fused_sgd_(
-        params,
-        grads,
-        velocities if mu else [],
-        weight_decay=decay,
-        momentum=mu,
-        lr=rate,
-        dampening=0.0,
-        nesterov=nesterov,
-        maximize=False,
-        is_first_step=False,
-    )
+        foreach_copy_(velocities, foreach_add(grads, params, alpha=decay))
+    fused_sgd_(params, grads, velocities, decay=decay, rate=rate, mu=mu, nesterov=nesterov)
 
 
 def _sgd(params: Tensors, grads: Tensors, decay: float, rate: float) -> None:
@@ -163,17 +159,7 @@ def momentum(
 def _adagrad(
     params: Tensors, grads: Tensors, moments: Tensors, decay: float, rate: float, epsilon: float
 ) -> None:
-    torch._fused_adagrad_(
-        params,
-        grads,
-        moments,
-        [far_step(params[0].device)] * len(params),
-        lr=rate,
-        lr_decay=0.0,
-        weight_decay=decay,
-        eps=epsilon,
-        maximize=False,
-    )
+    fused_adagrad_(params, grads, moments, decay=decay, rate=rate, epsilon=epsilon)
 
 
 _sparse_adagrad = by_rows("adagrad", _adagrad, lazy=True)
@@ -216,21 +202,17 @@ def _adam(
 ) -> None:
     """`rate` and `epsilon` hold the bias corrections. `shrink` is the share that AdamW takes off."""
     if shrink and decay:  # A fused kernel has one kind of decay.
-        grads = list(torch._foreach_add(grads, params, alpha=decay))
-    (torch._fused_adamw_ if shrink else torch._fused_adam_)(
+        grads = list(foreach_add(grads, params, alpha=decay))
+    fused_adam_(
         params,
         grads,
         moments1,
         moments2,
-        [],
-        [far_step(params[0].device)] * len(params),
-        lr=rate,
-        beta1=beta1,
-        beta2=beta2,
-        weight_decay=shrink / rate if shrink else decay,
-        eps=epsilon,
-        amsgrad=False,
-        maximize=False,
+        decay=shrink / rate if shrink else decay,
+        decoupled=bool(shrink),
+        rate=rate,
+        betas=(beta1, beta2),
+        epsilon=epsilon,
     )
 
 
@@ -276,13 +258,13 @@ def merged_adam(
             # Fluid's sparse kernel advances the powers before it uses them.
             power1, power2 = power1 * beta1, power2 * beta2
         root = math.sqrt(1 - power2)
-        floor = epsilon * root if corrected_epsilon else epsilon
-        settings.append((decay, rate * root / (1 - power1), floor, beta1, beta2, shrink))
+        offset = epsilon * root if corrected_epsilon else epsilon
+        settings.append((decay, rate * root / (1 - power1), offset, beta1, beta2, shrink))
     sparse_rule = _lazy_adam if lazy_mode else _sparse_adam
     update(_adam, sparse_rule, settings, param, grad, moment1, moment2)
     if not use_global_beta_pow:
-        torch._foreach_mul_(list(beta1_pow), factor1)
-        torch._foreach_mul_(list(beta2_pow), factor2)
+        foreach_mul_(list(beta1_pow), factor1)
+        foreach_mul_(list(beta2_pow), factor2)
 
 
 def _number(given: Tensor | None, fixed: float) -> float:

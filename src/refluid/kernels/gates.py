@@ -1,0 +1,347 @@
+"""Where each hand-made kernel applies. A gate takes its kernel's arguments, and loads no compiler.
+
+A gate has two kinds of condition. Shapes and types are what the kernel can do: it checks no bounds.
+Sizes and processors are where it beats the library, and `open_gates` lifts those. The thresholds
+were measured on two cores of an AMD Zen 5.
+"""
+
+import contextlib
+import contextvars
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Literal, TypeAlias
+
+import torch
+from torch import Tensor
+
+from refluid.kernels.constants import forms_of
+from refluid.kernels.image.axes import Axis, is_pointwise
+from refluid.settings import is_plain
+from refluid.values import LoD, Ragged, SelectedRows
+
+Method: TypeAlias = Literal["depthwise", "winograd", "unfolded"]
+
+# Set while a program differentiates a gradient: kernels with a derivative of their own stand back.
+plain_kernels = contextvars.ContextVar("plain_kernels", default=False)
+_forced: list[None] = []  # An item for each `open_gates` under way.
+
+
+@contextlib.contextmanager
+def open_gates() -> Iterator[None]:
+    """Use each kernel wherever it is right, at any size and on any processor. For tests.
+
+    It holds in all threads. Plain mode still turns the kernels off.
+    """
+    _forced.append(None)
+    try:
+        yield
+    finally:
+        _forced.pop()
+
+
+def are_on() -> bool:
+    """The off switch."""
+    return not (plain_kernels.get() or is_plain())
+
+
+def _pays(condition: bool) -> bool:
+    """Marks a condition that is only about speed."""
+    return condition or bool(_forced)
+
+
+def takes(*tensors: Tensor | None, half: bool = False) -> bool:
+    """Whether these are real float32 values in main memory, or with `half`, also bfloat16."""
+    for x in tensors:
+        if x is not None and not (
+            type(x) in (Tensor, torch.nn.Parameter)
+            and x.is_cpu
+            and (x.dtype is torch.float32 or (half and x.dtype is torch.bfloat16))
+        ):
+            return False
+    return True
+
+
+# Matrix products. Work is counted in multiplications.
+
+_LEAST_CALL = 1 << 20  # Below this, the Python around a call costs more than is won.
+_LEAST_WORK = 1 << 24  # Repays a copy of the weight, and a derivative called from Python.
+_FEW_ROWS = 3  # Too few to repay that copy.
+_STACKED_WORK = range(1 << 22, 1 << 28)  # With more, the calls of separate layers cost nothing.
+_MOST_KEYS = 512  # Compiled attention keeps the scores, which grow with the square of this.
+
+
+@functools.cache
+def _has_avx512() -> bool:
+    return bool(torch.backends.cpu.get_cpu_capability() == "AVX512")
+
+
+def _gemm_pays(work: int, least: int = _LEAST_CALL) -> bool:
+    """With AVX-512, MKL runs at half speed on AMD's processors. Without, it is the faster."""
+    return work > 0 and _pays(work >= least and _has_avx512())
+
+
+def _fit(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
+    return (
+        x.ndim == weight.ndim == 2
+        and x.shape[1] == weight.shape[0]
+        and (bias is None or bias.shape == weight.shape[1:])
+        and takes(x, weight, bias)
+    )
+
+
+def matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -> bool:
+    rows = x.shape[0]
+    if forms_of(weight) is not None:
+        return _gemm_pays(rows * weight.numel()) and _fit(x, weight, bias) and not x.requires_grad
+    return (
+        _gemm_pays(rows * weight.numel(), _LEAST_WORK)
+        and _pays(rows > _FEW_ROWS)
+        and _fit(x, weight, bias)
+    )
+
+
+def skips_zero_rows(work: int) -> bool:
+    """Whether a product's backward pass should look for rows without a gradient."""
+    return _pays(work >= 1 << 27)
+
+
+def fc_stack(
+    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activations: Sequence[str]
+) -> bool:
+    work, width = x.shape[0] * sum(map(Tensor.numel, weights)), x.shape[1]
+    if not (_pays(work in _STACKED_WORK) and _gemm_pays(work) and takes(x, *weights, *biases)):
+        return False
+    for weight, bias in zip(weights, biases, strict=True):
+        if weight.shape != (width, *bias.shape) or bias.ndim != 1:
+            return False
+        if not (weight.numel() and weight.is_contiguous() and bias.is_contiguous()):
+            return False
+        width = weight.shape[1]
+    return True
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> bool:
+    if not (q.ndim == k.ndim == v.ndim == 4 and _gemm_pays(q.numel() * k.shape[2])):
+        return False
+    scores = (*q.shape[:3], k.shape[2])
+    return (
+        scale > 0
+        and k.shape == (*q.shape[:2], v.shape[2], q.shape[3])
+        and v.shape[:2] == q.shape[:2]
+        and v.numel() > 0
+        and _pays(k.shape[2] <= _MOST_KEYS)
+        and (bias is None or (not bias.requires_grad and _expands_to(bias.shape, scores)))
+        and takes(q, k, v, bias)
+    )
+
+
+def _expands_to(shape: Sequence[int], whole: Sequence[int]) -> bool:
+    pairs = zip(reversed(shape), reversed(whole), strict=False)
+    return len(shape) <= len(whole) and all(size in (1, full) for size, full in pairs)
+
+
+# Images.
+
+_LEAST_IMAGE = 1 << 17  # Values. With fewer, loading a compiler would not pay.
+_LEAST_NORMALIZED = 1 << 16
+_FEWEST_TILES = 24  # For each thread. With fewer, the transformed filters cost more than is saved.
+_FEWEST_FILTERS = 96  # With fewer, copying the windows costs too much beside their product.
+_LARGEST_COPY = 1 << 24
+_LARGEST_WINDOW = 256  # Max pooling keeps each winner's number in bfloat16.
+
+
+def convolution_method(
+    x: Tensor, filter: Tensor, axes: Sequence[Axis], groups: int, is_constant: bool = False
+) -> Method | None:
+    """What convolves sooner than oneDNN. With a constant filter, any size pays."""
+    if len(axes) != 2 or filter.ndim != 4 or not x.numel() or not filter.numel():
+        return None
+    (count, channels, height, width), (down, across) = x.shape, axes
+    filters, each = filter.shape[:2]
+    if min(down.windows, across.windows) < 1:
+        return None
+    if groups == channels == filters > 1 == each:
+        is_large = is_constant or _pays(x.numel() >= _LEAST_IMAGE)
+        return "depthwise" if is_large and takes(x, filter, half=True) else None
+    work = count * down.windows * across.windows * filter.numel()
+    is_large = _gemm_pays(work, 0 if is_constant else _LEAST_WORK)
+    if not (is_large and groups == 1 and each == channels and takes(x, filter)):
+        return None
+    tiles = count * math.ceil(height / 4) * math.ceil(width / 4)
+    if (
+        all(axis == Axis(axis.size, axis.size, 3, 1, 1) for axis in axes)
+        and channels % 16 == filters % 16 == 0
+        and _pays(tiles >= _FEWEST_TILES * torch.get_num_threads())
+    ):
+        return "winograd"
+    is_worth_copying = is_constant or _pays(filters >= _FEWEST_FILTERS and channels >= 16)
+    if is_pointwise(*axes) or (is_worth_copying and work <= filters * _LARGEST_COPY):
+        return "unfolded"
+    return None
+
+
+def convolution(x: Tensor, filter: Tensor, axes: Sequence[Axis], groups: int) -> bool:
+    return convolution_method(x, filter, axes, groups) is not None
+
+
+def constant_convolution(
+    x: Tensor, filter: Tensor, bias: Tensor, axes: Sequence[Axis], groups: int, relu: bool
+) -> bool:
+    return (
+        bias.shape == filter.shape[:1]
+        and takes(x, filter, bias)
+        and convolution_method(x, filter, axes, groups, is_constant=True) is not None
+    )
+
+
+def shifted_convolution(x: Tensor, filter: Tensor, frames: int, late: slice, early: slice) -> bool:
+    count, channels, height, width = x.shape
+    return (
+        _gemm_pays(count * height * width * filter.numel())
+        and frames > 0 == count % frames
+        and filter.shape[1:] == (channels, 1, 1)
+        and takes(x, filter)
+    )
+
+
+def max_pool(x: Tensor, axes: Sequence[Axis]) -> bool:
+    return (
+        _pays(x.numel() >= _LEAST_IMAGE)
+        and len(axes) == 2
+        and x.numel() > 0
+        and axes[0].length * axes[1].length <= _LARGEST_WINDOW
+        and _pays(x.is_contiguous(memory_format=torch.channels_last))
+        and takes(x, half=True)
+    )
+
+
+def mean_pool(x: Tensor, axes: Sequence[Axis], ceil: bool, divisor: int | None) -> bool:
+    """Only its backward pass is compiled."""
+    return x.requires_grad and max_pool(x, axes)
+
+
+def batch_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    shortcut: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    relu: bool,
+) -> bool:
+    return (
+        _pays(x.numel() >= _LEAST_NORMALIZED)
+        and x.ndim == 4
+        and x.numel() > x.shape[1]
+        and x.shape[1:2] == scale.shape == bias.shape == mean.shape == variance.shape
+        and (shortcut is None or (shortcut.shape, shortcut.dtype) == (x.shape, x.dtype))
+        and takes(x, half=True)
+        and takes(scale, bias, mean, variance)
+    )
+
+
+# Sequences. No library has these loops, so most pay at any size.
+
+_FEWEST_ROWS = 512  # With fewer, transforming a filter costs more than is saved.
+
+
+def _takes_rows(rows: Tensor, lod: LoD, *others: Tensor | None) -> bool:
+    return (
+        rows.ndim == 2 and rows.numel() > 0 and len(rows) == lod.num_rows and takes(rows, *others)
+    )
+
+
+def sequence_pool(x: Tensor, lod: LoD, power: float | None) -> bool:
+    return _takes_rows(x, lod)
+
+
+def sequence_windows(x: Ragged, start: int, length: int) -> bool:
+    return length > 0 and _takes_rows(x.data, x.lod)
+
+
+def sequence_convolution(
+    x: Ragged, filter: Tensor, bias: Tensor | None, start: int, length: int
+) -> bool:
+    if not (3 <= length <= 5 and _takes_rows(x.data, x.lod, filter, bias)):
+        return False
+    (rows, width), outputs = x.data.shape, filter.shape[-1]
+    return (
+        _pays(rows >= _FEWEST_ROWS)
+        and _gemm_pays(rows * filter.numel())
+        and width % 32 == outputs % 32 == 0
+        and filter.shape == (length * width, outputs)
+        and (bias is None or bias.shape == (outputs,))
+    )
+
+
+def _takes_recurrence(
+    x: Ragged, weight: Tensor, gates: int, bias: Tensor | None, *states: Tensor | None
+) -> bool:
+    """If a shape is off, the plain form explains it."""
+    size = len(weight)
+    return (
+        x.data.shape[1:] == weight.shape[1:] == (gates * size,)
+        and all(state is None or state.shape == (x.lod.num_sequences, size) for state in states)
+        and _takes_rows(x.data, x.lod, weight, bias, *states)
+    )
+
+
+def lstm(
+    x: Ragged,
+    weight: Tensor,
+    bias: Tensor,
+    h0: Tensor | None,
+    c0: Tensor | None,
+    peepholes: bool,
+    reverse: bool,
+    activations: tuple[str, str, str],
+) -> bool:
+    return (
+        activations == ("sigmoid", "tanh", "tanh")
+        and bias.numel()
+        in ((7 * len(weight),) if peepholes else (4 * len(weight), 7 * len(weight)))
+        and _takes_recurrence(x, weight, 4, bias, h0, c0)
+    )
+
+
+def gru(
+    x: Ragged,
+    weight: Tensor,
+    bias: Tensor | None,
+    h0: Tensor | None,
+    origin_mode: bool,
+    reverse: bool,
+    activations: tuple[str, str],
+) -> bool:
+    return (
+        activations in (("sigmoid", "tanh"), ("sigmoid", "relu"))
+        and (bias is None or bias.numel() == 3 * len(weight))
+        and _takes_recurrence(x, weight, 3, bias, h0)
+    )
+
+
+def crf_normalizer(scores: Ragged, moves: Tensor) -> bool:
+    return moves.shape == scores.data.shape[1:] * 2 and _takes_rows(scores.data, scores.lod, moves)
+
+
+def crf_path(x: Ragged, transition: Tensor) -> bool:
+    tags = x.data.shape[-1]
+    return transition.shape == (tags + 2, tags) and _takes_rows(x.data, x.lod, transition)
+
+
+def sparse_update(
+    rule: str,
+    tables: Sequence[Tensor],
+    grad: SelectedRows,
+    every_row: bool,
+    settings: Sequence[float],
+) -> bool:
+    shape = (grad.height, *grad.values.shape[1:])
+    return (
+        len(shape) > 1
+        and all(table.shape == shape and table.is_contiguous() for table in tables)
+        and takes(*tables, grad.values)
+    )
