@@ -30,10 +30,6 @@ def sparse_momentum(param, values):
 # For each kernel, a use of an operator that reaches it, and the shapes of its inputs.
 USES = {
     "matrix_product": (lambda *x: call("fc", *x, activation_type="relu"), (2, 3), (3, 5), (5,)),
-    "fc_stack": (
-        lambda x, w, b: call("fused_fc_stack", x, [w, w], [b, b], activations=["tanh", ""]),
-        *((2, 3), (3, 3), (3,)),
-    ),
     "attention": (lambda *x: call("fused_dot_attention", *x), *[(2, 1, 3, 4)] * 3),
     "convolution": (lambda *x: call("conv2d", *x), (1, 3, 5, 4), (2, 3, 2, 2)),
     "constant_convolution": (

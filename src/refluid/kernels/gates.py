@@ -67,7 +67,6 @@ def takes(*tensors: Tensor | None, half: bool = False) -> bool:
 _LEAST_CALL = 1 << 20  # Below this, the Python around a call costs more than is won.
 _LEAST_WORK = 1 << 24  # Repays a copy of the weight, and a derivative called from Python.
 _FEW_ROWS = 3  # Too few to repay that copy.
-_STACKED_WORK = range(1 << 22, 1 << 28)  # With more, the calls of separate layers cost nothing.
 _MOST_KEYS = 512  # Compiled attention keeps the scores, which grow with the square of this.
 
 
@@ -104,21 +103,6 @@ def matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -
 def skips_zero_rows(work: int) -> bool:
     """Whether a product's backward pass should look for rows without a gradient."""
     return _pays(work >= 1 << 27)
-
-
-def fc_stack(
-    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activations: Sequence[str]
-) -> bool:
-    work, width = x.shape[0] * sum(map(Tensor.numel, weights)), x.shape[1]
-    if not (_pays(work in _STACKED_WORK) and _gemm_pays(work) and takes(x, *weights, *biases)):
-        return False
-    for weight, bias in zip(weights, biases, strict=True):
-        if weight.shape != (width, *bias.shape) or bias.ndim != 1:
-            return False
-        if not (weight.numel() and weight.is_contiguous() and bias.is_contiguous()):
-            return False
-        width = weight.shape[1]
-    return True
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> bool:

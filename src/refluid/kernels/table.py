@@ -50,17 +50,6 @@ def matrix_product(x: Tensor, weight: Tensor, bias: Tensor | None, relu: bool) -
     return multiply(x, weight, bias, relu)
 
 
-@behind(gates.fc_stack)
-def fc_stack(
-    x: Tensor, weights: Sequence[Tensor], biases: Sequence[Tensor], activations: Sequence[str]
-) -> Tensor:
-    """x = activation(x @ weight + bias), for each layer in turn."""
-    from refluid.kernels.fc_stack import Stack
-
-    y: Tensor = Stack.apply(activations, x.contiguous(), *weights, *biases)
-    return y
-
-
 @behind(gates.attention)
 def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float) -> Tensor:
     """softmax(scale * q @ k.T + bias) @ v, for [samples, heads, rows, width]."""

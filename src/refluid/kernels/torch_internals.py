@@ -36,16 +36,6 @@ def relu_backward(dy: Tensor, y: Tensor) -> Tensor:
     return dx
 
 
-def sigmoid_backward(dy: Tensor, y: Tensor) -> Tensor:
-    dx: Tensor = _aten.sigmoid_backward(dy, y)
-    return dx
-
-
-def tanh_backward(dy: Tensor, y: Tensor) -> Tensor:
-    dx: Tensor = _aten.tanh_backward(dy, y)
-    return dx
-
-
 def avg_pool2d_backward(dy: Tensor, x: Tensor, *settings: object) -> Tensor:
     """`settings` are those of `avg_pool2d`. Only the shape of `x` is read."""
     dx: Tensor = _aten.avg_pool2d_backward(dy, x, *settings)

@@ -323,8 +323,3 @@ def relu_if(is_wanted: bool, x: Any) -> Any:
     """The ReLU of `x`, in which NaN stays, or else `x`."""
     least = 0.0 if is_wanted else -math.inf
     return if_greater(least, x, least, x)
-
-
-@inner
-def relu(x: Any) -> Any:
-    return if_greater(0, x, 0, x)

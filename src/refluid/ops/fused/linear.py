@@ -1,13 +1,12 @@
-"""A product, its bias and its activation as one operator, and several of those in a row."""
+"""A product, its bias and its activation as one operator."""
 
-from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias, cast
+from collections.abc import Callable
+from typing import Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
 from refluid.ir import FLOATS, Spec
-from refluid.kernels import table
 from refluid.ops.define import operator
 from refluid.ops.math.products import as_matrix, matrix_product, mul
 
@@ -41,16 +40,3 @@ def fc(
 def _fc_shape(input: Spec, w: Spec, *, in_num_col_dims: int) -> Spec:
     result: Spec = mul.rule(input, w, x_num_col_dims=in_num_col_dims, y_num_col_dims=1)
     return result
-
-
-@operator(dtypes=FLOATS, shape_rule=lambda x, w: x.with_shape((x.shape[0], w[-1].shape[1])))
-def fused_fc_stack(
-    x: Tensor, w: Sequence[Tensor], bias: Sequence[Tensor], *, activations: Sequence[str]
-) -> Tensor:
-    """Each `fc` takes the result of the one before."""
-    x = as_matrix(x, 1)
-    if (y := table.fc_stack(x, w, bias, activations)) is not None:
-        return y
-    for weight, offsets, activation in zip(w, bias, activations, strict=True):
-        x = fc(x, weight, offsets, activation_type=cast(Activation, activation))
-    return x

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, AnyOp, Spec
+from refluid.kernels import table
 from refluid.ops.collective import world
 from refluid.ops.collective.moments import joint_moments
 from refluid.ops.define import operator
@@ -79,13 +80,24 @@ def _batch_norm(name: str, across_workers: bool) -> AnyOp:
             fixed = mean.detach(), variance.detach()
             y = torch.native_batch_norm(image, scale, bias, *fixed, False, 0.0, epsilon)[0]
             return in_layout(y, data_layout), mean, variance
+        momentum = momentum if momentum_tensor is None else momentum_tensor.item()
         if across_workers and world.size() > 1:
             y, batch_mean, batch_variance = _normalize_jointly(image, scale, bias, epsilon)
         elif image.numel() <= image.shape[1]:  # One value has no spread: Fluid passes it through.
             return x, mean, variance
+        elif (
+            scale is not None
+            and bias is not None
+            and (
+                results := table.batch_norm(
+                    image, scale, bias, mean, variance, None, momentum, epsilon, False
+                )
+            )
+        ):
+            return in_layout(results[0], data_layout), results[1], results[2]
         else:
             y, batch_mean, batch_variance = normalize_batch(image, scale, bias, epsilon)
-        rate = 1 - (momentum if momentum_tensor is None else momentum_tensor.item())
+        rate = 1 - momentum
         return (
             in_layout(y, data_layout),
             mean.lerp(batch_mean, rate),
