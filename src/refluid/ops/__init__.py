@@ -5,3 +5,7 @@ import pkgutil
 
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
+
+vars(importlib.import_module("refluid.kernels.gates"))["plain_kernels"] = importlib.import_module(
+    "refluid.ops.context"
+).plain_kernels
