@@ -77,8 +77,27 @@ def test_a_switch_that_would_change_results_is_refused(exe):
         exe.run(trained(exe, build_strategy=strategy)[0], {"x": column(4)})
 
 
-def test_a_gradient_scale_that_the_script_would_feed_is_refused(exe):
+def test_a_gradient_scale_that_the_script_feeds_is_honoured(exe):
     strategy = fluid.BuildStrategy()
     strategy.gradient_scale_strategy = fluid.BuildStrategy.GradientScaleStrategy.Customized
-    with pytest.raises(UnsupportedError, match="Customized"):
-        exe.run(trained(exe, build_strategy=strategy)[0], {"x": column(4)})
+    program, loss = trained(exe, build_strategy=strategy)
+    feed = {"x": column(4), loss.grad_name: np.float32([7, 2, 10, 100])}
+    assert exe.run(program, feed, ["w"])[0][0] == -(2 + 20 + 300)
+
+
+def test_each_place_keeps_its_own_running_total_until_the_script_resets_it(exe):
+    total = layers.create_global_var([1], 0, "float32", persistable=True)
+    layers.assign(total + layers.reduce_sum(layers.data("x", [1])), total)
+    steps = layers.autoincreased_step_counter()
+    program, _ = trained(exe)
+
+    def run(samples):
+        return [
+            value.tolist() for value in exe.run(program, {"x": column(samples) + 1}, [total, steps])
+        ]
+
+    assert run(4) == [[1, 2, 3, 4], [1] * 4]
+    assert run(2) == [[2, 4], [2] * 2]
+    assert run(4) == [[3, 6, 3 + 3, 4 + 4], [3] * 4]
+    fluid.global_scope().find_var(total.name).get_tensor().set(np.float32([0]), fluid.CPUPlace())
+    assert run(4)[0] == [1, 2, 3, 4]

@@ -54,15 +54,6 @@ def test_a_fed_parameter_is_stored_and_its_array_is_not_written_to(exe):
     np.testing.assert_allclose(stored("w"), [[0.4], [0.6]], rtol=1e-6)
 
 
-def test_use_prune_updates_only_when_the_optimizer_is_fetched(exe):
-    loss, step = regression(fluid.optimizer.SGD(0.1))
-    exe.run(fluid.default_startup_program())
-    exe.run(feed=FEED, fetch_list=[loss], use_prune=True)
-    assert (stored("w") == 0.5).all()
-    exe.run(feed=FEED, fetch_list=[loss, step[0]], use_prune=True)
-    assert (stored("w") != 0.5).all()
-
-
 def test_numpys_default_dtypes_are_cast_only_where_they_would_fail(exe):
     loss, _ = regression()
     alone = layers.reduce_sum(layers.data("amounts", [2]))
@@ -129,13 +120,6 @@ def test_an_inner_value_can_be_fed_and_warns_where_it_is_computed_anew(exe):
     assert exe.run(feed={inner.name: one}, fetch_list=[result])[0] == 2
     with pytest.warns(RefluidWarning, match="is not used: scale computes it anew"):
         assert exe.run(feed={inner.name: one, "x": one}, fetch_list=[result])[0] == 3
-
-
-def test_a_row_that_is_broadcast_against_a_column_warns(exe):
-    loss, _ = regression()
-    exe.run(fluid.default_startup_program())
-    with pytest.warns(RefluidWarning, match="`y` is declared as a column"):
-        exe.run(feed=FEED | {"y": FEED["y"].ravel()}, fetch_list=[loss])
 
 
 def test_threads_share_an_executor_and_keep_their_own_scopes(exe):

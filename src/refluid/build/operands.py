@@ -1,80 +1,102 @@
-"""A layer that is given values, where it needs a Variable, or that trips over an argument, says so."""
+"""A layer that has failed holds its arguments against its signature, to see if one is the cause."""
 
 import functools
 import inspect
-import traceback
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
+import numbers
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import ParamSpec, TypeVar
 
 from refluid.errors import ArgumentError, RefluidError, user_source
-from refluid.errors.source import is_library
+from refluid.errors.source import is_users
 from refluid.ir import Variable
 from refluid.ir.emit import VARIABLE_ADVICE
 
-_ADVICE: dict[type, str] = {
-    IndexError: "check the number of dimensions of each input, and the axes and lists passed",
-    TypeError: "check the type of each argument: sizes and axes are integers, so divide with //",
-    ZeroDivisionError: "pass sizes and counts of 1 or more",
-}
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
-def _tripped(name: str, given: dict[str, Any], advice: str) -> ArgumentError:
-    source = user_source()
-    lines = [
+def _admitted(annotation: object) -> Iterator[object]:
+    """The types that an annotation allows, alone or as the items of a list."""
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType, Sequence, list, tuple):
+        for member in typing.get_args(annotation):
+            yield from _admitted(member)
+    elif annotation is not Ellipsis:
+        yield annotation
+
+
+def _items(value: object) -> Sequence[object]:
+    return value if isinstance(value, list | tuple) and value else [value]
+
+
+def _misfit(layer: str, parameter: inspect.Parameter, value: object) -> ArgumentError | None:
+    admitted = list(_admitted(parameter.annotation))
+    if value is None and types.NoneType in admitted:
+        return None
+    kinds = [kind for kind in admitted if kind is not types.NoneType]
+    for item in _items(value):
+        if kinds == [Variable] * len(kinds) and not isinstance(item, Variable):
+            return ArgumentError(
+                f"{layer} needs a Variable, but it is given a {type(item).__name__} "
+                f"for `{parameter.name}`",
+                fix=VARIABLE_ADVICE,
+            )
+        takes_integers = int in kinds and all(kind in (int, Variable) for kind in kinds)
+        if takes_integers and not isinstance(item, numbers.Integral | Variable):
+            is_quotient = isinstance(item, float) and "ax" not in parameter.name
+            return ArgumentError(
+                f"{layer} needs whole numbers, but it is given {parameter.name}: {value!r:.60}",
+                fix="divide sizes with //, not with /" if is_quotient else "pass integers",
+            )
+    return None
+
+
+def _described(arguments: Mapping[str, object]) -> list[str]:
+    return [
         f"{key}: `{value.name}`, {value.spec}"
         if isinstance(value, Variable)
         else f"{key}: {' '.join(repr(value).split()):.80}"
-        for key, value in given.items()
+        for key, value in arguments.items()
     ]
-    details = [*(source.describe("called") if source else ()), *lines]
-    return ArgumentError(f"{name} cannot take these arguments", details=details, fix=advice)
 
 
-@functools.cache
-def checking_operands(layer: Callable[..., Any]) -> Callable[..., Any]:
-    """`emit` checks its inputs, but many layers ask for a shape or a dtype before they get there."""
+def _name_operand(error: RefluidError, layer: str, given: Sequence[object]) -> None:
+    """The layer has used a part of a shape rule, so no operator has named the input."""
+    first = next((value for value in given if isinstance(value, Variable)), None)
+    if first is not None:
+        error.cause = f"{layer} {error.cause}".replace("<x>", f"`{first.name}`")
+        error.args = (error.cause,)
+
+
+def checking_operands(layer: Callable[P, R]) -> Callable[P, R]:
+    """`emit` checks its inputs, but many layers ask for a shape or a dtype before they get there.
+
+    An argument is blamed only if the signature rules it out. Any other exception stays as it is.
+    """
+    name = layer.__name__
 
     @functools.wraps(layer)
-    def checked(*args: Any, **kwargs: Any) -> Any:
+    def checked(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return layer(*args, **kwargs)
-        except AttributeError as error:
-            given = [*args, *kwargs.values()]
-            given += [item for value in given if isinstance(value, list | tuple) for item in value]
-            is_variables = error.name == "spec" or hasattr(Variable, error.name or "")
-            is_given = isinstance(error.obj, np.ndarray | np.generic) or any(
-                error.obj is value for value in given
-            )
-            if not (is_variables and is_given):
-                raise
-            raise ArgumentError(
-                f"{layer.__name__} needs a Variable, but it is given a {type(error.obj).__name__}",
-                fix=VARIABLE_ADVICE,
-            ) from None
         except RefluidError as error:
             if error.operator is None and "<x>" in error.cause:
-                # The layer has used a part of a shape rule, so no operator names the input.
-                first = next(
-                    (v for v in [*args, *kwargs.values()] if isinstance(v, Variable)), None
-                )
-                if first is not None:
-                    error.cause = f"{layer.__name__} {error.cause}".replace(
-                        "<x>", f"`{first.name}`"
-                    )
-                    error.args = (error.cause,)
+                _name_operand(error, name, [*args, *kwargs.values()])
             raise
-        except (IndexError, TypeError, ZeroDivisionError) as error:
-            _, *inner = (f.f_code.co_filename for f, _ in traceback.walk_tb(error.__traceback__))
+        except (AttributeError, IndexError, TypeError, ZeroDivisionError) as error:
             # Python words a wrong call well, and what the user's own function raises is theirs.
-            if not (inner and all(map(is_library, inner))):
+            is_wrong_call = error.__traceback__ is None or error.__traceback__.tb_next is None
+            if is_wrong_call or is_users(error) or hasattr(error, "__notes__"):
                 raise
-            named = inspect.signature(layer).bind(*args, **kwargs).arguments
-            advice = next(text for kind, text in _ADVICE.items() if isinstance(error, kind))
-            tripped = _tripped(layer.__name__, named, advice)
-            if isinstance(error, TypeError):
-                tripped.details.append(f"Python says: {error!s:.160}")
-            raise tripped from None
+            signature, source = inspect.signature(layer), user_source()
+            arguments = signature.bind(*args, **kwargs).arguments
+            for key, value in arguments.items():
+                if misfit := _misfit(name, signature.parameters[key], value):
+                    misfit.details += source.describe("called") if source else []
+                    raise misfit from None
+            doubt = f"{name} has no rule for this: if its arguments are right, refluid has a bug"
+            error.add_note("\n".join(f"  {line}" for line in [doubt, *_described(arguments)]))
+            raise
 
     return checked

@@ -51,6 +51,12 @@ class DistributedStrategy(BuildStrategy):
         self.gradient_merge = False
         self.gradient_merge_configs: dict[str, Any] = {}
 
+    def __getattr__(self, name: str) -> bool:
+        """Fleet's strategy has many more switches. One that has not been set is off."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return False
+
     def check(self, imperative: bool = False) -> None:
         asked = {name: getattr(self, name) for name in _REFUSED.split()}
         asked["sync_batch_norm"] = world.size() > 1 and (

@@ -22,6 +22,8 @@ from refluid.ops.nn.convolution import conv2d
 from refluid.ops.nn.layout import keep_packed
 from refluid.ops.support import torch_dtype
 from refluid.ops.tensor.creation import assign
+from refluid.runtime.finite import checking_call
+from refluid.runtime.flags import apply_flags, in_effect
 
 
 def _tensors(slots: Mapping[str, Sequence[Variable]]) -> Mapping[str, Sequence[Tensor]]:
@@ -39,6 +41,7 @@ class EagerBuilder(Builder):
 
     def __init__(self) -> None:
         keep_freed_memory()
+        apply_flags()
         self._policy = script_policy()
         self._runs: dict[torch.device, Run] = {}
         self._latest: dict[AnyOp, tuple[Mapping[str, Any], Bound]] = {}
@@ -57,7 +60,7 @@ class EagerBuilder(Builder):
         self, op: AnyOp, inputs: Sequence[object], attrs: Mapping[str, object]
     ) -> list[Variable] | None:
         found = shortcuts.find(op, len(inputs), attrs)
-        if found is None or block_policy.get(self._policy) is not None:
+        if found is None or in_effect.check_nan_inf or block_policy.get(self._policy) is not None:
             return None
         if (unwrapped := found.unwrap(inputs)) is None:
             return None
@@ -101,8 +104,11 @@ class EagerBuilder(Builder):
                 read += tensors
                 values = [tensor._data for tensor in tensors]
                 given.append(values if slot.many else values[0] if values else None)
+        bound = self._bound(definition, call.attrs)
+        if in_effect.check_nan_inf:
+            bound = checking_call(definition, call.attrs, bound)
         try:
-            computed = self._bound(definition, call.attrs)(self._run(), given)
+            computed = bound(self._run(), given)
         except Exception as error:
             if definition.effect and not isinstance(error, RefluidError):
                 raise

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
+from torch.utils.hooks import RemovableHandle
 
 from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError, warn
 from refluid.ir import current_dialect
@@ -34,6 +35,17 @@ def _held() -> list[Any]:
     inner = [tensor for tensor in alive if getattr(tensor._data, "grad_fn", None) is not None]
     _followed[:] = map(weakref.ref, inner)
     return inner
+
+
+def block(data: torch.Tensor) -> RemovableHandle:
+    """Let no gradient pass an inner result, even from what has already been computed from it."""
+    node, index = data.grad_fn, data.output_nr
+    assert node is not None
+
+    def without(gradients: tuple[torch.Tensor | None, ...]) -> tuple[torch.Tensor | None, ...]:
+        return (*gradients[:index], None, *gradients[index + 1 :])
+
+    return node.register_prehook(without)
 
 
 def gathered(data: torch.Tensor) -> torch.Tensor | SelectedRows | None:

@@ -27,6 +27,8 @@ def result_of(op: AnyOp, value: object, inputs: Sequence[Tensor]) -> Tensor:
     """The tensor for one value that an operator has computed from these inputs."""
     if not inputs or not isinstance(value, torch.Tensor):
         return computed(value)
+    if len(op.results) > 1 and value.requires_grad:
+        value = value.view_as(value)  # Another result may derive from it, and must not be stopped.
     first = inputs[0]
     data = first._data
     if op.view and data.__class__ is torch.Tensor and current_dialect().makes_views:

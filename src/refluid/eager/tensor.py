@@ -63,6 +63,7 @@ class Tensor(Methods, Variable):
     _family: "list[weakref.ref[Tensor]] | None" = None
     _lineage: object = None  # The same for members of a family that share their history too.
     _attached: Any = None  # The value with its history, while `stop_gradient` hides that.
+    _barrier: Any = None  # Meanwhile it stops the gradients of what has already used that value.
     op = error_clip = source = None
     is_data = need_check_feed = belong_to_optimizer = False
 
@@ -159,7 +160,9 @@ class Tensor(Methods, Variable):
         ragged, data = isinstance(self._data, Ragged), dense(self._data)
         if self._attached is not None:
             data, self._attached = self._attached, None
+            self._barrier.remove()
         elif not data.is_leaf:
+            self._barrier = gradients.block(data)
             data, self._attached = data.detach(), data
         elif data.is_floating_point() or data.is_complex():
             data.requires_grad_(not stop)
@@ -340,7 +343,13 @@ class Tensor(Methods, Variable):
     def __getstate__(self) -> dict[str, Any]:
         data = dense(self._data)
         kept = vars(self) | {"_data": data.detach().clone().requires_grad_(data.requires_grad)}
-        return kept | {"_attached": None, "_origins": (), "_family": None, "_borrowed": False}
+        return kept | {
+            "_attached": None,
+            "_barrier": None,
+            "_origins": (),
+            "_family": None,
+            "_borrowed": False,
+        }
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)

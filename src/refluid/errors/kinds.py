@@ -89,6 +89,14 @@ class KernelError(EnforceNotMet, RuntimeError):
     """An operator failed for a reason that no rule explains."""
 
 
+class OutOfMemoryError(KernelError):
+    """An operator could not get the memory that it needs."""
+
+
+class NotFiniteError(EnforceNotMet, RuntimeError):
+    """A NaN or an infinity, while FLAGS_check_nan_inf is set."""
+
+
 class UnsupportedError(EnforceNotMet):
     """Something of Paddle's that refluid lacks."""
 

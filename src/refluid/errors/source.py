@@ -4,6 +4,7 @@ import contextlib
 import linecache
 import os
 import sys
+import traceback
 import warnings
 from types import FrameType
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 from refluid.errors.kinds import RefluidWarning
 
 _LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, "<frozen")
+_BENEATH = {"torch", "numpy", "numba", "llvmlite", *sys.stdlib_module_names}
 
 
 class Source(NamedTuple):
@@ -28,6 +30,15 @@ class Source(NamedTuple):
 
 def is_library(path: str) -> bool:
     return path.startswith(_LIBRARY)
+
+
+def is_users(error: BaseException) -> bool:
+    """Whether an exception came out of a function of the user's that refluid has called."""
+    return any(
+        not is_library(frame.f_code.co_filename)
+        and str(frame.f_globals.get("__name__")).partition(".")[0] not in _BENEATH
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
 
 
 def _user_frame() -> tuple[FrameType | None, int]:

@@ -16,12 +16,14 @@ class UnexplainedShapes(ShapeError):
 
     def __init__(self, attrs: Mapping[str, Any] | str) -> None:
         super().__init__(
-            "cannot take inputs of these shapes",
-            fix="check the number of dimensions of each input, and the axes and sizes passed",
+            "cannot work out its result's shape from these inputs",
+            details=[
+                "if their dimensions, and the axes and sizes passed, are right, refluid has a bug"
+            ],
         )
         if isinstance(attrs, Mapping):  # Unpickling passes the message.
             given = [f"{k}={v}" for k, v in attrs.items() if type(v) in (int, list)]
-            self.details += [f"with {', '.join(given):.200}"] * bool(given)
+            self.details[:0] = [f"with {', '.join(given):.200}"] * bool(given)
 
 
 @functools.cache

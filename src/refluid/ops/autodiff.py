@@ -25,6 +25,12 @@ def _as_value(gradient: Tensor | None, source: Tensor | Ragged) -> Tensor | Ragg
     return source.with_data(gradient) if isinstance(source, Ragged) and fits else gradient
 
 
+def _sum(one: Tensor | None, other: Tensor | None) -> Tensor | None:
+    if one is None or other is None:
+        return other if one is None else one
+    return other + one if one.is_sparse else one + other  # torch adds sparse to dense only.
+
+
 @operator(outputs="*Grads", shape_rule=_like_sources, lod=None)
 def backward(
     targets: Sequence[Tensor],
@@ -48,13 +54,15 @@ def backward(
     """
     weights = dict(zip(seeded, target_grads, strict=True))
     live = {index: target for index, target in enumerate(targets) if target.requires_grad}
-    gradients: Sequence[Tensor | None] = [None] * len(x)
+    gradients: list[Tensor | None] = [None] * len(x)
     if live and x:
         run.stopped.clear()
         run.stopped.update(stop_gradients)
-        gradients = torch.autograd.grad(
+        names = op.inputs["X"]
+        later = [(i, v) for i, name in enumerate(names) for v in run.reassigned.get(name, ())]
+        found = torch.autograd.grad(
             list(live.values()),
-            [run.watched[name] for name in op.inputs["X"]],
+            [*(run.watched[name] for name in names), *(value for _, value in later)],
             [
                 weights[i].reshape(t.shape) if i in weights else torch.ones_like(t)
                 for i, t in live.items()
@@ -63,6 +71,9 @@ def backward(
             create_graph=create_graph,
             allow_unused=True,
         )
+        gradients = list(found[: len(x)])
+        for (index, _), part in zip(later, found[len(x) :], strict=True):
+            gradients[index] = _sum(gradients[index], part)
     return list(map(_as_value, gradients, x))
 
 

@@ -35,11 +35,12 @@ class Run:
         self.device = device
         self.values: dict[str, Any] = {}
         self.watched: dict[str, torch.Tensor] = {}  # First values of what gradients are taken for.
+        self.reassigned: dict[str, list[torch.Tensor]] = {}  # The later values of such weights.
         self.stopped: set[str] = set()  # What the backward pass now under way must not go through.
 
         self.recording = False  # Whether a backward pass is still to come.
         self.marks: list[tuple[str, Source | None, float]] = []  # The profiler's.
-        self.batches: dict[str, Sequence[Any]] = {}  # What readers gave, for a replay.
+        self.effects: dict[str, list[Sequence[Any]]] = {}  # Their results by type, for a replay.
 
     def block(
         self, block: Block, given: Mapping[str, Any] | None = None, results: Sequence[str] = ()

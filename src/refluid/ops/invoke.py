@@ -4,21 +4,28 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-import torch
 from torch import Tensor
 
-from refluid.errors import KernelError, LoDError, MissingValueError, ProgramError, RefluidError
-from refluid.ir import AnyOp, Operator
+from refluid.errors import (
+    DTypeError,
+    KernelError,
+    LoDError,
+    MissingValueError,
+    OutOfMemoryError,
+    ProgramError,
+    RefluidError,
+)
+from refluid.ir import FLOATS, AnyOp, Operator
 from refluid.ir.inference import UnexplainedShapes, infer
 from refluid.ir.table import Input
 from refluid.ops.context import Run
-from refluid.ops.support import spec_of
-from refluid.ops.trials import find_cause
+from refluid.ops.support import fluid_dtype, spec_of
 from refluid.values import Ragged, SelectedRows, dense
 
 # Takes one value, or a list of them, for each slot that the kernel reads; gives one for each result.
 Bound: TypeAlias = Callable[[Run, list[Any]], Sequence[Any]]
 _NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+_ABOUT_DTYPES = re.compile("dtype|scalar type|same type|[Ii]nput type")
 
 
 def _admit(slot: Input, value: Any) -> Any:
@@ -90,12 +97,24 @@ def bind(definition: AnyOp, attrs: Mapping[str, Any], op: Operator | None = None
     return call
 
 
-def _on_cpu(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return [_on_cpu(item) for item in value]
-    if isinstance(value, Ragged):
-        return value.with_data(_on_cpu(value.data))
-    return value.detach().cpu() if isinstance(value, Tensor) else value
+def _mixed_dtypes(definition: AnyOp, given: Sequence[Any]) -> DTypeError | None:
+    """torch has refused a dtype: name the first operand that differs from the first float."""
+    operands = [
+        (f"<{slot.parameter}>", fluid_dtype(dense(item).dtype))
+        for slot, value in zip(definition.inputs, given, strict=False)
+        for item in (value if slot.many else [value])
+        if isinstance(item, Tensor | Ragged)
+    ]
+    floats = [operand for operand in operands if operand[1] in FLOATS]
+    # With two operands, an integer is no index beside other floats.
+    for name, dtype in floats[1:] + (operands if len(operands) == 2 and floats else []):
+        first, wanted = floats[0]
+        if dtype != wanted and (dtype in FLOATS or name in ("<x>", "<y>")):
+            return DTypeError(
+                f"cannot take {name} as {dtype.label}, beside {first}, which is {wanted.label}",
+                fix=f"make {name} {wanted.label}: declare it so, or use astype({wanted.label!r})",
+            )
+    return None
 
 
 def diagnose(
@@ -105,7 +124,7 @@ def diagnose(
     if isinstance(error, RefluidError):
         return error
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
-        return KernelError(
+        return OutOfMemoryError(
             "ran out of memory", fix="use a smaller batch or smaller inputs, or check its sizes"
         )
     specs: list[Any] = [
@@ -121,9 +140,13 @@ def diagnose(
         return cause
     except Exception:  # The rule was not written for whatever broke the kernel.
         pass
-    run = Run(torch.device("cpu"))  # On a GPU a bad index would end the process.
-    found = find_cause(
-        definition, _on_cpu(given), attrs, lambda inputs, new: bind(definition, new)(run, inputs)
-    )
     reason = str(error).partition("\n")[0]
-    return found or KernelError("cannot run on these inputs", details=[f"because: {reason:.200}"])
+    if _ABOUT_DTYPES.search(reason) and (mixed := _mixed_dtypes(definition, given)):
+        return mixed
+    return KernelError(
+        "cannot run on these inputs",
+        details=[
+            f"because: {reason:.200}",
+            "no rule explains this: if the inputs are right, refluid has a bug",
+        ],
+    )

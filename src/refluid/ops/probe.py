@@ -11,7 +11,6 @@ from refluid.ir.inference import UnexplainedShapes
 from refluid.ir.table import SlotSpecs
 from refluid.ops.context import Run
 from refluid.ops.support import spec_of, torch_dtype
-from refluid.ops.trials import find_cause
 
 _META = torch.device("meta")
 # Two stand-ins for every unknown size, each with many divisors. A result's size that differs
@@ -47,19 +46,6 @@ def _common(one: Spec, other: Spec) -> Spec:
     )
 
 
-def _cause(
-    definition: AnyOp, inputs: Sequence[SlotSpecs], keywords: dict[str, Any]
-) -> RefluidError | None:
-    def attempt(given: list[Any], attrs: dict[str, Any]) -> None:
-        changes = {definition.attributes[name].parameter: value for name, value in attrs.items()}
-        _results(definition, given, keywords | changes)
-
-    attrs = {name: keywords[a.parameter] for name, a in definition.attributes.items()}
-    attrs = {name: value for name, value in attrs.items() if value is not None}
-    given = _empties(definition, inputs, _STAND_INS[0])
-    return find_cause(definition, given, attrs, attempt, _STAND_INS[:1])
-
-
 def probing_rule(definition: AnyOp) -> Callable[..., Any]:
     def rule(*inputs: SlotSpecs, **attrs: Any) -> Any:
         specs = [
@@ -82,7 +68,9 @@ def probing_rule(definition: AnyOp) -> Callable[..., Any]:
             return slots if len(slots) > 1 else slots[0]
         if isinstance(failures[0], RefluidError):
             raise failures[0]
-        ranked = all(spec.shape for spec in specs)  # Otherwise this is no fault of the user's.
-        raise (_cause(definition, inputs, attrs) if ranked else None) or UnexplainedShapes(attrs)
+        unexplained = UnexplainedShapes(attrs)
+        reason = str(failures[0]).partition("\n")[0].replace(str(_STAND_INS[0]), "-1")
+        unexplained.details.append(f"because: {reason:.200}")
+        raise unexplained
 
     return rule

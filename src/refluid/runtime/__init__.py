@@ -1,12 +1,11 @@
 """Planning a Program, running it, and explaining a run that failed."""
 
 from refluid.runtime.compiled import (
-    BuildStrategy,
     CompiledProgram,
-    ExecutionStrategy,
     ParallelExecutor,
 )
 from refluid.runtime.executor import Executor, FetchHandler, Request, run_program
+from refluid.runtime.strategies import BuildStrategy, ExecutionStrategy
 
 __all__ = [
     "BuildStrategy",

@@ -1,58 +1,20 @@
 """CompiledProgram and ParallelExecutor: a Program together with how it is to be run."""
 
 import dataclasses
-import enum
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Protocol, Self
 
-from refluid.errors import ArgumentError, ProgramError, UnsupportedError, WorkerError
+from refluid.errors import ArgumentError, ProgramError, WorkerError
 from refluid.ir import Program, default_main_program
+from refluid.ir.dataflow import walk
+from refluid.ops.autodiff import backward
 from refluid.ops.collective import world
-from refluid.runtime.executor import Request, run_program
+from refluid.runtime.executor import Request, derived, run_program
+from refluid.runtime.strategies import BuildStrategy, ExecutionStrategy, require_supported
 from refluid.values import CPUPlace, CUDAPlace, Place, Scope, cpu_places, cuda_places, global_scope
 
 Runner = Callable[[Request], list[Any]]
-
-
-class _Switches:
-    """Paddle's engine had many switches that changed no result. Each is accepted, and reads as off."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return False
-
-
-@dataclass
-class ExecutionStrategy(_Switches):
-    """How Paddle spread operators over threads. refluid's kernels use all cores by themselves."""
-
-    num_threads: int = 0
-    num_iteration_per_drop_scope: int = 100
-    num_iteration_per_run: int = 1
-
-
-@dataclass
-class BuildStrategy(_Switches):
-    """How replicas combine their gradients. refluid always fuses, and always reuses memory."""
-
-    class ReduceStrategy(enum.Enum):
-        AllReduce = 0
-        Reduce = 1
-
-    class GradientScaleStrategy(enum.Enum):
-        CoeffNumDevice = 0
-        One = 1
-        Customized = 2
-
-    reduce_strategy: ReduceStrategy = ReduceStrategy.AllReduce
-    gradient_scale_strategy: GradientScaleStrategy = GradientScaleStrategy.CoeffNumDevice
-    sync_batch_norm: bool = False
-    num_trainers: int = 1
-    trainer_id: int = 0
-    trainers_endpoints: list[str] = field(default_factory=list)
 
 
 class InferenceConfig(Protocol):
@@ -131,20 +93,39 @@ class CompiledProgram:
 
     def _run_parallel(self, request: Request) -> list[Any]:
         places, strategy = self.places(request.place), self._build_strategy
-        scaling = strategy.gradient_scale_strategy
+        require_supported(strategy, self._exec_strategy, len(places))
+        program, scaling = self._program, strategy.gradient_scale_strategy
+        if strategy.sync_batch_norm and world.size() > 1:
+            program = derived(program, _synchronized, functools.partial(_synchronized, program))
         if scaling == scaling.Customized:
-            raise UnsupportedError(
-                "refluid does not support GradientScaleStrategy.Customized",
-                fix="multiply the loss by a fed factor, and use GradientScaleStrategy.One",
-            )
-        if strategy.sync_batch_norm and len(places) * world.size() > 1:
-            raise UnsupportedError(
-                f"refluid does not support sync_batch_norm over {len(places) * world.size()} places",
-                fix="run on one place, where batch_norm sees the whole batch",
-            )
+            program = derived(program, _fed_scale, functools.partial(_fed_scale, program))
         for _ in range(self._exec_strategy.num_iteration_per_run if request.feed is None else 1):
-            results = run_program(self._program, request, places, averaged=scaling != scaling.One)
+            results = run_program(program, request, places, scaling == scaling.CoeffNumDevice)
         return results
+
+
+def _synchronized(program: Program) -> Program:
+    """A copy whose batch norms take their statistics over the batches of all workers."""
+    twin = program.clone()
+    for op in walk(twin.global_block().ops):
+        if op.type == "batch_norm":
+            op.type = "sync_batch_norm"
+    return twin
+
+
+def _fed_scale(program: Program) -> Program:
+    """A copy whose backward passes start from what is fed as the gradient of the loss."""
+    twin = program.clone()
+    block = twin.global_block()
+    for op in block.ops:
+        if op.type == backward.type and not op.input("TargetGrads"):
+            loss = block.var(op.inputs["Targets"][0])
+            block.create_var(name=loss.grad_name, spec=loss.spec).is_data = True
+            pairs = zip(op.inputs["X"], op.outputs["Grads"], strict=True)
+            others = {x: gradient for x, gradient in pairs if x != loss.name}
+            op.inputs |= {"X": list(others), "TargetGrads": [loss.grad_name]}
+            op.outputs["Grads"], op.attrs["seeded"] = list(others.values()), [0]
+    return twin
 
 
 class ParallelExecutor:

@@ -14,6 +14,7 @@ from refluid.runtime.feeds import Feeds, read_feed
 from refluid.runtime.fetches import as_fetched, joined, read_fetch_list
 from refluid.runtime.job import Job
 from refluid.runtime.replicas import split_feed
+from refluid.runtime.selection import pruned
 from refluid.settings import is_plain
 from refluid.values import CPUPlace, Place, Ragged, Scope, global_scope
 
@@ -34,25 +35,27 @@ class Dataset(Protocol):
     def feeds(self) -> Iterable[Mapping[str, Any]]: ...
 
 
-def _dtype(value: Any) -> torch.dtype | None:
-    return getattr(value.data if value.__class__ is Ragged else value, "dtype", None)
+def derived(program: Program, key: Any, compute: Any) -> Any:
+    if key not in program.plans:
+        program.plans[key] = compute()
+    return program.plans[key]
+
+
+def _form(value: Any) -> tuple[torch.dtype, int] | None:
+    data = value.data if value.__class__ is Ragged else value
+    return (data.dtype, data.ndim) if isinstance(data, torch.Tensor) else None
 
 
 def _job(program: Program, feeds: Feeds, request: Request) -> Job:
-    fetches, updated = read_fetch_list(request.fetch_list)
-    targets = fetches + updated if request.use_prune else None
-    device = request.place.device
-    key = (*feeds, *map(_dtype, feeds.values()), fetches, targets, device, is_plain())
-    plans = program.plans
-    if key not in plans:
-        plans[key] = Job(
-            program if targets is None else program.prune(targets, list(feeds)),
-            feeds,
-            fetches,
-            device,
-        )
-    job: Job = plans[key]
-    return job
+    fetches, updates = read_fetch_list(request.fetch_list)
+    prunes, device = request.use_prune or bool(updates), request.place.device
+
+    def planned() -> Job:
+        part = pruned(program, feeds, fetches, updates) if prunes else program
+        return Job(part, feeds, fetches, device)
+
+    forms = map(_form, feeds.values())
+    return derived(program, (*feeds, *forms, fetches, prunes, updates, device, is_plain()), planned)
 
 
 def _feed_dicts(feed: Any) -> Sequence[Mapping[Any, Any]]:
@@ -122,7 +125,10 @@ class Executor:
     ) -> list[Any]:
         """Run `program` once on `feed`, and give the values of `fetch_list`.
 
-        Every program is planned once and cached, whatever `use_program_cache` says.
+        A run changes the scope wholly or not at all, also if it fails or is interrupted. With
+        `use_prune`, only the optimizers and what the fetches need will run; if `fetch_list` holds
+        what a `minimize` gave, that optimizer runs and no other. Every program is planned once and
+        cached, whatever `use_program_cache` says.
         """
         loaded = getattr(getattr(program, "_program", program), "origin", None)
         scope = (scope or global_scope()).seen_by(loaded)

@@ -1,33 +1,25 @@
 """After a failure: trace the offending size or value back to the feed that caused it."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from refluid.errors import LoDError, RangeError, RefluidError, ShapeError, listing
-from refluid.ir import Block, Dim, Operator, Parameter, Spec, show_shape
-from refluid.ir.attributes import complete
-from refluid.ir.inference import infer
-from refluid.ir.table import SlotSpecs
+from refluid.errors import (
+    DTypeError,
+    KernelError,
+    LoDError,
+    RangeError,
+    RefluidError,
+    ShapeError,
+    listing,
+)
+from refluid.ir import Block, Dim, Parameter, Spec, show_shape
 from refluid.runtime.feeds import fits, reshaping_advice
-from refluid.runtime.history import Fact
+from refluid.runtime.replay import Fact
+from refluid.runtime.rules import result_specs
 
 # Sizes that images come in, tried in turn when a model's own is not declared.
 _USUAL_SIZES = (*range(32, 1345, 32), 28, 48, 112, 227, 299, 300, 513)
 _MOST_INFERENCES = 40_000
-
-
-def _result_specs(op: Operator, specs: Mapping[str, Spec | None]) -> dict[str, Spec]:
-    definition = op.definition
-    inputs: list[SlotSpecs] = []
-    for slot in definition.inputs:
-        given = [spec for name in op.input(slot.name) if (spec := specs.get(name)) is not None]
-        inputs.append(given if slot.many else next(iter(given), None))
-    inferred = infer(definition, inputs, complete(definition, op.attrs))
-    return {
-        name: spec
-        for slot, found in zip(definition.results, inferred, strict=True)
-        for name, spec in zip(op.output(slot.name), found, strict=False)
-    }
 
 
 def _sized_by_data(fact: Fact) -> bool:
@@ -36,7 +28,7 @@ def _sized_by_data(fact: Fact) -> bool:
     if fact.op is None or any(spec is None or spec.lod_level for spec in specs.values()):
         return False
     try:
-        return None in _result_specs(fact.op, specs)[fact.name].shape and bool(specs)
+        return None in result_specs(fact.op, specs)[fact.name].shape and bool(specs)
     except (RefluidError, KeyError):
         return False
 
@@ -50,7 +42,7 @@ def _would_run(lineage: Sequence[Fact], fed: Fact, shape: tuple[Dim, ...]) -> bo
                 specs = {
                     name: changed.get(given, given.spec) for name, given in fact.inputs.items()
                 }
-                changed[fact] = _result_specs(fact.op, specs).get(fact.name)
+                changed[fact] = result_specs(fact.op, specs).get(fact.name)
     except Exception:  # Whatever a rule makes of an impossible shape, that shape is no cure.
         return False
     return True
@@ -83,7 +75,9 @@ def _origins(fact: Fact, feeds: Collection[str]) -> list[Fact]:
 def _describe(origin: Fact, declared: Spec) -> str:
     line = f"{'fed' if origin.op is None else 'read'}: `{origin.name}`, {origin.spec}"
     as_declared = origin.spec is None or (
-        fits(declared, origin.spec.shape) and origin.spec.lod_level >= declared.lod_level
+        fits(declared, origin.spec.shape)
+        and origin.spec.lod_level >= declared.lod_level
+        and origin.spec.dtype == declared.dtype
     )
     return line if as_declared else f"{line}, but declared as {declared}"
 
@@ -137,6 +131,11 @@ def trace_to_feeds(error: RefluidError, failed: Fact, block: Block, feeds: Colle
             error.fix = (
                 f"give {listing(bare)} its lengths: fluid.create_lod_tensor(rows, [lengths], place)"
             )
+    if isinstance(error, DTypeError | KernelError):
+        miscast = (o for o in origins if o.spec and o.spec.dtype != declared[o].dtype)
+        if origin := next(miscast, None):
+            label = declared[origin].dtype.label
+            error.fix = f"feed `{origin.name}` as it is declared: array.astype({label!r})"
     if not isinstance(error, ShapeError):
         return
     if dependence := list(_data_dependence(suspects, feeds)):

@@ -6,9 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from refluid.errors import FeedError, RefluidError, warn
+from refluid.errors import FeedError, RefluidError
 from refluid.ir import FLOATS, Block, Spec, Variable, show_shape
-from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops.shapes import agree
 from refluid.ops.support import fluid_dtype, torch_dtype
 from refluid.values import LoDTensor, Ragged, TensorArray, dense, to_torch
@@ -112,53 +111,34 @@ def _cast(variable: Variable, data: torch.Tensor) -> torch.Tensor:
     return result
 
 
-def conformed(variable: Variable, value: Any) -> Any:
-    """The value in the declared dtype, and with or without a last axis of 1, as declared."""
-    if not isinstance(value, torch.Tensor | Ragged):
-        return value
-    data = given = dense(value)
-    if data.dtype != torch_dtype(variable.dtype):
-        data = _cast(variable, data)
-    if data.ndim == variable.ndim + 1 and data.shape[-1] == 1:
-        data = data.squeeze(-1)
-    elif data.ndim == variable.ndim - 1 and variable.spec.shape[-1] == 1:
-        data = data.unsqueeze(-1)
-    if data is given:
+def _with_data(value: torch.Tensor | Ragged, data: torch.Tensor) -> torch.Tensor | Ragged:
+    if data is dense(value):
         return value
     return value.with_data(data) if isinstance(value, Ragged) else data
 
 
-def _meets_other_floats(block: Block, variable: Variable) -> bool:
-    """Whether what derives from `variable` is combined with another value of its declared dtype."""
-    derived = {variable.name}
-    for op in walk(block.ops):
-        read = reads(op)
-        if op.type != "cast" and not op.sub_blocks and not derived.isdisjoint(read):
-            others = (op.block.find(name) for name in read if name not in derived)
-            if any(other is not None and other.dtype == variable.dtype for other in others):
-                return True
-            derived.update(writes(op))
-    return False
+def in_declared_dtype(variable: Variable, value: torch.Tensor | Ragged) -> torch.Tensor | Ragged:
+    """The value cast, unless that would cut off fractions or digits of whole numbers."""
+    if dense(value).dtype is torch_dtype(variable.dtype):
+        return value
+    return _with_data(value, _cast(variable, dense(value)))
 
 
-def must_conform(block: Block, feeds: Feeds) -> set[str]:
-    """The feeds whose own float type fails on Fluid, where torch would widen the results instead."""
-    names = set()
-    for name, value in feeds.items():
-        variable = block.vars.get(name)
-        if variable is None or not isinstance(value, torch.Tensor | Ragged):
-            continue
-        data = dense(value)
-        differs = data.is_floating_point() and fluid_dtype(data.dtype) != variable.dtype
-        if differs and (variable.dtype not in FLOATS or _meets_other_floats(block, variable)):
-            names.add(name)
-        elif data.ndim == 1 and variable.spec.shape[1:] == (1,) and _is_broadcast(block, name):
-            warn(
-                f"`{name}` is declared as a column, {show_shape(variable.shape)}, but is fed as the row "
-                f"{list(data.shape)}, which is broadcast against a column: feed array.reshape(-1, 1)"
-            )
-    return names
+def shape_in_declared_rank(declared: Spec, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The shape with or without a last axis of 1, if that gives it the declared rank."""
+    if len(shape) == declared.ndim + 1 and shape[-1] == 1 and declared.shape:
+        return shape[:-1]
+    return (*shape, 1) if len(shape) == declared.ndim - 1 and declared.shape[-1] == 1 else shape
 
 
-def _is_broadcast(block: Block, name: str) -> bool:
-    return any(op.type.startswith("elementwise_") and name in reads(op) for op in block.ops)
+def in_declared_rank(variable: Variable, value: torch.Tensor | Ragged) -> torch.Tensor | Ragged:
+    data = dense(value)
+    shape = shape_in_declared_rank(variable.spec, data.shape)
+    return value if len(shape) == data.ndim else _with_data(value, data.reshape(shape))
+
+
+def conformed(variable: Variable, value: Any) -> Any:
+    """The value in the declared dtype, and with or without a last axis of 1, as declared."""
+    if not isinstance(value, torch.Tensor | Ragged):
+        return value
+    return in_declared_rank(variable, in_declared_dtype(variable, value))

@@ -10,27 +10,34 @@ from refluid.ir import Operator, Variable
 from refluid.values import LoD, LoDTensor, Ragged, TensorArray, dense, to_numpy
 
 
+def _is_result_of_minimize(items: Any) -> bool:
+    is_pair = isinstance(items, tuple) and len(items) == 2 and isinstance(items[0], list)
+    return is_pair and bool(items[0]) and isinstance(items[0][0], Operator)
+
+
 def _flattened(items: Any) -> list[Any]:
+    if _is_result_of_minimize(items):  # It stands for its updates. Its gradients are not fetched.
+        return list(items[0])
     if isinstance(items, list | tuple):
         return [leaf for item in items for leaf in _flattened(item)]
     return [items]
 
 
-def read_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The names to fetch, and those written by any update operators that are listed with them."""
+def read_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], tuple[Operator, ...]]:
+    """The names to fetch, and any update operators that are listed with them."""
     names: list[str] = []
-    updated: list[str] = []
+    updates: list[Operator] = []
     for item in () if fetch_list is None else _flattened(fetch_list):
         if isinstance(item, Variable | str):
             names.append(item if isinstance(item, str) else item.name)
         elif isinstance(item, Operator):
-            updated += item.output_arg_names
+            updates.append(item)
         else:
             raise ArgumentError(
                 f"fetch_list holds {item!r:.60}, which is neither a Variable nor a name",
                 fix="list what layers returned, as in fetch_list=[loss]",
             )
-    return tuple(names), tuple(updated)
+    return tuple(names), tuple(updates)
 
 
 def as_fetched(value: Any, return_numpy: bool) -> Any:

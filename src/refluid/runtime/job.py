@@ -1,63 +1,61 @@
-"""One kind of run: a program, the names and dtypes that are fed, and the names that are fetched."""
+"""One kind of run: a program, the names, dtypes and ranks that are fed, and the names fetched."""
 
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from refluid.errors import RefluidError, listing, warn
+from refluid.errors import (
+    DTypeError,
+    KernelError,
+    NotFiniteError,
+    OutOfMemoryError,
+    RefluidError,
+    ShapeError,
+    listing,
+    warn,
+)
+from refluid.interrupts import uninterrupted
 from refluid.ir import Program
 from refluid.ir.garbage import uncollected
 from refluid.ops.allocator import keep_freed_memory
-from refluid.ops.context import plain_kernels
 from refluid.passes import optimize_for_run
 from refluid.passes.precision import policy_for
+from refluid.passes.separate import separate_values
 from refluid.passes.share_gradients import trains_together
-from refluid.runtime import profiler
+from refluid.runtime import finite, profiler
+from refluid.runtime.conforming import must_conform
 from refluid.runtime.explain import trace_to_feeds, where_flaw_began
-from refluid.runtime.feeds import Feeds, conformed, must_conform
-from refluid.runtime.history import History
-from refluid.runtime.plan import Instrument, Plan, PlanRun, Stage
-from refluid.runtime.replicas import advance_together
+from refluid.runtime.feeds import Feeds
+from refluid.runtime.flags import apply_flags, in_effect
+from refluid.runtime.plan import Plan, PlanRun, Stage, advance
+from refluid.runtime.replay import Replay, random_state
+from refluid.runtime.replicas import OwnState, advance_together
 from refluid.runtime.selection import select
+from refluid.runtime.transaction import Snapshot
 from refluid.runtime.workers import agree_on_state
+from refluid.settings import is_plain, plain
 from refluid.values import CUDAPlace, Scope, sent
-
-
-def _copied(program: Program) -> Program:
-    return program.copy(lambda op: True)
 
 
 def _advance(stage: Stage, runs: Sequence[PlanRun], weights: Sequence[float]) -> None:
     if len(runs) > 1:
         advance_together(stage, runs, weights)
     else:
-        run = runs[0]
-        for _, step in stage:
-            step(run)
-
-
-def _random_state(device: torch.device) -> torch.Tensor:
-    return torch.cuda.get_rng_state(device) if device.type == "cuda" else torch.get_rng_state()
-
-
-def _set_random_state(state: torch.Tensor, device: torch.device) -> None:
-    if device.type == "cuda":
-        torch.cuda.set_rng_state(state, device)
-    else:
-        torch.set_rng_state(state)
+        advance(stage, runs[0])
 
 
 class Job:
-    """Runs a plan. When that fails, it replays the step as it was written, to find out why."""
+    """Runs a plan, wholly or not at all. When that fails, it replays the step to find out why."""
 
     @uncollected()
     def __init__(
         self, program: Program, feeds: Feeds, fetches: Sequence[str], device: torch.device
     ) -> None:
         keep_freed_memory()
+        apply_flags()
         self.selected = select(program, feeds, fetches)
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches
@@ -72,13 +70,25 @@ class Job:
     def profiled_plan(self) -> Plan:
         return Plan(self._optimized(stacked=False), self.feed_names, self.fetches, profiler.timed)
 
+    @functools.cached_property
+    def checked_plan(self) -> Plan:
+        """For FLAGS_check_nan_inf, which must see the result of each of the user's operators."""
+        with plain():
+            return Plan(self._optimized(False), self.feed_names, self.fetches, finite.checking)
+
+    @functools.cached_property
+    def own_state(self) -> OwnState:
+        return OwnState(self.selected, self.feed_names)
+
+    def _as_written(self) -> Program:
+        return self.selected.copy(lambda op: True)
+
     def _optimized(self, stacked: bool) -> Program:
-        program = _copied(self.selected)
+        program = self._as_written()
+        if not is_plain() and self.policy is None:  # A policy may list variables by name.
+            separate_values(program.global_block(), self.feed_names)
         optimize_for_run(program, self.feed_names, self.fetches, self.policy, stacked)
         return program
-
-    def _as_written(self, instrument: Instrument | None = None) -> Plan:
-        return Plan(_copied(self.selected), self.feed_names, self.fetches, instrument)
 
     def run(
         self,
@@ -86,126 +96,114 @@ class Job:
         scope: Scope,
         devices: Sequence[torch.device],
         weights: Sequence[float] = (1.0,),
-        retry: Sequence[PlanRun] = (),
     ) -> list[list[Any]]:
         """Each replica's fetched values. `weights` combine the replicas' gradients."""
-        plan = self.profiled_plan if profiler.recording else self.plan
+        checks = in_effect.check_nan_inf
+        plan = (
+            self.checked_plan if checks else self.profiled_plan if profiler.recording else self.plan
+        )
         if CUDAPlace.in_use:
             plan.bring_state(scope, devices[0])
         if self.is_shared:
             agree_on_state(self.selected, scope)
-        state = _random_state(devices[0]) if plan.random else None
-        with _Modes(plan):
-            ready = [self._prepared(*pair) for pair in zip(feeds, devices, strict=False)]
-            try:
-                runs = [
-                    plan.start(given, scope, at) for given, at in zip(ready, devices, strict=False)
-                ]
-            except RefluidError:
-                self._as_written().start(ready[0], scope, devices[0])  # Names the user's operators.
-                raise
-            for run, earlier in zip(runs, retry, strict=False):
-                run.batches = earlier.batches
+        random = random_state(devices[0]) if plan.random else None
+        feeds = [self._prepared(*pair) for pair in zip(feeds, devices, strict=False)]
+        with plan.modes():
+            runs = self._start(plan, feeds, scope, devices)
+            past_updates = False
             try:
                 _advance(plan.reversible, runs, weights)
+                if not self.warned_of_flaw:
+                    self._check_losses(runs, feeds, random)
+                past_updates = True
+                if plan.irreversible or plan.stores:
+                    self._commit(plan, runs, weights, checks)
+                return [[run.values.get(name) for name in self.fetches] for run in runs]
+            except (NotFiniteError, OutOfMemoryError):
+                raise
             except RefluidError as error:
                 failure = error
-            else:
-                if not self.warned_of_flaw:
-                    self._check_losses(runs, ready, state)
-                _advance(plan.irreversible, runs, weights)
-                plan.finish(runs[0])
-                if self.strays:
-                    warn(f"the feed has {listing(self.strays)}, which the program has not: ignored")
-                    self.strays = []
-                return [[run.values.get(name) for name in self.fetches] for run in runs]
-        explained, suspects = self._explained(failure, runs, ready, state)
-        unconformed = suspects & {name for given in ready for name in self._unconformed(given)}
-        if not unconformed:
-            raise explained from None
-        # The declaration says what is meant, now that the feed's own form has failed.
-        self.conforming = self.conforming | unconformed
-        try:
-            return self.run(feeds, scope, devices, weights, runs)
-        except RefluidError:
-            self.conforming = self.conforming - unconformed
-            raise
+        raise self._explained(failure, runs, feeds, random, past_updates) from None
 
     def _prepared(self, feeds: Feeds, device: torch.device) -> Feeds:
-        if self.conforming:
-            feeds = feeds | {n: conformed(self.block.vars[n], feeds[n]) for n in self.conforming}
+        feeds = self.conforming.applied(self.block, feeds)
         return {n: sent(v, device) for n, v in feeds.items()} if CUDAPlace.in_use else feeds
 
-    def _unconformed(self, feeds: Feeds) -> Iterator[str]:
-        for name, value in feeds.items():
-            variable = self.block.vars.get(name)
-            if variable is not None and conformed(variable, value) is not value:
-                yield name
-
-    def _replay(
-        self, run: PlanRun, feeds: Feeds, state: torch.Tensor | None
-    ) -> tuple[History, RefluidError | None]:
-        history = History()
-        plan = self._as_written(history)
-        now = _random_state(run.device)
+    def _start(
+        self, plan: Plan, feeds: Sequence[Feeds], scope: Scope, devices: Sequence[torch.device]
+    ) -> list[PlanRun]:
+        scopes = [scope] if len(feeds) == 1 else self.own_state.scopes(scope, len(feeds))
         try:
-            with _Modes(plan):
-                _set_random_state(now if state is None else state, run.device)
-                again = plan.start(feeds, run.scope, run.device)
-                again.batches = run.batches
-                _advance(plan.reversible, [again], ())
-        except RefluidError as error:
-            return history, error
-        finally:
-            _set_random_state(now, run.device)
-        return history, None
+            runs = [plan.start(*each) for each in zip(feeds, scopes, devices, strict=False)]
+        except RefluidError:
+            # The same error, but naming the user's operators.
+            Plan(self._as_written(), feeds[0], self.fetches).start(feeds[0], scope, devices[0])
+            raise
+        if strays := self.strays:
+            self.strays = []
+            warn(f"the feed has {listing(strays)}, which the program has not: ignored")
+        return runs
+
+    def _commit(
+        self, plan: Plan, runs: Sequence[PlanRun], weights: Sequence[float], checks: bool
+    ) -> None:
+        """Make the updates and store the results, or else leave the scope as it was."""
+        first, risk = runs[0], plan.risk
+        signature = risk.signature(first.values)
+        length, updated = risk.everything if checks else risk.extent(first.values, signature)
+        with uninterrupted() as hold:
+            if length:
+                snapshot = Snapshot(first.scope, updated)
+                try:
+                    with hold.yielding():
+                        _advance(plan.irreversible[:length], runs, weights)
+                except BaseException:
+                    snapshot.restore()
+                    raise
+            _advance(plan.irreversible[length:], runs, weights)
+            plan.finish(first)
+            if len(runs) > 1:
+                self.own_state.keep(runs)
+        risk.prove(signature)
 
     def _explained(
         self,
         failure: RefluidError,
         runs: Sequence[PlanRun],
         feeds: Sequence[Feeds],
-        state: torch.Tensor | None,
-    ) -> tuple[RefluidError, frozenset[str]]:
-        """The error in the terms of the program as it was written, and the names behind it."""
-        if failure.operator == "read":  # Reading again would give another batch, or wait for one.
-            return failure, frozenset()
+        random: torch.Tensor | None,
+        past_updates: bool,
+    ) -> RefluidError:
+        """The error in the terms of the program as it was written, traced back to its feeds."""
         for run, given in zip(runs, feeds, strict=True):
-            history, error = self._replay(run, given, state)
-            if error is not None and history.failed is not None:
-                trace_to_feeds(error, history.failed, self.block, self.feed_names)
-                return error, frozenset(fact.name for fact in history.failed.ancestry())
-        return failure, self.feed_names
+            replay = Replay(self._as_written(), run, given, random, past_updates)
+            if replay.failed is None:
+                continue
+            # An effect is not tried again, so its own error stands.
+            error, op = replay.error or failure, replay.failed.op
+            if op is not None and (replay.error or op.type == failure.operator):
+                trace_to_feeds(error, replay.failed, self.block, self.feed_names)
+            return error
+        is_kernels = isinstance(failure, KernelError | ShapeError | DTypeError) and failure.operator
+        if not is_kernels or is_plain() or self.policy or "py_func" in runs[0].effects:
+            return failure
+        return KernelError(
+            "refluid has a bug: its faster form of this program fails, and the program as written runs",
+            details=[failure.cause, *failure.details],
+            fix="run the script with `refluid run --plain`, and report this",
+        )
 
     def _check_losses(
-        self, runs: Sequence[PlanRun], feeds: Sequence[Feeds], state: torch.Tensor | None
+        self, runs: Sequence[PlanRun], feeds: Sequence[Feeds], random: torch.Tensor | None
     ) -> None:
+        """Warn, once, of a fetched number that is not finite, and say where that began."""
         for run, given in zip(runs, feeds, strict=True):
             for name in self.fetches:
                 value = run.values.get(name)
-                if (
-                    isinstance(value, torch.Tensor)
-                    and value.numel() == 1
-                    and not math.isfinite(value.item())
-                ):
+                is_number = isinstance(value, torch.Tensor) and value.numel() == 1
+                if is_number and not math.isfinite(abs(run.values[name].item())):
                     self.warned_of_flaw = True
-                    fact = self._replay(run, given, state)[0].facts.get(name)
+                    fact = Replay(self._as_written(), run, given, random).facts.get(name)
                     if fact is not None and fact.flaw:
                         warn(where_flaw_began(fact, self.feed_names))
                     return
-
-
-class _Modes:
-    """What kernels must know of the plan that they are in. A class, as this is entered at each step."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.tape = plan.tape
-
-    def __enter__(self) -> None:
-        self.was_recording = torch.is_grad_enabled()
-        torch.set_grad_enabled(bool(self.tape.passes))
-        self.token = plain_kernels.set(self.tape.second_order)
-
-    def __exit__(self, *exception: object) -> None:
-        plain_kernels.reset(self.token)
-        torch.set_grad_enabled(self.was_recording)

@@ -8,12 +8,13 @@ from torch.autograd.graph import increment_version
 
 from refluid.ir import Block, Operator, Parameter, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
-from refluid.ops.context import Run
+from refluid.ops.context import Run, plain_kernels
 from refluid.ops.nn.layout import keep_packed
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.sources import missing_sources, warn_of_lost_weights
 from refluid.runtime.steps import Step, compile_step, freeing, own, then, unshared_from
-from refluid.runtime.tape import Tape, Treatment, treat
+from refluid.runtime.tape import Tape, Treatment, detached, treat
+from refluid.runtime.transaction import Risk
 from refluid.values import Scope, TensorArray, moved
 
 Stage: TypeAlias = list[tuple[Operator, Step]]
@@ -36,10 +37,12 @@ def _stop_recording(run: Run) -> None:
     torch.set_grad_enabled(False)
     run.recording = False
     run.watched.clear()
+    run.reassigned.clear()
 
 
-def _detached(run: Run, name: str, value: torch.Tensor) -> torch.Tensor:
-    return value.detach() if value.requires_grad else value
+def advance(stage: Stage, run: Run) -> None:
+    for _, step in stage:
+        step(run)
 
 
 class Plan:
@@ -96,6 +99,12 @@ class Plan:
                 self.irreversible if self.irreversible or updates_in_place(op) else self.reversible
             )
             stage.append((op, self._step(op, frees)))
+        calls_python = any(op.type == "py_func" for op in ops)
+        self.risk = Risk([op for op, _ in self.irreversible], calls_python)
+
+    def modes(self) -> "_Modes":
+        """The block in which this plan's steps must run."""
+        return _Modes(self.tape)
 
     def _step(self, op: Operator, frees: Sequence[str]) -> Step:
         exposed = (
@@ -106,7 +115,7 @@ class Plan:
         treatments: dict[str, list[Treatment]] = {}
         for name in overwrites(op):
             memory = [own] if name in self.stores else [unshared_from(exposed)] if exposed else []
-            treatments[name] = [*memory, *self.tape.treatments.get(name, ())]
+            treatments[name] = [*memory, *self.tape.treatments_of(op, name)]
         if self._instrument is None:
             step = compile_step(op, treatments, frees)
         else:
@@ -120,8 +129,10 @@ class Plan:
             if (brought := moved(value, device)) is not value:
                 scope.write(name, brought)
 
-    def start(self, feeds: Mapping[str, Any], scope: Scope, device: torch.device) -> "PlanRun":
-        """A run with all of its inputs in place."""
+    def start(
+        self, feeds: Mapping[str, Any], scope: Scope, device: torch.device, on_copies: bool = False
+    ) -> "PlanRun":
+        """A run with all of its inputs in place. With `on_copies`, its updates reach no scope."""
         run = PlanRun(self, scope, device)
         values = run.values
         for name in self.may_stay:
@@ -137,6 +148,8 @@ class Plan:
                 raise missing_sources(self.program, self.loads, feeds, scope)
         if device.type != "cpu":
             values.update({name: moved(values[name], device) for name in self.loads})
+        for name in self.updated & values.keys() if on_copies else ():
+            values[name] = treat(own, run, name, values[name])
         for name in self.filters:
             keep_packed(values[name])
         for name, pending in self.tape.treatments.items():
@@ -154,7 +167,23 @@ class Plan:
             increment_version([value for value in changed if isinstance(value, torch.Tensor)])
         for name in self.stores:
             if run.values.get(name) is not None:
-                run.scope.write(name, treat(_detached, run, name, run.values[name]))
+                run.scope.write(name, treat(detached, run, name, run.values[name]))
+
+
+class _Modes:
+    """What kernels must know of the plan that they are in. A class, as this is entered at each step."""
+
+    def __init__(self, tape: Tape) -> None:
+        self.tape = tape
+
+    def __enter__(self) -> None:
+        self.was_recording = torch.is_grad_enabled()
+        torch.set_grad_enabled(bool(self.tape.passes))
+        self.token = plain_kernels.set(self.tape.second_order)
+
+    def __exit__(self, *exception: object) -> None:
+        plain_kernels.reset(self.token)
+        torch.set_grad_enabled(self.was_recording)
 
 
 class PlanRun(Run):

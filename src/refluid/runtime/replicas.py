@@ -1,20 +1,22 @@
 """Data parallelism: one plan, run in lockstep on a share of the batch for each place."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+import weakref
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import torch
 
 from refluid.errors import FeedError, UnsupportedError
-from refluid.ir import Block, Operator
-from refluid.ir.dataflow import is_persistable, walk
+from refluid.ir import Block, Operator, Program
+from refluid.ir.dataflow import is_persistable, reads, walk, writes
 from refluid.ops.autodiff import backward
 from refluid.ops.collective.operators import average_gradients
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.feeds import Feeds
 from refluid.runtime.plan import PlanRun, Stage
-from refluid.values import LoD, Ragged, SelectedRows, dense, moved
+from refluid.runtime.tape import detached, treat
+from refluid.values import LoD, Ragged, Scope, SelectedRows, dense, moved
 
 
 def sample_count(value: Any) -> int:
@@ -84,7 +86,7 @@ def _share_gradients(op: Operator, runs: Sequence[PlanRun], weights: Sequence[fl
 
 
 def advance_together(stage: Stage, runs: Sequence[PlanRun], weights: Sequence[float]) -> None:
-    """The first replica makes the updates. The others see them, or copy them at their next start."""
+    """The first replica makes the updates. The others are given its results."""
     for op, step in stage:
         if op.sub_blocks and any(inner.type == backward.type for inner in walk([op])):
             raise UnsupportedError(
@@ -95,13 +97,73 @@ def advance_together(stage: Stage, runs: Sequence[PlanRun], weights: Sequence[fl
         for run in runs[:1] if speaks_for_all or updates_in_place(op) else runs:
             torch.set_grad_enabled(run.recording)
             step(run)
-        for run in runs[1:] if speaks_for_all else ():
-            run.values.update(
-                {
-                    n: moved(runs[0].values[n], run.device)
-                    for n in op.outputs["Out"]
-                    if n in runs[0].values
-                }
-            )
+        if speaks_for_all or updates_in_place(op):
+            first = runs[0].values
+            for run in runs[1:]:
+                run.values.update(
+                    {n: moved(first[n], run.device) for n in writes(op) if n in first}
+                )
         if op.type == backward.type:
             _share_gradients(op, runs, weights)
+
+
+def _derived_from_samples(block: Block, feeds: Collection[str]) -> set[str]:
+    """The names whose values may differ between replicas."""
+    derived = set(feeds)
+    for op in block.ops:
+        if op.type == backward.type:  # The replicas share the gradients of their weights.
+            pairs = zip(op.inputs["X"], op.outputs["Grads"], strict=True)
+            derived.update(grad for x, grad in pairs if not is_persistable(block, x))
+        elif op.type == "read" or not derived.isdisjoint(reads(op)):
+            derived.update(writes(op))
+    return derived
+
+
+class _Kept(NamedTuple):
+    first: Any  # What the first replica stored in the scope.
+    others: dict[int, Any]
+
+
+_kept: weakref.WeakKeyDictionary[Scope, dict[str, _Kept]] = weakref.WeakKeyDictionary()
+
+
+class OwnState:
+    """What each replica gathers from its own samples: the counts of a metric, or moving statistics.
+
+    The first replica's is the scope's. When anything else writes that, as a reset or a load does,
+    all replicas go on from the new value.
+    """
+
+    def __init__(self, program: Program, feeds: Collection[str]) -> None:
+        block = program.global_block()
+        written = {name for op in block.ops for name in writes(op) if is_persistable(block, name)}
+        trained = {name for op in block.ops if updates_in_place(op) for name in writes(op)}
+        self._names = (written & _derived_from_samples(block, feeds)) - trained - set(feeds)
+
+    def scopes(self, scope: Scope, count: int) -> list[Scope]:
+        """The scope that each of `count` replicas reads."""
+        children = [scope.new_scope() for _ in range(count - 1)]
+        kept = _kept.setdefault(scope, {})
+        for name in self._names & kept.keys():
+            if _data(scope.read(name)) is not kept[name].first:
+                del kept[name]
+                continue
+            for index, child in enumerate(children):
+                if index in kept[name].others:
+                    child.var(name).value = kept[name].others[index]
+        return [scope, *children]
+
+    def keep(self, runs: Sequence[PlanRun]) -> None:
+        """Call this once the first replica's results are in the scope."""
+        scope = runs[0].scope
+        kept = _kept[scope]
+        for name in self._names:
+            others = kept[name].others if name in kept else {}
+            for index, run in enumerate(runs[1:]):
+                if run.values.get(name) is not None:
+                    others[index] = treat(detached, run, name, run.values[name])
+            kept[name] = _Kept(_data(scope.read(name)), others)
+
+
+def _data(value: Any) -> Any:
+    return value.data if isinstance(value, Ragged) else value

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 
 from refluid.errors import ProgramError, listing, nearest, warn
-from refluid.ir import Operator, Program
-from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk
+from refluid.ir import Operator, OpRole, Parameter, Program
+from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
+from refluid.ops.autodiff import backward
 from refluid.passes.dead_code import remove_dead_code
 from refluid.passes.schedule import delay_updates
 
@@ -35,6 +36,49 @@ def _replacing(program: Program, feeds: Collection[str]) -> list[Operator]:
         if not unread.isdisjoint(overwrites(op)):
             found.append(op)
     return found
+
+
+def _identity(op: Operator) -> tuple[str, str, str]:
+    """What tells an operator apart, in its program and in any clone of that."""
+    return op.type, str(op.input_arg_names), str(op.output_arg_names)
+
+
+def _changes_weights(op: Operator) -> bool:
+    return any(
+        inner.definition.in_place
+        or (
+            inner.role & OpRole.Optimize
+            and any(isinstance(inner.block.find(name), Parameter) for name in writes(inner))
+        )
+        for inner in walk([op])
+    )
+
+
+def pruned(
+    program: Program, feeds: Collection[str], fetches: Sequence[str], updates: Sequence[Operator]
+) -> Program:
+    """A copy with only what the fetches and `updates` need. With none listed, all optimizers run."""
+    wanted, ops = set(map(_identity, updates)), program.global_block().ops
+    if strays := wanted - set(map(_identity, walk(ops))):
+        raise ProgramError(
+            f"fetch_list holds a {min(strays)[0]} operator that the program being run has not",
+            fix="run the program that `minimize` was called in",
+        )
+
+    def is_target(op: Operator) -> bool:
+        return _identity(op) in wanted if wanted else bool(op.role & OpRole.Optimize)
+
+    needed, kept = set(fetches).difference(feeds), set()
+    for op in reversed(ops):
+        is_needed = not needed.isdisjoint(writes(op)) and not _changes_weights(op)
+        if is_needed or any(map(is_target, walk([op]))):
+            kept.add(op)
+            needed.difference_update(overwrites(op))
+            # A backward pass needs only what its targets still depend on.
+            is_backward = op.type == backward.type
+            inputs = op.input("Targets") + op.input("TargetGrads") if is_backward else reads(op)
+            needed.update(name for name in inputs if name not in feeds)
+    return program.copy(lambda op: op.block.idx != 0 or op in kept)
 
 
 def select(program: Program, feeds: Collection[str], fetches: Sequence[str]) -> Program:

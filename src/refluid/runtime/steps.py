@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 from torch import Tensor
 
 from refluid.errors import RefluidError
+from refluid.errors.source import is_users
 from refluid.ir import Operator
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.boundary import blame
 from refluid.ops.context import Run
 from refluid.ops.invoke import Bound, bind, diagnose
 from refluid.ops.support import spec_of
-from refluid.runtime.tape import Treatment, treat
+from refluid.runtime.tape import Treatment, detached, treat
 from refluid.values import dense
 
 Step: TypeAlias = Callable[[Run], None]
@@ -52,18 +53,24 @@ def freeing(names: Sequence[str]) -> Step:
     return step
 
 
-def _remembering(read: Bound, key: str) -> Bound:
-    """A replay gets the batch that the reader gave, not its next one."""
+def _noting_effect(call: Bound, op: Operator) -> Bound:
+    """A replay must not read, print or call the user again, so it is handed these results."""
 
-    def call(run: Run, given: list[Any]) -> Sequence[Any]:
-        if key not in run.batches:
-            run.batches[key] = read(run, given)
-        return run.batches[key]
+    def noted(run: Run, given: list[Any]) -> Sequence[Any]:
+        results = call(run, given)
+        flat = [
+            treat(detached, run, "", value)
+            for slot, found in zip(op.definition.results, results, strict=True)
+            for value in (found if slot.many else [found])
+        ]
+        run.effects.setdefault(op.type, []).append(flat)
+        return results
 
-    return call
+    return noted
 
 
-def _blamed(error: RefluidError, op: Operator, values: Mapping[str, Any]) -> RefluidError:
+def blamed(error: RefluidError, op: Operator, values: Mapping[str, Any]) -> RefluidError:
+    """The error, with the operator, the line that built it, and its inputs among `values`."""
     inputs = {
         slot.name: [(name, spec_of(values.get(name))) for name in op.input(slot.name)]
         for slot in op.definition.inputs
@@ -81,10 +88,10 @@ def compile_step(
         refuse_unknown(definition, op.attrs, [slot for slot, names in op.inputs.items() if names])
         attrs = complete(definition, op.attrs)
     except RefluidError as error:
-        raise _blamed(error, op, {}) from None
+        raise blamed(error, op, {}) from None
     call = bind(definition, attrs, op)
-    if op.type == "read" and op.block.idx == 0:
-        call = _remembering(call, op.output_arg_names[0])
+    if definition.effect:
+        call = _noting_effect(call, op)
     sources: list[Any] = []
     for slot in definition.inputs:
         if slot.accepts:
@@ -106,9 +113,9 @@ def compile_step(
         try:
             results = call(run, given)
         except Exception as error:
-            if calls_user and not isinstance(error, RefluidError):
+            if not isinstance(error, RefluidError) and (calls_user or is_users(error)):
                 raise
-            raise _blamed(diagnose(definition, attrs, given, error), op, values) from None
+            raise blamed(diagnose(definition, attrs, given, error), op, values) from None
         for index, item, name, pending in stores:
             value = results[index] if item is None else results[index][item]
             for treatment in pending:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from refluid.ir import Block, Operator
-from refluid.ir.dataflow import walk
+from refluid.ir.dataflow import is_persistable, reads, walk
 from refluid.ops.autodiff import backward, is_differentiated
 from refluid.ops.context import Run
 from refluid.values import Ragged
@@ -32,7 +32,17 @@ def _watch(run: Run, name: str, value: Tensor) -> Tensor:
     return value
 
 
-def _stop(run: Run, name: str, value: Tensor) -> Tensor:
+def _watch_again(run: Run, name: str, value: Tensor) -> Tensor:
+    """A weight is assigned to. As on Fluid, its gradient is the sum over all of its values."""
+    if name not in run.watched or not run.recording:
+        return value
+    if value is not run.watched[name] and value.is_floating_point():
+        value = value.view_as(value) if value.requires_grad else value.data.requires_grad_()
+        run.reassigned.setdefault(name, []).append(value)
+    return value
+
+
+def detached(run: Run, name: str, value: Tensor) -> Tensor:
     return value.detach() if value.requires_grad else value
 
 
@@ -73,7 +83,7 @@ class Tape:
             functools.reduce(set.intersection, stops) - set(self.treatments) if stops else set()
         )
         for name in set().union(*stops):
-            self.treatments.setdefault(name, []).append(_stop if name in always else _gate)
+            self.treatments.setdefault(name, []).append(detached if name in always else _gate)
         ops = list(walk(block.ops))
         for op in self.passes:
             bounds = iter(op.attrs.get("clip_bounds", ()))
@@ -82,6 +92,14 @@ class Tape:
             op.attrs["retain_graph"] = op is not self.passes[-1] or op.block is not block
             op.attrs["create_graph"] = op is not self.passes[-1] and is_differentiated(op, ops)
         self.second_order = any(op.attrs["create_graph"] for op in self.passes)
+
+    def treatments_of(self, op: Operator, name: str) -> list[Treatment]:
+        """How to treat what `op` writes to `name`."""
+        found = self.treatments.get(name, [])
+        # An operator that works in place, as `increment` does, gives no value of its own.
+        if found[:1] == [_watch] and is_persistable(op.block, name) and name not in reads(op):
+            return [_watch, _watch_again, *found[1:]]
+        return found
 
     def ends_in(self, op: Operator) -> bool:
         """Whether autograd has nothing more to record after `op`."""

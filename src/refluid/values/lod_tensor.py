@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from refluid.errors import ArgumentError, LoDError, MissingValueError
+from refluid.errors import ArgumentError, LoDError, MissingValueError, RangeError
 from refluid.values.arrays import to_numpy, to_torch
 from refluid.values.kinds import Ragged
 from refluid.values.lod import LoD
@@ -71,6 +71,23 @@ class LoDTensor:
         return [0] if self.data is None else list(self.data.shape)
 
     _get_dims = shape
+
+    def _element(self, index: int) -> tuple[torch.Tensor, tuple[int, ...]]:
+        if self.data is None or not 0 <= index < self.data.numel():
+            raise RangeError(f"a tensor of the shape {self.shape()} has no element {index}")
+        return self.data, tuple(map(int, np.unravel_index(index, self.data.shape)))
+
+    def _get_float_element(self, index: int) -> float:
+        """The element at `index`, counting in row-major order."""
+        data, position = self._element(index)
+        return float(data[position].item())
+
+    def _set_float_element(self, index: int, value: float) -> None:
+        """Replace the element at `index`, counting in row-major order."""
+        data, position = self._element(index)
+        data.data[position] = value
+
+    _get_double_element, _set_double_element = _get_float_element, _set_float_element
 
     def _is_initialized(self) -> bool:
         return self.data is not None

@@ -11,7 +11,6 @@ from refluid.api.common.devices import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
-from refluid.api.common.flags import Flags
 from refluid.eager import Tensor as VarBase
 from refluid.errors import EnforceNotMet, EOFException
 from refluid.inference import (
@@ -30,6 +29,7 @@ from refluid.inference import (
 from refluid.ir import GRAD_SUFFIX, OPERATORS, OpRole, VarType
 from refluid.ops.support import torch_dtype
 from refluid.runtime import BuildStrategy, ExecutionStrategy
+from refluid.runtime.flags import Flags
 from refluid.values import (
     CPUPlace,
     CUDAPinnedPlace,

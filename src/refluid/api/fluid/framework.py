@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from refluid.api.common import unique_name
-from refluid.api.common.flags import get_flags, set_flags
 from refluid.api.common.version import require_version
 from refluid.api.fluid import core
 from refluid.eager import Parameter as ParamBase
@@ -27,6 +26,7 @@ from refluid.ir import (
     program_guard,
 )
 from refluid.ir.defaults import switch_main_program, switch_startup_program
+from refluid.runtime.flags import get_flags, set_flags
 from refluid.values import cpu_places, cuda_pinned_places, cuda_places, is_compiled_with_cuda
 
 __all__ = [

@@ -7,7 +7,6 @@ from refluid.api.common.devices import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
-from refluid.api.common.flags import get_flags, set_flags
 from refluid.api.v2 import (
     amp,
     autograd,
@@ -49,3 +48,4 @@ from refluid.eager import (
 from refluid.eager.autograd import is_grad_enabled
 from refluid.eager.files import load, save
 from refluid.ir import in_dygraph_mode as in_dynamic_mode
+from refluid.runtime.flags import get_flags, set_flags

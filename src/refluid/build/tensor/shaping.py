@@ -7,7 +7,7 @@ import numpy as np
 
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import Activation, Sizes, activate, layer_name, sizes_or_tensors
-from refluid.ir import Variable, VarType, emit, emit_all, lookup
+from refluid.ir import Mode, Variable, VarType, current_builder, emit, emit_all, lookup
 from refluid.ops.tensor import borders, creation, join, slicing
 from refluid.ops.tensor import reshape as ops
 
@@ -49,12 +49,20 @@ def reshape(
     inplace: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The same elements in another shape. A 0 copies that size from x; one -1 takes what is left."""
+    """The same elements in another shape. A 0 copies that size from x; one -1 takes what is left.
+
+    With `inplace`, x itself has the new shape from here on. As on Fluid, that holds only while a
+    Program is built by hand; and a persistable variable keeps its shape, which its next run needs.
+    """
     name, given = (
         layer_name("reshape2", name),
         sizes_or_tensors(shape, "shape", "shape_", "shape_tensor"),
     )
-    out = emit(ops.reshape2, x, name=name, **{"shape_": actual_shape, **given})
+    inplace = inplace and current_builder().mode is Mode.STATIC and not x.persistable
+    into = x if inplace else None
+    out = emit(ops.reshape2, x, name=name, into=into, **{"shape_": actual_shape, **given})
+    if inplace:
+        out.need_check_feed = False  # Its declared shape is no longer that of its feed.
     return activate(out, act, name)
 
 

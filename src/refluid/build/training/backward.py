@@ -15,15 +15,12 @@ def _names(items: Iterable[Named] | None) -> set[str]:
     return {item if isinstance(item, str) else item.name for item in items or ()}
 
 
-def _reached(
-    ops: Sequence[Operator], start: Iterable[str], passable: set[str], forward: bool
-) -> set[str]:
-    """The names that a change in `start` flows to, or flows from, through passable variables."""
-    reached = set(start) & passable
-    for op in ops if forward else reversed(ops):
-        near, far = (reads(op), writes(op)) if forward else (writes(op), reads(op))
-        if not (reached.isdisjoint(near) or op.definition.in_place):
-            reached.update(passable.intersection(far))
+def _upstream(ops: Sequence[Operator], targets: Iterable[str], passable: set[str]) -> set[str]:
+    """The names from which a change flows to the targets, through passable variables."""
+    reached = set(targets) & passable
+    for op in reversed(ops):
+        if not (reached.isdisjoint(writes(op)) or op.definition.in_place):
+            reached.update(passable.intersection(reads(op)))
     return reached
 
 
@@ -48,26 +45,24 @@ def _sparse_tables(ops: Sequence[Operator], upstream: set[str]) -> set[str]:
 def _append(
     targets: Sequence[Variable],
     seeds: Sequence[Variable | None],
-    sources: Iterable[Variable],
     no_grad_set: Iterable[Named] | None,
 ) -> dict[str, Variable]:
-    """Append the backward operator, and give the gradient of each variable on the way to `sources`."""
+    """Append the backward operator, and give the gradient of each variable that the targets depend on."""
     program = targets[0].block.program
     block, excluded = program.current_block(), _names(no_grad_set)
     floats = [variable for variable in program.list_vars() if variable.dtype in FLOATS]
     stops = {v.name for v in floats if v.stop_gradient or v.name in excluded}
     passable = {variable.name for variable in floats} - stops
     ops = _history(block)
-    upstream = _reached(ops, _names(targets), passable, forward=False)
+    upstream = _upstream(ops, _names(targets), passable)
     leaves = upstream - {name for op in ops for name in writes(op)}
-    on_the_way = upstream & _reached(ops, leaves | _names(sources), passable, forward=True)
 
     sparse = _sparse_tables(ops, upstream) & leaves
     program.backward_count += 1
     gradients = {}
     for variable in floats:
         if (
-            variable.name in on_the_way
+            variable.name in upstream
             and block.find(variable.name) is variable
             and variable.is_tensor
         ):
@@ -148,8 +143,8 @@ def append_backward(
         parameters = [block.resolve(item) for item in parameter_list]
     else:
         parameters = [parameter for parameter in block.all_parameters() if parameter.trainable]
-    found = _append([loss], [], parameters, no_grad_set)
-    if not found:
+    found = _append([loss], [], no_grad_set)
+    if parameters and found.keys().isdisjoint(_names(parameters)):
         warn(
             f"no parameter gets a gradient from `{loss.name}`, so nothing will be trained: "
             "minimize a loss, not a metric, and check stop_gradient and trainable"
@@ -174,7 +169,7 @@ def gradients(
     seeds = seeds or [None] * len(targets)
     if len(seeds) != len(targets):
         raise ArgumentError(f"there are {len(targets)} targets, but {len(seeds)} target_gradients")
-    found = _append(targets, seeds, inputs, no_grad_set)
+    found = _append(targets, seeds, no_grad_set)
     return [found.get(variable.name) for variable in inputs]
 
 

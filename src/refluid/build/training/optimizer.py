@@ -27,6 +27,7 @@ from refluid.build.training.support import (
     training_only,
 )
 from refluid.errors import ArgumentError, MissingValueError, ProgramError
+from refluid.interrupts import uninterrupted
 from refluid.ir import (
     Block,
     Call,
@@ -166,12 +167,13 @@ class Optimizer:
         given = sorted(params_grads, key=lambda pair: pair[0].name)
         with clippable_later(given):
             pairs = self._clipped(given)
-        if not self._merges(pairs):
-            decayed = append_regularization_ops(pairs, self.regularization)
-            return self._create_optimization_pass(decayed)
-        with training_only():
-            self._update_together(self._prepared(current_block(), pairs))
-            self._finish_update(current_block(), pairs)
+        with uninterrupted():  # Ctrl-C must not leave half of an imperative step.
+            if not self._merges(pairs):
+                decayed = append_regularization_ops(pairs, self.regularization)
+                return self._create_optimization_pass(decayed)
+            with training_only():
+                self._update_together(self._prepared(current_block(), pairs))
+                self._finish_update(current_block(), pairs)
         return []
 
     def _clipped(self, pairs: list[Pair]) -> list[Pair]:

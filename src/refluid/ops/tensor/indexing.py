@@ -9,7 +9,7 @@ from torch import Tensor
 from refluid.errors import DTypeError, ShapeError
 from refluid.ir import INTEGERS, AnyOp, Spec, VarType, show_shape
 from refluid.ops.define import operator
-from refluid.ops.math.elementwise import broadcast_shape, ranked
+from refluid.ops.math.elementwise import broadcast_shape, fit, placed, ranked
 from refluid.ops.shapes import agree, axis_of, same
 from refluid.ops.support import check_range, torch_dtype
 from refluid.values import SelectedRows
@@ -121,9 +121,24 @@ def where_index(condition: Tensor) -> Tensor:
     return condition.nonzero()
 
 
-@operator(outputs="Y", shape_rule=lambda x: x.with_shape([None]), lod=None)
+@operator(outputs="Y", lod=None)
 def masked_select(x: Tensor, mask: Tensor) -> Tensor:
     return x.masked_select(mask)
+
+
+@masked_select.shape_rule
+def _masked_select_shape(x: Spec, mask: Spec) -> Spec:
+    if mask.shape and mask.dtype != VarType.BOOL:
+        raise DTypeError(
+            f"needs <mask> as bool, but it is {mask.dtype.label}", fix="cast it to bool"
+        )
+    rank = max(x.ndim, mask.ndim)
+    if not fit(placed(x.shape, rank, -1), placed(mask.shape, rank, -1)):
+        raise ShapeError(
+            f"needs <mask> as {show_shape(x.shape)}, but it is {show_shape(mask.shape)}",
+            fix="give it one value for each element of <x>",
+        )
+    return x.with_shape([None])
 
 
 @operator(lod="x")
@@ -137,9 +152,20 @@ def _where_shape(condition: Spec, x: Spec, y: Spec) -> Spec:
     return broadcast_shape(values, condition.with_dtype(values.dtype))
 
 
-@operator(shape_rule=lambda x, index: x.with_shape(index.shape))
+@operator()
 def index_sample(x: Tensor, index: Tensor) -> Tensor:
     return x.gather(1, _checked(index, x, 1))
+
+
+@index_sample.shape_rule
+def _index_sample_shape(x: Spec, index: Spec) -> Spec:
+    if x.ndim != 2 or index.ndim != 2 or not agree(x.shape[0], index.shape[0]):
+        raise ShapeError(
+            f"needs two matrices with the same rows, but <x> is {show_shape(x.shape)} "
+            f"and <index> {show_shape(index.shape)}",
+            fix="give <index> one row of positions for each row of <x>",
+        )
+    return x.with_shape(index.shape)
 
 
 def _along(index: Tensor, x: Tensor, axis: int) -> Tensor:

@@ -10,6 +10,7 @@ from refluid.build.training.backward import Named, mark_checkpoints
 from refluid.build.training.optimizer import Optimizer, Parameters
 from refluid.build.training.support import Pair, number_or_tensor, require_static, training_only
 from refluid.errors import ArgumentError, UnsupportedError
+from refluid.interrupts import uninterrupted
 from refluid.ir import (
     Operator,
     Program,
@@ -188,10 +189,11 @@ def extend_with_decoupled_weight_decay(base_optimizer: type[Optimizer]) -> type[
 
         def apply_gradients(self, params_grads: Iterable[Pair]) -> Any:
             pairs, wanted = list(params_grads), self._apply_decay_param_fun
-            if chosen := [p for p, grad in pairs if grad is not None and wanted(p.name)]:
-                with training_only():
-                    coeff = number_or_tensor("coeff", self._coeff)
-                    emit_all(ops.decoupled_decay, chosen, into={"ParamOut": chosen}, **coeff)
-            return super().apply_gradients(pairs)
+            with uninterrupted():
+                if chosen := [p for p, grad in pairs if grad is not None and wanted(p.name)]:
+                    with training_only():
+                        coeff = number_or_tensor("coeff", self._coeff)
+                        emit_all(ops.decoupled_decay, chosen, into={"ParamOut": chosen}, **coeff)
+                return super().apply_gradients(pairs)
 
     return OptimizerWithDecoupledWeightDecay

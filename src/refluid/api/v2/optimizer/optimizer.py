@@ -17,6 +17,7 @@ from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
 from refluid.build.training.support import Pair
 from refluid.errors import ArgumentError, ProgramError
+from refluid.interrupts import uninterrupted
 from refluid.ir import (
     Operator,
     Program,
@@ -126,7 +127,7 @@ class Optimizer(shared.Optimizer):
         for pair in params_grads:
             groups.setdefault(self._group_of.get(id(pair[0])), []).append(pair)
         updates = []
-        with torch.no_grad():
+        with uninterrupted(), torch.no_grad():
             for pairs in groups.values():
                 updates += super().apply_gradients(pairs)
         return updates
