@@ -1,11 +1,11 @@
 """The builder that runs each operator at once, on torch's autograd."""
 
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from refluid.build.training.support import LIVE_PARAMETERS
 from refluid.eager import memory, shortcuts
 from refluid.eager.autocast import block_policy, cast_inputs, script_policy
 from refluid.eager.explain import explained
@@ -40,6 +40,7 @@ class EagerBuilder(Builder):
     mode = Mode.IMPERATIVE
 
     def __init__(self) -> None:
+        self._parameters: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         keep_freed_memory()
         apply_flags()
         self._policy = script_policy()
@@ -143,8 +144,11 @@ class EagerBuilder(Builder):
         tensor.name, tensor._persistable, tensor._mutable = name, True, True
         initialize(tensor)
         if parameter is not None:
-            LIVE_PARAMETERS[id(tensor)] = tensor
+            self._parameters[id(tensor)] = tensor
         return tensor
+
+    def parameters(self) -> Sequence[Variable]:
+        return list(self._parameters.values())
 
 
 def _pack(filter: Tensor) -> None:

@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator
 
 from refluid.build.noise import mode
-from refluid.build.training.support import LIVE_PARAMETERS
 from refluid.eager.builder import EagerBuilder
 from refluid.eager.state import as_place, settings
 from refluid.errors import user_source
@@ -52,8 +51,6 @@ def guard(place: Place | str | None = None) -> Iterator[None]:
     """Imperative mode inside the block, with automatic names that count from zero."""
     before = settings.place, mode.training
     settings.place, mode.training = as_place(place), True
-    outer = dict(LIVE_PARAMETERS)
-    LIVE_PARAMETERS.clear()
     previous = switch_builder(EagerBuilder())
     note_switch("imperative")
     entered = user_source()
@@ -64,6 +61,4 @@ def guard(place: Place | str | None = None) -> Iterator[None]:
         switch_builder(previous)
         if not in_dygraph_mode():
             note_switch("guard ended", entered)
-        LIVE_PARAMETERS.clear()
-        LIVE_PARAMETERS.update(outer)
         settings.place, mode.training = before

@@ -51,6 +51,10 @@ class Builder(abc.ABC):
         """What `apply` would give, straight from `emit`'s unchecked arguments; or None to decline."""
         return None
 
+    def parameters(self) -> Sequence[Variable]:
+        """The parameters that have been declared, and still exist."""
+        return self.block.program.all_parameters()
+
     @abc.abstractmethod
     def apply(self, call: Call) -> list[Variable]:
         """Append or run the operator, and give its computed outputs in order."""
@@ -75,6 +79,9 @@ class WrappingBuilder(Builder):
     @property
     def block(self) -> Block:
         return self.inner.block
+
+    def parameters(self) -> Sequence[Variable]:
+        return self.inner.parameters()
 
     def apply(self, call: Call) -> list[Variable]:
         return self.inner.apply(call)

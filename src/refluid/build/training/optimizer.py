@@ -21,7 +21,6 @@ from refluid.build.training.regularizers import append_regularization_ops, l2_co
 from refluid.build.training.rules import Rule
 from refluid.build.training.saved_state import matched
 from refluid.build.training.support import (
-    LIVE_PARAMETERS,
     Pair,
     current_block,
     training_only,
@@ -142,7 +141,8 @@ class Optimizer:
         """The first half of `minimize`: pair each parameter with its gradient."""
         parameters = list(parameter_list or self._parameter_list or ())
         if in_dygraph_mode():
-            return self._computed_gradients(parameters or LIVE_PARAMETERS.values())
+            # Up to Fluid 1.6 an optimizer trained all that had a gradient.
+            return self._computed_gradients(parameters or current_builder().parameters())
         self._dtype = require_loss(loss).dtype
         program = loss.block.program
         frozen = [param for param in program.all_parameters() if not param.trainable]
@@ -405,7 +405,7 @@ class Optimizer:
                 fix="in a Program the optimizer's state is persistable variables: "
                 "fetch them, or use fluid.save and fluid.load",
             )
-        return self._parameter_list or list(LIVE_PARAMETERS.values())
+        return self._parameter_list or list(current_builder().parameters())
 
 
 _STEP_METHODS = Optimizer._append_optimize_op, Optimizer._create_optimization_pass

@@ -1,7 +1,6 @@
 """What optimizers, clipping and decay share: they work under any builder."""
 
 import contextlib
-import weakref
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -16,9 +15,6 @@ from refluid.ir import (
 
 # A parameter, and its gradient or None. Any: imperative tensors have methods that Variables lack.
 Pair: TypeAlias = tuple[Any, Any]
-
-# Imperative parameters by their `id`. Up to Fluid 1.6 an optimizer trained all that had a gradient.
-LIVE_PARAMETERS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def current_block() -> Block:
