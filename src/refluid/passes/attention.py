@@ -47,9 +47,11 @@ def fuse_attention(
     if not 3 <= q.ndim == k.ndim == v.ndim or axis not in (-1, q.ndim - 1):
         return None
     scores = (*q.shape[:-1], k.shape[-2])
-    sizes = zip(reversed(bias.shape if bias else ()), reversed(scores), strict=False)
+    sizes = zip(reversed(() if bias is None else bias.shape), reversed(scores), strict=False)
     # Declared sizes only say what is worth fusing. The kernel broadcasts whatever comes.
-    if (bias and not 2 <= bias.ndim <= q.ndim) or any(room == 1 != size for size, room in sizes):
+    if (bias is not None and not 2 <= bias.ndim <= q.ndim) or any(
+        room == 1 != size for size, room in sizes
+    ):
         return None
     chance, kept = 0.0, 1.0
     if dropping is not None:

@@ -112,7 +112,7 @@ def cut_inputs(
                 if x.name in inside:
                     x.spec = x.spec.with_dim(axis, None)
                     continue
-                rows = shared.get((x.name, axis)) or cut(x, axis)
+                rows = shared[x.name, axis] if (x.name, axis) in shared else cut(x, axis)
                 if graph.is_steady(x.name, op):
                     shared[x.name, axis] = rows
                 graph.redirect(op, slot, 0, rows.name)

@@ -46,7 +46,9 @@ def _scale_and_shift(
 def _fold(
     graph: FrozenGraph, linear: Operator, affine: Operator, x: Variable, **named: Variable | None
 ) -> Variable | None:
-    values = {name: graph.value(variable) for name, variable in named.items() if variable}
+    values = {
+        name: graph.value(variable) for name, variable in named.items() if variable is not None
+    }
     known = {name: value for name, value in values.items() if value is not None}
     if len(known) < len(values) or len({value.dtype for value in known.values()}) > 1:
         return None

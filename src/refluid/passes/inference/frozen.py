@@ -40,8 +40,9 @@ class FrozenGraph(Graph):
     def value(self, variable: Variable | str | None) -> Tensor | None:
         """The value of a constant, and None for anything else."""
         found = self.block.find(variable) if isinstance(variable, str) else variable
-        # Inside an RNN, one step of an input has the name of the whole.
-        return self.model.constants.get(found.name) if found and not found.block.idx else None
+        if found is None or found.block.idx:  # In an RNN, one step has the name of the whole input.
+            return None
+        return self.model.constants.get(found.name)
 
     def constant(self, value: Tensor, name: str | None = None) -> Variable:
         name = name or unused_name(self.block, "constant")

@@ -43,7 +43,7 @@ def tabulate_product(
     activation: Activation = "",
 ) -> Variable | None:
     found, weight, bias = looked_up(graph, x), graph.value(w), graph.value(b)
-    if found is None or weight is None or (b and bias is None) or split != x.ndim - 1:
+    if found is None or weight is None or (b is None) != (bias is None) or split != x.ndim - 1:
         return None
     lookup, ids, table = found
     cost = len(table) * weight.shape[1] * table.element_size()
