@@ -13,6 +13,7 @@ the layer's input. That is known for the result of a layer norm, and is measured
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from refluid.ir import OPERATORS, Operator, Variable, VarType, emit
@@ -92,27 +93,39 @@ def _known_length(graph: FrozenGraph, x: Variable) -> float | None:
 
 
 class _Scores(NamedTuple):
-    """No score is further from 0 than `fixed`, or than factor * q * k of one of `measured`."""
+    """No score of a layer is further from 0 than `factor` times the bounds of `q` and `k`."""
 
-    fixed: float
-    measured: list[tuple[float, _Bound, _Bound]]
+    factor: float
+    q: _Bound
+    k: _Bound
+    length: float | None  # The most that a position of their input measures, if that is known.
 
 
-def _score_bounds(graph: FrozenGraph, stack: dict[Operator, Axes]) -> _Scores | None:
-    inside = {name for op in stack for name in writes(op)}
-    fixed, measured = [0.0], []
-    for op in (op for op in stack if op.definition is fused_dot_attention):
-        q, k, v = (_head_bound(graph, heads) for heads in graph.operands(op, "Q", "K", "V"))
-        if not (q and k and v and q.x is k.x is v.x):
-            return None
-        factor, length = abs(attributes_of(op)["scale"]), _known_length(graph, q.x)
-        if length is not None:
-            fixed.append(factor * (q.gain * length + q.offset) * (k.gain * length + k.offset))
-        elif q.x.name not in inside:
-            measured.append((factor, q, k))
-        else:
-            return None
-    return _Scores(max(fixed), measured) if math.isfinite(sum(fixed)) else None
+def _score_bound(graph: FrozenGraph, attention: Operator) -> _Scores | None:
+    q, k, v = (_head_bound(graph, heads) for heads in graph.operands(attention, "Q", "K", "V"))
+    if not (q and k and v and q.x is k.x is v.x):
+        return None
+    return _Scores(abs(attributes_of(attention)["scale"]), q, k, _known_length(graph, q.x))
+
+
+def _provable_stack(
+    graph: FrozenGraph, cuts: dict[Operator, Axes]
+) -> tuple[dict[Operator, Axes], list[_Scores]]:
+    """The stack ends at a layer that has no bound, and at an input that must be measured whole."""
+    layers = (
+        op
+        for op in region_before(graph, cuts, _position_axes)
+        if op.definition is fused_dot_attention
+    )
+    bounds = {op: _score_bound(graph, op) for op in layers}
+    measured = {bound.q.x.name for bound in bounds.values() if bound and bound.length is None}
+
+    def within(graph: Graph, op: Operator, axis: int, rank: int) -> Axes | None:
+        ends = (op in bounds and bounds[op] is None) or not measured.isdisjoint(writes(op))
+        return None if ends else _position_axes(graph, op, axis, rank)
+
+    stack = region_before(graph, cuts, within) if bounds else {}
+    return stack, [bound for op, bound in bounds.items() if bound and op in stack]
 
 
 def _use(op_type: str, *inputs: Variable, **attrs: Any) -> Variable:
@@ -123,7 +136,7 @@ def _peak(x: Variable, *axes: int, keep: bool = True) -> Variable:
     return _use("reduce_max", x, dim=axes, keep_dim=keep)
 
 
-def _margin(scores: _Scores, inputs: list[Variable]) -> Variable:
+def _margin(scores: list[_Scores], inputs: list[Variable]) -> Variable:
     """How far below the best a key's mask must be, for its weight to be 0 whatever the scores.
 
     It is NaN, which hides nothing, if an input is not finite: a hidden NaN reaches every position.
@@ -132,13 +145,16 @@ def _margin(scores: _Scores, inputs: list[Variable]) -> Variable:
         _use("scale", _use("reduce_sum", _use("square", x), reduce_all=True), scale=0.0)
         for x in inputs
     ]
-    for factor, q, k in scores.measured:
-        length = _use(
-            "sqrt", _peak(_use("reduce_sum", _use("square", q.x), dim=[2]), 0, 1, keep=False)
-        )
-        q_most, k_most = (_use("scale", length, scale=b.gain, bias=b.offset) for b in (q, k))
+    known = [0.0]
+    for factor, q, k, length in scores:
+        if length is not None:
+            known.append(factor * (q.gain * length + q.offset) * (k.gain * length + k.offset))
+            continue
+        squares = _use("reduce_sum", _use("square", q.x), dim=[2])
+        longest = _use("sqrt", _peak(squares, 0, 1, keep=False))
+        q_most, k_most = (_use("scale", longest, scale=b.gain, bias=b.offset) for b in (q, k))
         terms.append(_use("scale", _use("elementwise_mul", q_most, k_most), scale=factor))
-    least = 2 * _ROUNDING * scores.fixed + _UNDERFLOW
+    least = 2 * _ROUNDING * float(np.max(known)) + _UNDERFLOW
     return _use("scale", emit(OPERATORS["sum"], terms), scale=2 * _ROUNDING, bias=least)
 
 
@@ -188,10 +204,10 @@ def _cut(x: Variable, axes: list[int], end: Variable) -> Variable:
 
 
 def _trim(graph: FrozenGraph, cuts: dict[Operator, Axes], kept: int) -> bool:
-    stack = region_before(graph, cuts, _position_axes)
+    stack, scores = _provable_stack(graph, cuts)
     layers = [op for op in stack if op.definition is fused_dot_attention]
     masks = {mask for op in layers for mask in graph.operands(op, "Bias")}
-    if len(masks) != 1 or (scores := _score_bounds(graph, stack)) is None:
+    if len(masks) != 1:
         return False
     inside = {name for op in stack for name in writes(op)}
     given = (x for op, axes in stack.items() for x in graph.operands(op, *axes))
