@@ -1,5 +1,9 @@
 import gzip
 import io
+import itertools
+import pathlib
+import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -128,3 +132,89 @@ def test_data_feed_desc(tmp_path):
 
 def test_an_empty_file_gives_no_batches(make):
     assert list(make("").feeds()) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("1 5 2 1 2 0", "`y` is declared as .* but has 0 values"),
+        ("1 1_000 2 1 2 1 1", "`words` takes integers"),
+        ("1 ٣ 2 1 2 1 1", "`words` takes integers"),
+        ("1 5 2 1,5 2 1 1", "`x` takes numbers"),
+        ("1 18446744073709551616 2 1 2 1 1", "does not fit in 64 bits"),
+        ("1 5 2 1e39 2 1 1", "does not fit in float32"),
+        ("1 5 2 1 2 1 1 234", "after its last slot comes '234'"),
+        ("1 5 2 1 2 1 1 1 5 2 1 2 1 1", "has 6 slots, but the first line has 3"),
+        ("9" * 5000, "the count of `words`"),
+        ("1 " * (2**23 + 1), "longer than the limit"),
+    ],
+    ids=range(10),
+)
+def test_a_line_that_would_be_misread_is_refused(make, line, cause):
+    with pytest.raises(FeedError, match=f"line 2 .*{cause}"):
+        list(make(f"1 1 2 1 1 1 1\n{line}\n").feeds())
+
+
+@pytest.mark.parametrize("ending", [" 2 7 8\n", " # remark\n", "\r"])
+def test_slots_that_are_not_used_and_comments_are_skipped(make, ending):
+    assert plain(next(make(LINES.replace("\n", ending)).feeds())) == FIRST
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_damaged_files_are_read_or_refused(make, packed):
+    data = gzip.compress(LINES.encode(), mtime=0) if packed else LINES.encode()
+    dataset, rng, refused = make(name="part.gz"), random.Random(0), 0
+    for _ in range(200):
+        at = rng.randrange(len(data))
+        damaged = data[:at] + rng.randbytes(rng.randrange(3)) + data[at + rng.choice([1, 99]) :]
+        pathlib.Path(dataset.filelist[0]).write_bytes(damaged)
+        try:
+            list(dataset.feeds())
+        except (FeedError, FileError):
+            refused += 1
+    assert refused > 100
+
+
+@pytest.mark.parametrize("kind", ["QueueDataset", "InMemoryDataset"])
+def test_batches_run_on_across_pieces_and_files(make, kind, monkeypatch):
+    monkeypatch.setattr("refluid.data.slots.parsing._PIECE_BYTES", 100)
+    rows = [[(-1) ** n * 3**n] * (1 + n % 4) for n in range(40)]
+    dataset = make("".join(f"{len(r)} {' '.join(map(str, r))} 2 0 0 1 1\n" for r in rows), kind)
+    dataset.set_filelist(dataset.filelist * 2)
+    dataset.set_batch_size(7)
+    if kind == "InMemoryDataset":
+        dataset.load_into_memory()
+    batches = [plain(feed)["words"] for feed in dataset.feeds()]
+    assert [len(lod[0]) - 1 for _, lod in batches] == [7] * 11 + [3]
+    found = [
+        [x for (x,) in ids[a:b]] for ids, (lod,) in batches for a, b in itertools.pairwise(lod)
+    ]
+    assert found == rows * 2
+
+
+def test_samples_in_memory_take_little_more_than_their_text(make):
+    text = "".join(f"2 {n} {n % 7} 2 0 1 1 1\n" for n in range(20_000))
+    dataset = make(text, "InMemoryDataset")
+    tracemalloc.start()
+    dataset.load_into_memory()
+    dataset.local_shuffle()
+    held, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert held < 3 * len(text)
+
+
+def test_one_slot_is_shuffled_among_the_samples(make):
+    def columns():
+        feed = plain(next(dataset.feeds()))
+        return [[row[0] for row in feed[name][0]] for name in ("words", "y")]
+
+    numbers = list(range(1, 21))
+    dataset = make("".join(f"1 {n} 2 0 0 1 {n}\n" for n in numbers), "InMemoryDataset")
+    dataset.set_batch_size(20)
+    dataset.set_fea_eval(4)
+    dataset.load_into_memory()
+    dataset.slots_shuffle(["words"])
+    words, labels = columns()
+    assert words != numbers and sorted(words) == labels == numbers
+    dataset.slots_shuffle([])
+    assert columns() == [numbers, numbers]

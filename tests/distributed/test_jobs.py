@@ -84,3 +84,27 @@ def test_spawned_workers_exchange_tensors_and_train_a_layer(tmp_path):
         with fluid.dygraph.guard():
             runpy.run_path(str(HERE / "imperative.py"))["train"](folder, False)
         assert_two_gave_what_one_gave(folder)
+
+
+ALONE = """
+import paddle, psutil
+paddle.disable_static()
+layer = paddle.nn.Linear(2, 1)
+sgd = paddle.optimizer.SGD(0.1, layer.parameters())
+layer(paddle.ones([1, 2])).backward()
+paddle.distributed.all_reduce(layer.weight.grad)
+sgd.step()
+me = psutil.Process()
+sockets = me.net_connections() + me.parent().net_connections()
+print("listens on", {s.laddr.ip for s in sockets if s.status == "LISTEN"} | {"127.0.0.1"})
+paddle.distributed.barrier()
+layer(paddle.ones([1, 2])).backward()
+sgd.step()
+"""
+
+
+def test_nproc_opens_no_port_and_refuses_gradients_that_were_not_joined(tmp_path):
+    (tmp_path / "alone.py").write_text(ALONE)
+    output = finish(start("--nproc", 2, "alone.py", cwd=tmp_path), code=1)
+    assert output.count("{'127.0.0.1'}") == 2
+    assert "line 14" in output and "wrap the model in paddle.DataParallel" in output

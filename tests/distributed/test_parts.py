@@ -21,7 +21,9 @@ def cluster(*words):
 
 
 def test_each_worker_is_told_its_place(monkeypatch):
-    second = cluster("--ips=first,second", "--node_ip=second", "--nproc_per_node=2").settled()
+    second = cluster("--ips=first,second", "--node_ip=second", "--nproc_per_node=2").settled(
+        "unused"
+    )
     for name, value in second.variables(1).items():
         monkeypatch.setenv(name, value)
     told = dist.ParallelEnv()

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import weakref
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,6 @@ import torch
 
 from refluid.eager import Layer
 from refluid.eager.gradients import register_backward_hook
-from refluid.errors import warn
 from refluid.ir import current_dialect
 from refluid.ops.collective import world
 from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
@@ -68,7 +68,7 @@ class DataParallel(Layer):
         watch_backward_passes()
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
-        self._due |= torch.is_grad_enabled() and not (self._paused or self._by_hand)
+        self._due |= torch.is_grad_enabled() and not self._paused
         return self._layers(*inputs, **kwargs)
 
     @contextlib.contextmanager
@@ -113,13 +113,20 @@ class DataParallel(Layer):
 
 
 def _after_backward() -> None:
-    if not _models and world.size() > 1:
-        warn(
-            "each worker is training a model of its own: wrap it in paddle.DataParallel to share it"
+    if not _models and world.size() > 1 and "REFLUID_NPROC" in os.environ:
+        world.unjoined = (
+            "wrap the model in paddle.DataParallel; for workers that each train a model of their "
+            "own, start them with paddle.distributed.launch"
         )
     for model in list(_models.values()):
-        if model._due:
+        if model._due and not model._by_hand:
             model._share()
+        elif model._due and world.size() > 1:
+            model._due = False
+            world.unjoined = (
+                "write loss = model.scale_loss(loss) before backward(), "
+                "and call model.apply_collective_grads() after it"
+            )
 
 
 def watch_backward_passes() -> None:

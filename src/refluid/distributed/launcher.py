@@ -1,4 +1,4 @@
-"""Starting a job's workers through PyTorch's launcher, and saying which one ended it."""
+"""Starting a job's workers as PyTorch's launcher does, and saying which one ended it."""
 
 import dataclasses
 import json
@@ -6,8 +6,8 @@ import logging
 import os
 import pathlib
 import signal
-import socket
 import sys
+import tempfile
 from collections.abc import Sequence
 
 import torch
@@ -18,6 +18,7 @@ from refluid.settings import cpu_stands_in
 LOST_CONTACT = 75  # The exit code of a worker that failed only because another had gone.
 _LOOPBACK = {"linux": "lo", "darwin": "lo0"}
 _HERE = "127.0.0.1"
+_USUAL_PORT = 6170
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,17 +31,18 @@ class Cluster:
     port: int | None = None  # Of the first machine, where the workers meet.
     gpus: Sequence[str] = ()
     log_dir: str | None = None
+    meeting: str | None = (
+        None  # On one machine, a private folder to meet in, so that no port opens.
+    )
 
     def __post_init__(self) -> None:
         if self.per_machine < 1:
             raise ArgumentError(f"a job needs at least one worker, not {self.per_machine}")
 
-    def settled(self) -> "Cluster":
-        """With a port: Paddle's usual one for several machines, and any free one for one."""
-        if self.port or len(self.machines) > 1:
-            return dataclasses.replace(self, port=self.port or 6170)
-        with socket.create_server((_HERE, 0)) as probe:
-            return dataclasses.replace(self, port=probe.getsockname()[1])
+    def settled(self, folder: str) -> "Cluster":
+        """With where to meet: several machines at Paddle's usual port, and one in `folder`."""
+        meeting = folder if len(self.machines) == 1 else None
+        return dataclasses.replace(self, port=self.port or _USUAL_PORT, meeting=meeting)
 
     def threads(self) -> int:
         """A worker's share of the cores."""
@@ -50,7 +52,7 @@ class Cluster:
         return pathlib.Path(self.log_dir, f"workerlog.{local_rank}") if self.log_dir else None
 
     def variables(self, local_rank: int) -> dict[str, str]:
-        """What Paddle's launcher told each worker. Only the first endpoint is listened on."""
+        """What Paddle's launcher told each worker. Only the first endpoint is ever listened on."""
         offsets = range(self.per_machine)
         endpoints = [f"{host}:{(self.port or 0) + i}" for host in self.machines for i in offsets]
         rank = self.index * self.per_machine + local_rank
@@ -62,8 +64,12 @@ class Cluster:
             "PADDLE_RANK_IN_NODE": str(local_rank),
             "FLAGS_selected_gpus": self.gpus[local_rank % len(self.gpus)] if self.gpus else "0",
         }
-        if set(self.machines) == {_HERE} and sys.platform in _LOOPBACK:
-            found["GLOO_SOCKET_IFNAME"] = _LOOPBACK[sys.platform]
+        if self.meeting:
+            found["REFLUID_MEETING"] = os.path.join(self.meeting, "store")
+        else:
+            found |= {"MASTER_ADDR": self.machines[0], "MASTER_PORT": str(self.port)}
+        if (self.meeting or set(self.machines) == {_HERE}) and sys.platform in _LOOPBACK:
+            found["GLOO_SOCKET_IFNAME"] = found["NCCL_SOCKET_IFNAME"] = _LOOPBACK[sys.platform]
         return found
 
 
@@ -103,28 +109,32 @@ def run_job(
 
     With `trace` the first worker is profiled, and its trace goes to that file.
     """
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-    from torch.distributed.launcher.api import LaunchConfig, elastic_launch
+    from torch.distributed.elastic.multiprocessing import (
+        DefaultLogsSpecs,
+        SignalException,
+        start_processes,
+    )
 
-    cluster = cluster.settled()
-    config = LaunchConfig(
-        min_nodes=len(cluster.machines),
-        max_nodes=len(cluster.machines),
-        nproc_per_node=cluster.per_machine,
-        run_id="refluid",
-        rdzv_backend="static",
-        rdzv_endpoint=f"{cluster.machines[0]}:{cluster.port}",
-        rdzv_configs={"rank": cluster.index},
-        local_addr=cluster.machines[cluster.index],
-        max_restarts=0,
-    )
-    # Not on the command line, where the launcher would substitute `${local_rank}`.
-    os.environ["REFLUID_JOB"] = json.dumps(
-        [dataclasses.asdict(cluster), script, args, is_module, trace]
-    )
     os.environ.setdefault("OMP_NUM_THREADS", str(cluster.threads()))
-    logging.disable(logging.ERROR)  # The launcher logs tracebacks of its own; `blamed` says it all.
-    try:
-        elastic_launch(config, sys.executable)("-u", "-m", "refluid.distributed.worker")
-    except ChildFailedError as error:
-        raise blamed({r: f.exitcode for r, f in error.failures.items()}, cluster) from None
+    logging.disable(logging.ERROR)  # PyTorch logs tracebacks of its own; `blamed` says it all.
+    ranks, first = range(cluster.per_machine), cluster.index * cluster.per_machine
+    with tempfile.TemporaryDirectory(prefix="refluid-") as folder:
+        cluster = cluster.settled(folder)
+        # Not on the command line, where PyTorch would substitute `${local_rank}`.
+        job = json.dumps([dataclasses.asdict(cluster), script, args, is_module, trace])
+        workers = start_processes(
+            "refluid",
+            sys.executable,
+            dict.fromkeys(ranks, ("-u", "-m", "refluid.distributed.worker")),
+            {rank: {"REFLUID_JOB": job, "LOCAL_RANK": str(rank)} for rank in ranks},
+            DefaultLogsSpecs(folder),
+        )
+        try:
+            result = workers.wait(period=0.1)
+        except SignalException as stop:
+            workers.close(stop.sigval)
+            sys.exit(128 + stop.sigval)
+        finally:
+            workers.close()
+    if result and result.failures:
+        raise blamed({first + r: f.exitcode for r, f in result.failures.items()}, cluster)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -43,7 +44,8 @@ class MultiprocessContext:
         daemon: bool,
         method: str,
     ) -> None:
-        self._cluster = cluster
+        self._folder = tempfile.TemporaryDirectory(prefix="refluid-")
+        self._cluster = cluster = cluster.settled(self._folder.name)
         self.return_queues = [
             torch.multiprocessing.get_context(method).SimpleQueue()
             for _ in range(cluster.per_machine)
@@ -85,7 +87,7 @@ def spawn(
     chosen = (gpus or selected_gpus or "").replace(",", " ").split()
     count = nprocs if nprocs != -1 else len(chosen or visible_gpus()) or 1
     cluster = Cluster(count, port=started_port, gpus=visible_gpus() and (chosen or visible_gpus()))
-    context = MultiprocessContext(cluster.settled(), func, args, daemon, start_method or "spawn")
+    context = MultiprocessContext(cluster, func, args, daemon, start_method or "spawn")
     while join and not context.join():
         pass
     return context

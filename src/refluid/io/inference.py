@@ -48,7 +48,7 @@ def _check_ends(program: Program, feeds: Sequence[str], targets: Sequence[Variab
     if not targets:
         raise ArgumentError("a model needs at least one target to compute")
     for target in targets:
-        if hasattr(target, "_data"):
+        if target.has_value:
             raise ProgramError(
                 "the target is a Tensor, which imperative mode computed without any program",
                 fix="export the Layer that computed it, with paddle.jit.save(layer, path, input_spec)",

@@ -6,17 +6,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from refluid.data.decorators import groups
+import numpy as np
+
 from refluid.data.slots.description import Described
-from refluid.data.slots.parsing import Sample, Slot, as_feed, read_samples
+from refluid.data.slots.parsing import read_tables
+from refluid.data.slots.tables import (
+    Indices,
+    Slot,
+    Table,
+    as_feed,
+    joined,
+    sample_count,
+    streamed_feeds,
+)
 from refluid.data.workers import prefetched
-from refluid.errors import ArgumentError, DTypeError, FeedError, UnsupportedError
+from refluid.errors import ArgumentError, DTypeError, FeedError, UnsupportedError, listing
 from refluid.ir import FLOATS, INTEGERS, Variable
 from refluid.values import LoDTensor
 
 _DEFAULT_BATCH_SIZE = 32
 _BATCHES_AHEAD = 8
-_FLOAT_ZERO = 1e-6
 
 
 def _for_parameter_servers(name: str) -> Any:
@@ -69,8 +78,9 @@ class DatasetBase(Described):
 
     set_rank_offset = _for_parameter_servers("set_rank_offset")
     set_pv_batch_size = _for_parameter_servers("set_pv_batch_size")
-    set_fea_eval = _for_parameter_servers("set_fea_eval")
-    slots_shuffle = _for_parameter_servers("slots_shuffle")
+
+    def set_fea_eval(self, record_candidate_size: int, fea_eval: bool = True) -> None:
+        """Not needed before `slots_shuffle`, which draws from all the samples."""
 
     def _slots(self) -> list[Slot]:
         slots = [
@@ -82,15 +92,15 @@ class DatasetBase(Described):
             raise FeedError(f"the data set has no {lacks}", fix=f"give it some with {call}")
         return slots
 
-    def _samples(self, slots: Sequence[Slot]) -> Iterable[Sample]:
-        command = self.proto_desc.pipe_command
-        return (sample for path in self.filelist for sample in read_samples(path, command, slots))
+    def _feeds(self, size: int, drop_last: bool) -> Iterator[dict[str, LoDTensor]]:
+        slots, command = self._slots(), self.proto_desc.pipe_command
+        tables = (table for path in self.filelist for table in read_tables(path, command, slots))
+        return streamed_feeds(tables, size, drop_last)
 
     def feeds(self, drop_last: bool = False) -> Iterator[dict[str, LoDTensor]]:
         """One pass over the samples: a feed for each batch."""
-        slots, size = self._slots(), self.proto_desc.batch_size or _DEFAULT_BATCH_SIZE
-        batches = groups(self._samples(slots), size, drop_last)
-        return prefetched(lambda: (as_feed(batch, slots) for batch in batches), _BATCHES_AHEAD)
+        batches = self._feeds(self.proto_desc.batch_size or _DEFAULT_BATCH_SIZE, drop_last)
+        return prefetched(lambda: batches, _BATCHES_AHEAD)
 
 
 class QueueDataset(DatasetBase):
@@ -109,6 +119,9 @@ class QueueDataset(DatasetBase):
     def global_shuffle(self, fleet: Any = None) -> None:
         self.local_shuffle()
 
+    def slots_shuffle(self, slots: Iterable[str]) -> None:
+        self.local_shuffle()
+
 
 class InMemoryDataset(DatasetBase):
     """Reads its files once, in `load_into_memory`, and can shuffle the samples."""
@@ -117,8 +130,10 @@ class InMemoryDataset(DatasetBase):
         super().__init__()
         self.proto_desc.name = "MultiSlotInMemoryDataFeed"
         self.parse_ins_id = self.parse_content = False
-        self._memory: list[Sample] | None = None
-        self._loading: list[Future[list[Sample]]] = []
+        self._memory: Table | None = None
+        self._loading: list[Future[list[Table]]] = []
+        self._order: Indices | None = None  # Of the samples, once they have been shuffled.
+        self._donors: dict[str, Indices] = {}  # For a shuffled slot, whose values each sample gets.
 
     def set_parse_ins_id(self, parse_ins_id: bool) -> None:
         """Each line starts with a slot that names the sample."""
@@ -128,15 +143,15 @@ class InMemoryDataset(DatasetBase):
         """Each line has a slot of text before its numbers."""
         self.parse_content = parse_content
 
-    def _load(self, path: str, slots: Sequence[Slot]) -> list[Sample]:
+    def _load(self, path: str, slots: Sequence[Slot]) -> list[Table]:
         labels = self.parse_ins_id + self.parse_content
-        samples = list(read_samples(path, self.proto_desc.pipe_command, slots, labels))
-        sparse = [i for i, slot in enumerate(s for s in slots if s.is_used) if not slot.is_dense]
-        # As on Fluid, zero in a sparse slot means "no feature", and an empty slot holds one zero.
-        for sample in samples:
-            for index in sparse:
-                sample[index] = [x for x in sample[index] if not abs(x) < _FLOAT_ZERO] or [0]
-        return samples
+        return [
+            {
+                slot: column if slot.is_dense else column.without_zeros()
+                for slot, column in table.items()
+            }
+            for table in read_tables(path, self.proto_desc.pipe_command, slots, labels)
+        ]
 
     def preload_into_memory(self, thread_num: int | None = None) -> None:
         """Begin to load the files. `wait_preload_done` waits for that."""
@@ -147,10 +162,14 @@ class InMemoryDataset(DatasetBase):
     def wait_preload_done(self) -> None:
         loading, self._loading = self._loading, []
         try:
-            self._memory = [*(self._memory or ()), *(s for file in loading for s in file.result())]
+            tables = [table for file in loading for table in file.result()]
         finally:
             for file in loading:
                 file.cancel()
+        self._memory, self._donors = joined([dict(self._memory or {}), *tables]), {}
+        if self._order is not None:
+            added = np.arange(len(self._order), sample_count(self._memory))
+            self._order = np.concatenate([self._order, added])
 
     def load_into_memory(self) -> None:
         """Add the samples of the files to those in memory."""
@@ -158,20 +177,44 @@ class InMemoryDataset(DatasetBase):
         self.wait_preload_done()
 
     def release_memory(self) -> None:
-        self._memory = None
+        self._memory, self._order, self._donors = None, None, {}
 
-    def _loaded(self) -> list[Sample]:
+    def _loaded(self) -> Table:
         if self._loading:
             self.wait_preload_done()
         if self._memory is None:
             raise FeedError("the data set is not in memory", fix="call load_into_memory() first")
         return self._memory
 
-    def _samples(self, slots: Sequence[Slot]) -> Iterable[Sample]:
-        return self._loaded()
+    def _feeds(self, size: int, drop_last: bool) -> Iterator[dict[str, LoDTensor]]:
+        table, order, donors = self._loaded(), self._order, self._donors
+        count = sample_count(table)
+        starts = range(0, count - count % size if drop_last else count, size)
+        batches = (np.arange(start, min(start + size, count)) for start in starts)
+        return (as_feed(table, b if order is None else order[b], donors) for b in batches)
+
+    def _permutation(self) -> Indices:
+        count = sample_count(self._loaded())
+        order = np.arange(count, dtype=np.min_scalar_type(count))
+        np.random.default_rng(random.getrandbits(64)).shuffle(order)
+        return order
 
     def local_shuffle(self) -> None:
-        random.shuffle(self._loaded())
+        """Put the samples in a random order, which Python's `random` decides."""
+        self._order = self._permutation()
+
+    def slots_shuffle(self, slots: Iterable[str]) -> None:
+        """Deal these slots' values out to other samples, to see how much the model depends on them.
+
+        Slots that an earlier call shuffled go back to their own samples.
+        """
+        names, known = (
+            [slots] if isinstance(slots, str) else list(slots),
+            [s.name for s in self._slots()],
+        )
+        if unknown := [name for name in names if name not in known]:
+            raise ArgumentError(f"there is no slot `{unknown[0]}`, only {listing(known)}")
+        self._donors = dict.fromkeys(names, self._permutation())
 
     def global_shuffle(self, fleet: Any = None, thread_num: int = 12) -> None:
         _require_one_trainer(fleet)
@@ -180,7 +223,7 @@ class InMemoryDataset(DatasetBase):
     def get_memory_data_size(self, fleet: Any = None) -> int:
         """How many samples are in memory."""
         _require_one_trainer(fleet)
-        return len(self._memory or ())
+        return sample_count(self._memory or {})
 
     get_shuffle_data_size = get_memory_data_size
 

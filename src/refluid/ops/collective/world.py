@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +15,8 @@ from refluid.settings import selected_gpus
 
 # Set once another process has failed to answer, so that the launcher does not blame this one.
 lost_contact = False
+# Set by a backward pass whose gradients the workers have yet to join: what the script must do.
+unjoined: str | None = None
 groups: dict[int, Any] = {0: None}  # By `ring_id`. None is torch's word for the whole job.
 
 
@@ -40,6 +43,8 @@ def gpu() -> int:
 
 
 def _meeting_place() -> str:
+    if sys.platform == "win32":  # PyTorch is built without libuv there.
+        os.environ.setdefault("USE_LIBUV", "0")
     if "MASTER_ADDR" in os.environ:
         return "env://"
     if not endpoints():
@@ -61,12 +66,13 @@ def join() -> None:
         return
     if not 0 <= rank() < size():
         raise WorkerError(f"PADDLE_TRAINER_ID is {rank()}, but PADDLE_TRAINERS_NUM is {size()}")
-    backend, place = "gloo", _meeting_place()
+    backend, file = "gloo", os.environ.get("REFLUID_MEETING")
+    store, place = (dist.FileStore(file, size()), None) if file else (None, _meeting_place())
     if torch.cuda.is_available() and dist.is_nccl_available():
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(gpu())
     with _watched():
-        dist.init_process_group(backend, place, rank=rank(), world_size=size())
+        dist.init_process_group(backend, place, rank=rank(), world_size=size(), store=store)
     atexit.register(_leave)
 
 
@@ -86,7 +92,18 @@ def _watched() -> Iterator[None]:
         ) from None
 
 
+def require_joined_gradients() -> None:
+    """Before an update. Otherwise each worker would train a model of its own, on part of the data."""
+    if unjoined:
+        raise WorkerError(
+            f"this step would use only the gradients of worker {rank()}, though there are {size()}",
+            fix=unjoined,
+        )
+
+
 def exchange() -> contextlib.AbstractContextManager[None]:
     """Calls of torch.distributed go inside this."""
+    global unjoined
+    unjoined = None
     join()
     return _watched()
