@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from refluid.launch import old_distutils
+from refluid.launch import old_modules
 from refluid.launch.tracebacks import prepare
 
 
@@ -90,11 +90,40 @@ def test_removed_aliases_return_with_their_library(run):
     assert run("a.py", files={"a.py": script}).stdout == "<class 'int'> [97 98] 6 True\n"
 
 
+def test_scripts_for_old_numpy_and_old_python(run):
+    script = """
+        import imghdr, imp, multiprocessing, pickle, random, sys
+        import numpy as np
+
+        a = np.uint8([[65, 66], [70, 68]])
+        assert a.tostring() == b"ABFD" and np.uint8(65).tostring() == b"A" and a.ptp() == 5
+        a.itemset((0, 1), 1), a.itemset(2, 2), a.itemset(1, 1, 3)
+        assert a.tolist() == [[65, 1], [2, 3]] and np.int16([1]).newbyteorder()[0] == 256
+        assert np.reshape(a, newshape=[4]).shape == (4,) and np.float32 in np.sctypes["float"]
+        assert "%.1f" % np.ones(1) == f"{np.ones(1):.1f}" == "1.0" and f"{np.ones(1)}" == "[1.]"
+        assert np.array([[1], [1, 2]]).dtype == np.asarray([a, a[:1]]).dtype == object
+        assert np.array([1], "float32", copy=False).dtype == "float32"
+        assert len(np.linspace(0.5, 0.95, np.round(0.45 / 0.05) + 1)) == 10
+        assert np.vstack(row for row in a).shape == np.lib.pad(a, 0).shape == (2, 2)
+        assert np.cast[np.float32](1) == np.asfarray(1, int) and np.obj2sctype(a) is np.uint8
+        assert pickle.loads(pickle.dumps(np.array)) is np.array and np.VisibleDeprecationWarning
+        assert random.sample({3}, 1) == [3] and random.randint(2, np.int64(2)) == 2
+        assert imghdr.what(None, b"GIF89a") == "gif" and imp.load_source("b", "b.py").x == 1
+        assert sys.version_info < (3, 12) or random.randint(2.0, 2.0) == 2
+        assert sys.platform != "linux" or multiprocessing.get_context().get_start_method() == "fork"
+
+        import numba
+        assert numba.njit(lambda: np.vstack((np.array([1.0]), np.asarray([2.0]))).sum())() == 3
+    """
+    done = run("a.py", files={"a.py": script, "b.py": "x = 1"})
+    assert done.returncode == 0 and "ndim > 0" not in done.stderr, done.stderr
+
+
 def test_stand_in_for_distutils():
-    assert [old_distutils.strtobool(word) for word in ("True", "off")] == [1, 0]
-    assert old_distutils.LooseVersion("1.10.0") > "1.8.5"
+    assert [old_modules.strtobool(word) for word in ("True", "off")] == [1, 0]
+    assert old_modules.LooseVersion("1.10.0") > "1.8.5"
     with pytest.raises(ValueError, match="maybe"):
-        old_distutils.strtobool("maybe")
+        old_modules.strtobool("maybe")
 
 
 def test_traceback_shows_the_users_frames_unless_asked(run, python):

@@ -3,7 +3,7 @@
 import queue
 from collections.abc import Sequence
 
-from refluid.data.workers import Reader, Worker, reading, taken
+from refluid.data.workers import Reader, Reading, Worker, taken
 from refluid.errors import EOFException, FeedError, user_source
 from refluid.ir import Variable, default_main_program
 from refluid.ops.reading import read
@@ -29,7 +29,7 @@ class BatchQueue:
 
     def start(self, batches: Reader) -> None:
         self.reset()
-        self._worker = Worker(reading(batches), queue.Queue(self._capacity))
+        self._worker = Worker(Reading(batches), queue.Queue(self._capacity))
         self._worker.start()
 
     def reset(self) -> None:
@@ -49,7 +49,7 @@ class BatchQueue:
             )
         if not self._ended:
             try:
-                batch: list[LoDTensor] = next(taken(self._worker.results))
+                batch: list[LoDTensor] = next(taken([self._worker]))
             except StopIteration:
                 self._ended = True
             except Exception:

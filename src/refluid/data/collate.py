@@ -2,52 +2,105 @@
 
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refluid.data.batches import as_array
-from refluid.errors import FeedError, listing
+from refluid.errors import FeedError
 
-Collate = Callable[[Sequence[Any]], Any]
+Collate = Callable[..., Any]
+_OWN_COLLATE = "make them alike in the data set, or pass a collate_fn that pads or lists them"
 
 
-def _stacked(values: Sequence[Any]) -> Any:
-    first = values[0]
-    if isinstance(first, Mapping):
-        return {key: _stacked([value[key] for value in values]) for key in first}
-    if isinstance(first, str | bytes) or first is None:
-        return list(values)
-    if isinstance(first, numbers.Number):
-        return np.array(values)
-    arrays = [as_array(value) for value in values]
-    shapes = dict.fromkeys(array.shape for array in arrays)
-    if len(shapes) > 1:
+class _Column(NamedTuple):
+    """One field of every sample."""
+
+    values: Sequence[Any]
+    indices: Sequence[Any] | None  # Of the samples in their data set, if known.
+    path: str = ""  # The subscripts that lead from a sample to the field.
+
+    def part(self, key: Any) -> "_Column":
+        return _Column([value[key] for value in self.values], self.indices, f"{self.path}[{key!r}]")
+
+    def require_alike(self, describe: Callable[[Any], str], fix: str = _OWN_COLLATE) -> None:
+        kinds = [describe(value) for value in self.values]
+        if len(set(kinds)) == 1:
+            return
+        usual = max(dict.fromkeys(kinds), key=kinds.count)
+        odd = next(position for position, kind in enumerate(kinds) if kind != usual)
         raise FeedError(
-            f"the samples of a batch differ in shape: {listing(map(list, shapes), 4)}",
-            fix="resize them in the data set, or pass a collate_fn that pads them",
+            f"the samples of a batch differ{f' in the field {self.path}' if self.path else ''}",
+            details=[
+                f"{self._sample(at)} has {kinds[at]:.200}" for at in (odd, kinds.index(usual))
+            ],
+            fix=fix,
         )
-    return np.stack(arrays)
+
+    def _sample(self, position: int) -> str:
+        if self.indices is None:
+            return f"sample {position} of the batch"
+        return f"sample {self.indices[position]} of the data set"
 
 
-def _by_field(batch: Sequence[Any], collate: Collate) -> list[Any]:
-    counts = {len(sample) for sample in batch}
-    if len(counts) > 1:
-        raise FeedError(f"the samples of a batch have {listing(sorted(counts))} fields")
-    return [collate(column) for column in zip(*batch, strict=True)]
+def _kind(value: Any) -> str:
+    if value is None:
+        return "None"
+    if isinstance(value, str | bytes):
+        return "text"
+    return "a dict" if isinstance(value, Mapping) else "numbers"
 
 
-def default_collate_fn(batch: Sequence[Any]) -> Any:
-    """Fluid's: a list with each field of the samples stacked along a new first axis."""
+def _by_key(column: _Column, collate: Callable[[_Column], Any]) -> dict[Any, Any]:
+    keys = list(column.values[0])
+    column.require_alike(_kind)
+    column.require_alike(lambda value: f"the keys {[key for key in keys if key in value]}")
+    return {key: collate(column.part(key)) for key in keys}
+
+
+def _by_position(column: _Column, collate: Callable[[_Column], Any]) -> list[Any]:
+    column.require_alike(
+        lambda value: f"{len(value)} items" if hasattr(value, "__len__") else repr(value)
+    )
+    return [collate(column.part(index)) for index in range(len(column.values[0]))]
+
+
+def _stacked(column: _Column) -> Any:
+    values = column.values
+    if isinstance(values[0], Mapping):
+        return _by_key(column, _stacked)
+    if isinstance(values[0], str | bytes) or all(value is None for value in values):
+        return list(values)
+    if all(isinstance(value, numbers.Number) for value in values):
+        return np.array(values)
+    column.require_alike(_kind)
+    arrays = column._replace(values=[as_array(value) for value in values])
+    arrays.require_alike(
+        lambda array: f"the shape {list(array.shape)}",
+        fix="resize them in the data set, or pass a collate_fn that pads them",
+    )
+    return np.stack(arrays.values)
+
+
+def _nested(column: _Column) -> Any:
+    if isinstance(column.values[0], Mapping):
+        return _by_key(column, _nested)
+    if isinstance(column.values[0], list | tuple):
+        return _by_position(column, _nested)
+    return _stacked(column)
+
+
+def default_collate_fn(batch: Sequence[Any], *, indices: Sequence[Any] | None = None) -> Any:
+    """Fluid's: a list with each field of the samples stacked along a new first axis.
+
+    An error names samples by their `indices`.
+    """
+    column = _Column(batch, indices)
     if isinstance(batch[0], list | tuple):
-        return _by_field(batch, _stacked)
-    return _stacked(batch) if isinstance(batch[0], Mapping) else [_stacked(batch)]
+        return _by_position(column, _stacked)
+    return _stacked(column) if isinstance(batch[0], Mapping) else [_stacked(column)]
 
 
-def nested_collate_fn(batch: Sequence[Any]) -> Any:
+def nested_collate_fn(batch: Sequence[Any], *, indices: Sequence[Any] | None = None) -> Any:
     """Paddle 2's: the lists and dicts of one sample, with a stack in the place of each value."""
-    if isinstance(batch[0], Mapping):
-        return {key: nested_collate_fn([sample[key] for sample in batch]) for key in batch[0]}
-    if isinstance(batch[0], list | tuple):
-        return _by_field(batch, nested_collate_fn)
-    return _stacked(batch)
+    return _nested(_Column(batch, indices))

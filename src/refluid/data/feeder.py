@@ -25,8 +25,12 @@ def _stacked(rows: Sequence[Any], variable: Variable) -> np.ndarray[Any, Any]:
     if len(shapes) > 1 and len({int(np.prod(shape)) for shape in shapes}) == 1:
         return _stacked([np.ravel(row) for row in rows], variable)
     if len(shapes) > 1:
+        usual = shapes.most_common(1)[0][0]
+        unit = "row" if variable.lod_level else "sample"
+        odd = next(index for index, row in enumerate(rows) if np.shape(row) != usual)
         raise FeedError(
             f"the samples for `{variable.name}` differ in shape: {listing(map(list, shapes), 4)}",
+            details=[f"{unit} {odd} of the batch is {list(np.shape(rows[odd]))}"],
             fix=f"pad or resize them, or declare it with lod_level={variable.lod_level + 1}",
         )
     raise FeedError(
@@ -68,14 +72,17 @@ def column_tensor(column: Sequence[Any], variable: Variable) -> LoDTensor:
 
 def sample_tensors(samples: Iterable[Any], variables: Sequence[Variable]) -> list[LoDTensor]:
     rows = list(samples)
-    for sample in rows:
+    for index, sample in enumerate(rows):
         count = len(sample) if hasattr(sample, "__len__") else None
         if count != len(variables):
             has = f"is one {type(sample).__name__}" if count is None else f"has {count} fields"
             raise FeedError(
                 f"a sample {has}, but there are {len(variables)} variables to feed: "
                 f"{listing(variable.name for variable in variables)}",
-                fix="give a list of samples, as paddle.batch does, each with a field per variable",
+                details=[f"that is sample {index} of the batch"] if index else (),
+                fix="give each sample a field per variable"
+                if index
+                else "give a list of samples, as paddle.batch does, each with a field per variable",
             )
     columns = zip(*rows, strict=True) if rows else [()] * len(variables)
     return [column_tensor(*pair) for pair in zip(columns, variables, strict=True)]

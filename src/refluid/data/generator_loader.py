@@ -18,8 +18,9 @@ from refluid.data.batches import (
 from refluid.data.decorators import batch, require_reader
 from refluid.data.feeder import feed_variables, sample_tensors
 from refluid.data.workers import Reader, merged, prefetched, process_method
-from refluid.errors import ArgumentError, FeedError
+from refluid.errors import ArgumentError, FeedError, RefluidError
 from refluid.ir import Variable, in_dygraph_mode
+from refluid.launch.offspring import Offspring
 from refluid.values import CUDAPlace, LoDTensor, pinned
 
 
@@ -53,6 +54,7 @@ class Source:
         self.reader = reader
         self.variables = variables
         self.gives_samples = gives_samples
+        self.offspring = Offspring()
 
     def tensors(self, given: Any) -> list[LoDTensor]:
         if self.variables:
@@ -63,7 +65,13 @@ class Source:
 
     def __call__(self) -> Iterator[list[LoDTensor]]:
         """Called in the thread that reads ahead, which also pins what is bound for a GPU."""
-        for tensors in map(self.tensors, self.reader()):
+        for number, given in enumerate(self.reader()):
+            self.offspring.raise_if_one_died()
+            try:
+                tensors = self.tensors(given)
+            except RefluidError as error:
+                error.details.append(f"in batch {number} of this pass, counting from 0")
+                raise
             yield (
                 [LoDTensor.holding(pinned(t.value)) for t in tensors]
                 if CUDAPlace.in_use

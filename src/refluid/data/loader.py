@@ -1,13 +1,16 @@
 """DataLoader: batches from an indexed data set, a generator or slot files."""
 
+import contextlib
 import contextvars
 import functools
+import itertools
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from refluid.data.batches import (
     Places,
@@ -26,8 +29,10 @@ from refluid.data.generator_loader import GeneratorLoader, Passes
 from refluid.data.samplers import BatchSampler, IterableDataset
 from refluid.data.slots import DatasetBase
 from refluid.data.workers import interleaved, mapped, prefetched, process_method
+from refluid.eager.builder import EagerBuilder
+from refluid.eager.state import set_device
 from refluid.errors import ArgumentError
-from refluid.ir import Variable, in_dygraph_mode
+from refluid.ir import Variable, building, in_dygraph_mode
 
 _AHEAD = 2  # Batches that each worker prepares before they are asked for.
 
@@ -52,7 +57,7 @@ class _Fetcher:
     """What a worker needs, and no more, since spawn has to pickle it."""
 
     dataset: Any
-    collate: Callable[[Any], Any] | None
+    collate: Collate | None
     init: Callable[[int], Any] | None
     batch_size: int | None  # None if each sample is a batch already.
     drop_last: bool
@@ -64,25 +69,69 @@ class _Fetcher:
         if info.seed is not None:  # Or every fork would draw the same augmentations.
             random.seed(info.seed)
             np.random.seed(info.seed)
+            torch.default_generator.manual_seed(info.seed)
+            set_device("cpu")  # CUDA does not survive a fork.
         if self.init is not None:
-            self.init(info.id)
+            with _imperative():
+                self.init(info.id)
 
-    def _batch(self, samples: Any) -> Any:
-        batch = samples if self.collate is None else self.collate(samples)
-        return map_arrays(lambda x: as_array(x) if isinstance(x, Variable) else x, batch)
+    def _sample(self, index: Any) -> Any:
+        try:
+            return self.dataset[index]
+        except Exception as error:
+            error.add_note(
+                f"  while reading sample {index!r:.60} of the {type(self.dataset).__name__}"
+            )
+            raise
+
+    def _batch(self, samples: Any, indices: Sequence[Any] | None = None) -> Any:
+        if self.collate in (default_collate_fn, nested_collate_fn):
+            samples = self.collate(samples, indices=indices)
+        elif self.collate is not None:
+            try:
+                samples = self.collate(samples)
+            except Exception as error:
+                given = f", given the samples {indices!s:.200}" if indices else ""
+                error.add_note(f"  in the loader's collate_fn{given}")
+                raise
+        return map_arrays(lambda x: as_array(x) if isinstance(x, Variable) else x, samples)
 
     def indexed(self, info: WorkerInfo | None, requests: Iterable[Any]) -> Iterator[Any]:
         self._enter(info)
         for wanted in requests:
-            yield self._batch(
-                [self.dataset[i] for i in wanted] if self.batch_size else self.dataset[wanted]
-            )
+            with _imperative():
+                if self.batch_size:
+                    indices = list(wanted)
+                    batch = self._batch([self._sample(index) for index in indices], indices)
+                else:
+                    batch = self._batch(self._sample(wanted))
+            yield batch
 
     def streamed(self, info: WorkerInfo | None) -> Iterator[Any]:
         self._enter(info)
-        size = self.batch_size
-        for samples in groups(self.dataset, size, self.drop_last) if size else self.dataset:
-            yield self._batch(samples)
+        size, end = self.batch_size, object()
+        with _imperative():
+            batches = groups(self.dataset, size, self.drop_last) if size else iter(self.dataset)
+        for number in itertools.count():
+            with _imperative():
+                try:
+                    samples: Any = next(batches, end)
+                except Exception as error:
+                    error.add_note(
+                        f"  while reading batch {number} of the {type(self.dataset).__name__}"
+                    )
+                    raise
+                if samples is end:
+                    return
+                batch = self._batch(
+                    samples, range(number * size, (number + 1) * size) if size else None
+                )
+            yield batch
+
+
+def _imperative() -> contextlib.AbstractContextManager[None]:
+    """A data set computes at once, as `ToTensor` does, even when it feeds a Program."""
+    return contextlib.nullcontext() if in_dygraph_mode() else building(EagerBuilder())
 
 
 class _Pass(Passes):

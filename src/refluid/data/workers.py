@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import functools
 import itertools
 import multiprocessing
 import os
@@ -10,13 +9,14 @@ import pickle
 import queue
 import sys
 import threading
-import traceback
+import time
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, TypeAlias
 
 from refluid.errors import ArgumentError, FeedError
+from refluid.launch.offspring import Offspring, disown, portable
 
 # Takes the requests that are sent to a worker, and gives its results.
 Work: TypeAlias = Callable[[Iterator[Any]], Iterable[Any]]
@@ -24,6 +24,7 @@ Reader: TypeAlias = Callable[[], Iterable[Any]]
 
 METHODS = ("fork", "spawn", "thread")
 _PATIENCE = 0.1  # Seconds between looks at whether the other side is still there.
+_STALL = 10  # Seconds without a batch, after which a reader's process that was killed is to blame.
 _running: "weakref.WeakSet[Worker]" = weakref.WeakSet()
 
 
@@ -52,17 +53,6 @@ def process_method(*work: object) -> str:
     return "spawn"
 
 
-def _portable(error: BaseException) -> BaseException:
-    """The error, fit to cross to another process, with the worker's traceback as a note."""
-    frames = "".join(traceback.format_tb(error.__traceback__)[-3:]).rstrip()
-    try:
-        pickle.loads(pickle.dumps(error))
-    except Exception:
-        error = FeedError(f"a reader's process failed with {type(error).__name__}: {error}")
-    error.add_note(f"raised in a reader's process, at\n{frames}")
-    return error
-
-
 def _serve(work: Work, pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # So that the pipe breaks, and this process ends, if the parent dies.
     if "torch" in sys.modules:
@@ -73,7 +63,7 @@ def _serve(work: Work, pipe: Connection, parents_end: Connection) -> None:
             # Not `send`, whose pickler gives tensors shared memory that dies with this process.
             pipe.send_bytes(pickle.dumps(result, pickle.HIGHEST_PROTOCOL))
     except BaseException as error:
-        end = _End(_portable(error))
+        end = _End(portable(error))
     with contextlib.suppress(OSError):
         pipe.send(end)
 
@@ -83,6 +73,7 @@ class Worker:
 
     def __init__(self, work: Work, results: "queue.Queue[Any]", method: str = "thread") -> None:
         self.results = results
+        self.offspring: Offspring = getattr(work, "offspring", None) or Offspring()
         self._stopped = threading.Event()
         self._requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._process: Any = None
@@ -96,6 +87,7 @@ class Worker:
             )
             self._process.start()
             theirs.close()
+            disown(self._process)
             self.send, source = self._send_to_process, self._received
         self._thread = threading.Thread(target=self._pump, args=(source,), daemon=True)
 
@@ -154,8 +146,11 @@ class Worker:
         return False
 
     def _pump(self, source: Reader) -> None:
+        self.offspring.forget_the_dead()
+        self.offspring.adopt_what_this_thread_starts()
         try:
             if all(map(self._put, source())):
+                self.offspring.raise_if_one_died()
                 self._put(_End())
         except BaseException as error:
             self._put(_End(error))
@@ -189,16 +184,26 @@ def _group(
         yield workers
 
 
-def taken(results: "queue.Queue[Any]", producers: int = 1, timeout: float = 0) -> Iterator[Any]:
-    """The results in a queue, until all of its producers have ended."""
-    while producers:
-        try:
-            message = results.get(timeout=timeout or None)
-        except queue.Empty:
+def _next_message(workers: Sequence[Worker], timeout: float) -> Any:
+    began = time.monotonic()
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return workers[0].results.get(timeout=_PATIENCE)
+        waited = time.monotonic() - began
+        for worker in workers:
+            worker.offspring.raise_if_one_died(stalled=waited > _STALL)
+        if 0 < timeout < waited:
             raise FeedError(
                 f"no batch arrived within {timeout} seconds",
                 fix="raise the loader's `timeout`, or pass 0 to wait for ever",
-            ) from None
+            )
+
+
+def taken(workers: Sequence[Worker], timeout: float = 0) -> Iterator[Any]:
+    """The results of workers that share one queue, until all of them have ended."""
+    producers = len(workers)
+    while producers:
+        message = _next_message(workers, timeout)
         if not isinstance(message, _End):
             yield message
         elif message.error is not None:
@@ -207,19 +212,26 @@ def taken(results: "queue.Queue[Any]", producers: int = 1, timeout: float = 0) -
             producers -= 1
 
 
-def _read(reader: Reader, requests: Iterator[Any]) -> Iterable[Any]:
-    return reader()
+class Reading:
+    """The work of giving what a reader gives."""
 
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
 
-def reading(reader: Reader) -> Work:
-    return functools.partial(_read, reader)
+    @property
+    def offspring(self) -> Offspring | None:
+        """A loader's source has its own, as a toolkit's workers may outlive a pass."""
+        return getattr(self.reader, "offspring", None)
+
+    def __call__(self, requests: Iterator[Any]) -> Iterable[Any]:
+        return self.reader()
 
 
 def merged(readers: Sequence[Reader], capacity: int, method: str) -> Generator[Any, None, None]:
     """What the readers give, in the order in which it is ready."""
     results: queue.Queue[Any] = queue.Queue(capacity)
-    with _group(map(reading, readers), itertools.repeat(results), method):
-        yield from taken(results, len(readers))
+    with _group(map(Reading, readers), itertools.repeat(results), method) as workers:
+        yield from taken(workers)
 
 
 def prefetched(reader: Reader, capacity: int) -> Generator[Any, None, None]:
@@ -233,8 +245,8 @@ def interleaved(
     """One item from each reader in turn, so that the order does not depend on their speed."""
     queues: list[queue.Queue[Any]] = [queue.Queue(capacity) for _ in readers]
     absent = object()
-    with _group(map(reading, readers), queues, method):
-        streams = [taken(results, 1, timeout) for results in queues]
+    with _group(map(Reading, readers), queues, method) as workers:
+        streams = [taken([worker], timeout) for worker in workers]
         while streams:
             for stream in list(streams):
                 if (item := next(stream, absent)) is absent:
@@ -248,7 +260,7 @@ def mapped(
 ) -> Generator[Any, None, None]:
     """Deal the reader's items to workers that answer each with one result. The order is kept."""
     with _group(works, (queue.Queue() for _ in works), method) as workers:
-        streams = {worker: taken(worker.results, 1, timeout) for worker in workers}
+        streams = {worker: taken([worker], timeout) for worker in workers}
 
         def deal() -> Iterator[Worker]:
             for worker, item in zip(itertools.cycle(workers), reader()):

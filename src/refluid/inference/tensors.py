@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from refluid.errors import ArgumentError, DTypeError, FeedError, MissingValueError
 from refluid.inference.batches import Array, Batch, lod_of, set_lod
-from refluid.values import LoDTensor, OneElementArray
+from refluid.values import LoDTensor
 
 
 class PaddleDType(enum.IntEnum):
@@ -58,7 +58,7 @@ def _array(data: ArrayLike, copy: bool = True) -> Array:
 
 def owned(array: Array) -> Array:
     """A copy for the user."""
-    return array.copy() if array.size != 1 else array.copy().view(OneElementArray)
+    return array.copy()
 
 
 class PaddleBuf:

@@ -55,7 +55,7 @@ def as_program(given: Any) -> Program:
 
 def scope_of(program: Program) -> Scope:
     """Where the program's values are."""
-    return global_scope().seen_by(getattr(program, "origin", None))
+    return global_scope().seen_by(program.origin)
 
 
 def as_path(given: object, argument: str) -> Path:

@@ -29,6 +29,7 @@ class Program:
         self.shares_gradients = False  # Whether the workers of a job train it together.
         # Persistable numbers, by name, that Python works out anew before each run.
         self.schedules: dict[str, Callable[[], float]] = {}
+        self.origin: Any = None  # If it was loaded, the Origin by which a Scope finds its weights.
         self._seed = 0
 
     def touch(self) -> None:

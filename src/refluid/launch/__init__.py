@@ -2,6 +2,7 @@
 
 from refluid.launch.aliases import restore_aliases
 from refluid.launch.children import pass_on_to_children
+from refluid.launch.offspring import watch_offspring
 from refluid.launch.redirect import redirect_paddle
 from refluid.launch.tracebacks import shorten_tracebacks
 
@@ -15,6 +16,7 @@ def install(old_aliases: bool = False) -> None:
     """
     redirect_paddle()
     shorten_tracebacks()
+    watch_offspring()
     pass_on_to_children(old_aliases)
     if old_aliases:
         restore_aliases()

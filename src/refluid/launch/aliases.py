@@ -14,7 +14,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-from refluid.launch import old_distutils
+from refluid.launch import old_modules, old_numpy
 
 _ArgSpec = collections.namedtuple("_ArgSpec", "args varargs keywords defaults")
 _ABSTRACT = "Callable Container Hashable Iterable Iterator Mapping MutableMapping MutableSequence"
@@ -24,33 +24,38 @@ def _renamed(module: Any, pairs: str) -> dict[str, Any]:
     return {old: getattr(module, new) for old, new in (pair.split("=") for pair in pairs.split())}
 
 
-def _numpy(np: Any) -> dict[str, Any]:
-    from_text = np.fromstring
+def _random(random: Any) -> dict[str, Any]:
+    """Bounds could be whole floats until Python 3.12, and a population a set until 3.11."""
+    plain_range, plain_sample = random.Random.randrange, random.Random.sample
 
-    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
-        if sep:
-            return from_text(string, dtype, count, sep=sep)
-        data = string.encode() if isinstance(string, str) else string
-        return np.frombuffer(data, dtype, count).copy()
+    def whole(bound: Any) -> Any:
+        return int(bound) if hasattr(bound, "is_integer") and bound.is_integer() else bound
 
-    np.fromstring = fromstring  # The name remains, but it no longer reads bytes.
-    return {
-        **{kind.__name__: kind for kind in (bool, complex, float, int, object, str)},
-        **_renamed(
-            np,
-            "float_=float64 complex_=complex128 unicode_=str_ string_=bytes_ bool8=bool_ int0=intp "
-            "NaN=nan NAN=nan Inf=inf Infinity=inf infty=inf PINF=inf product=prod "
-            "cumproduct=cumprod alltrue=all sometrue=any round_=round row_stack=vstack mat=asmatrix",
-        ),
-        "long": int,
-        "unicode": str,
-        "math": math,
-        "NINF": -math.inf,
-        "asscalar": lambda array: array.item(),
-        "asfarray": lambda array, dtype=float: np.asarray(array, dtype),
-        "in1d": lambda values, *args, **kwargs: np.isin(np.ravel(values), *args, **kwargs),
-        "trapz": lambda *args, **kwargs: np.trapezoid(*args, **kwargs),
-    }
+    @functools.wraps(plain_range)
+    def randrange(self: Any, *bounds: Any, **named: Any) -> Any:
+        return plain_range(self, *map(whole, bounds), **named)
+
+    @functools.wraps(plain_sample)
+    def sample(self: Any, population: Any, *args: Any, **named: Any) -> Any:
+        is_set = isinstance(population, collections.abc.Set)
+        return plain_sample(self, tuple(population) if is_set else population, *args, **named)
+
+    random.Random.sample = sample
+    if sys.version_info >= (3, 12):
+        random.Random.randrange = randrange
+        random.Random.randint = lambda self, a, b: self.randrange(a, b + 1)
+    for name in ("sample", "randrange", "randint"):
+        setattr(random, name, getattr(random.random.__self__, name))
+    return {}
+
+
+def _multiprocessing(multiprocessing: Any) -> dict[str, Any]:
+    """Python 3.14 stopped forking on Linux, but old readers give their workers closures."""
+    if sys.platform == "linux":
+        # Not set_start_method, which the script itself could then no longer call.
+        default = multiprocessing.get_start_method.__self__
+        default._default_context = multiprocessing.get_context("fork")
+    return {}
 
 
 def _yaml(yaml: Any) -> dict[str, Any]:
@@ -67,7 +72,9 @@ def _text_size(draw: Any, text: str, font: Any = None, **options: Any) -> tuple[
 
 # For each module, a function of it that gives the old names. `A.b` is an attribute of its class A.
 ALIASES: Mapping[str, Callable[[Any], Mapping[str, Any]]] = {
-    "numpy": _numpy,
+    "numpy": old_numpy.restore,
+    "random": _random,
+    "multiprocessing": _multiprocessing,
     "yaml": _yaml,
     "PIL.Image": lambda image: _renamed(image, "ANTIALIAS=LANCZOS LINEAR=BILINEAR CUBIC=BICUBIC"),
     "PIL.ImageDraw": lambda _: {"ImageDraw.textsize": _text_size},
@@ -130,6 +137,6 @@ def restore_aliases() -> None:
     if any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         return
     sys.meta_path.insert(0, _Watcher())
-    sys.meta_path.append(old_distutils.Finder())
+    sys.meta_path.append(old_modules.Finder())
     for name in ALIASES.keys() & sys.modules.keys():
         _restore(sys.modules[name])

@@ -11,12 +11,15 @@ from refluid.errors.source import is_library
 
 _ADVICE = {
     r"only 0-dimensional arrays can be converted": "NumPy 2.4 refuses float() and %f of an array "
-    'of shape [1]. Run `pip install "numpy<2.4"`, or write `.item()` there',
-    r"inhomogeneous shape": "NumPy 1.24 refuses rows of unequal length. If they are meant, pass "
-    "dtype=object",
-    r"no attribute 'tostring'": "NumPy removed `tostring`. Write `tobytes`",
-    r"module 'numpy' has no attribute '(int|float|object|str)'|no attribute 'ANTIALIAS'": "start "
-    "the script with `refluid run`, which restores this name",
+    'of shape [1]. Run `pip install "numpy<2.4"`, as refluid requires',
+    r"inhomogeneous shape": "the rows differ in length. If that is meant, make them an array "
+    "with np.array(rows, dtype=object)",
+    r"Python integer -?\d+ out of bounds for": "NumPy 1 wrapped this number round, or widened the "
+    "array. Convert the array to a wider type first, with astype",
+    r"'numpy' has no attribute '(int|float|object|str)'|'PIL.Image' has no attribute 'ANTIALIAS'|"
+    r"ndarray' object has no attribute 'tostring'": "start the script with `refluid run`, "
+    "which restores this name",
+    r"No module named 'pkg_resources'": 'setuptools removed it. Run `pip install "setuptools<80"`',
     r"Missing parentheses in call to 'print'": "this file is Python 2. Write `print(...)`",
     r"No module named 'cv2'": "Paddle installed this. Run `pip install opencv-python`",
     r"No module named 'PIL'": "Paddle installed this. Run `pip install pillow`",

@@ -1,6 +1,6 @@
 """Run-time values, and the places where they live."""
 
-from refluid.values.arrays import OneElementArray, to_numpy, to_torch
+from refluid.values.arrays import to_numpy, to_torch
 from refluid.values.kinds import (
     Ragged,
     RankTable,
@@ -35,7 +35,6 @@ __all__ = [
     "Cell",
     "LoD",
     "LoDTensor",
-    "OneElementArray",
     "Place",
     "Ragged",
     "RankTable",
