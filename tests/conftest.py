@@ -1,3 +1,4 @@
+import os
 import random
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 import refluid
 
+os.environ["REFLUID_VERIFY_PASSES"] = "1"
 refluid.install()
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")

@@ -59,12 +59,16 @@ def backward(tensors: Tensors, grad_tensors: Tensors = None, retain_graph: bool 
     gradients.backward(outputs, _seeds(grad_tensors, len(outputs), "grad_tensors"), retain_graph)
 
 
+def _zeroed(gradient: torch.Tensor | None) -> torch.Tensor | None:
+    return None if gradient is None else torch.zeros_like(gradient)
+
+
 @contextlib.contextmanager
 def _blocked(values: Sequence[torch.Tensor]) -> Iterator[None]:
     with contextlib.ExitStack() as hooks:
         for value in values:
             if value.requires_grad:
-                hooks.enter_context(value.register_hook(torch.zeros_like))
+                hooks.enter_context(value.register_hook(_zeroed))
         yield
 
 

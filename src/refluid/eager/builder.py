@@ -6,24 +6,28 @@ from typing import Any
 
 import torch
 
-from refluid.eager import memory, shortcuts
+from refluid.eager import memory, shortcuts, small_reads
 from refluid.eager.autocast import block_policy, cast_inputs, script_policy
 from refluid.eager.explain import explained
-from refluid.eager.results import apart_from, result_of
+from refluid.eager.origins import Origin
+from refluid.eager.results import apart_from, results_of
 from refluid.eager.state import current_place
 from refluid.eager.tensor import Parameter, Tensor
-from refluid.errors import RefluidError
+from refluid.errors import RefluidError, user_source
 from refluid.ir import AnyOp, Builder, Call, Mode, Spec, Variable, VarType, current_dialect
 from refluid.ir.wrong_mode import made_in_static_mode
 from refluid.ops.allocator import keep_freed_memory
 from refluid.ops.context import Run
 from refluid.ops.invoke import Bound, bind
 from refluid.ops.nn.convolution import conv2d
+from refluid.ops.nn.embedding import lookup_table, lookup_table_v2
 from refluid.ops.nn.layout import keep_packed
 from refluid.ops.support import torch_dtype
 from refluid.ops.tensor.creation import assign
 from refluid.runtime.finite import checking_call
 from refluid.runtime.flags import apply_flags, in_effect
+
+_TUNED = frozenset({conv2d, lookup_table, lookup_table_v2})
 
 
 def _tensors(slots: Mapping[str, Sequence[Variable]]) -> Mapping[str, Sequence[Tensor]]:
@@ -66,29 +70,27 @@ class EagerBuilder(Builder):
         if (unwrapped := found.unwrap(inputs)) is None:
             return None
         arguments, tensors = unwrapped
-        if op is conv2d:
-            _pack(tensors[1])
+        keywords = _tuned(op, tensors, found.keywords) if op in _TUNED else found.keywords
         try:
             if op.context:
-                values = op.kernel(*arguments, run=self._run(), **found.keywords)
+                values = op.kernel(*arguments, run=self._run(), **keywords)
             else:
-                values = op.kernel(*arguments, **found.keywords)
+                values = op.kernel(*arguments, **keywords)
         except Exception as error:
             raise explained(error, found.as_call(op, inputs), arguments) from None
         if len(op.results) == 1:
-            if not op.results[0].many:
-                return [result_of(op, values, tensors)]
-            values = (values,)
-        return [
-            result_of(op, value, tensors)
-            for output, slot in zip(op.results, values, strict=True)
-            for value in (slot if output.many else (slot,))
-        ]
+            return results_of(op, values if op.results[0].many else (values,), tensors)
+        pairs = zip(op.results, values, strict=True)
+        flat = [value for output, slot in pairs for value in (slot if output.many else (slot,))]
+        return results_of(op, flat, tensors)
 
     def apply(self, call: Call) -> list[Variable]:
         definition, inputs, into = call.definition, _tensors(call.inputs), _tensors(call.into)
-        if definition is conv2d:
-            _pack(inputs["Filter"][0])
+        attrs = call.attrs
+        if definition in _TUNED:
+            attrs = _tuned(
+                definition, [inputs[slot.name][0] for slot in definition.inputs[:2]], attrs
+            )
         trained = inputs.get("Param", ()) if definition.in_place else ()
         for tensor in trained:
             memory.make_mutable(tensor)
@@ -105,7 +107,7 @@ class EagerBuilder(Builder):
                 read += tensors
                 values = [tensor._data for tensor in tensors]
                 given.append(values if slot.many else values[0] if values else None)
-        bound = self._bound(definition, call.attrs)
+        bound = self._bound(definition, attrs)
         if in_effect.check_nan_inf:
             bound = checking_call(definition, call.attrs, bound)
         try:
@@ -119,16 +121,16 @@ class EagerBuilder(Builder):
                 memory.update_family(tensor)
         results: list[Variable] = []
         for output, found in zip(definition.results, computed, strict=True):
-            targets = into.get(output.name)
-            for index, value in enumerate(found if output.many else (found,)):
-                if targets:
-                    result = targets[index]
-                    _write(result, value, definition, read)
-                else:
-                    result = result_of(definition, value, read)
-                if policy is not None and result.dtype == VarType.BF16:
-                    result._lowered = True
-                results.append(result)
+            values = found if output.many else (found,)
+            if targets := into.get(output.name):
+                for target, value in zip(targets, values, strict=False):
+                    _write(target, value, definition, read)
+                results += targets
+            else:
+                results += results_of(definition, values, read)
+        for result in results if policy is not None else ():
+            if isinstance(result, Tensor) and result.dtype == VarType.BF16:
+                result._lowered = True
         return results
 
     def declare(
@@ -143,6 +145,8 @@ class EagerBuilder(Builder):
         tensor = Tensor.holding(data) if parameter is None else Parameter.of(data, **parameter)
         tensor.name, tensor._persistable, tensor._mutable = name, True, True
         initialize(tensor)
+        if parameter is not None and len(shape) > 1:
+            tensor._made = Origin(f"the weight `{name}`", (), shape, user_source())
         if parameter is not None:
             self._parameters[id(tensor)] = tensor
         return tensor
@@ -151,15 +155,19 @@ class EagerBuilder(Builder):
         return list(self._parameters.values())
 
 
-def _pack(filter: Tensor) -> None:
-    """Keep a trained filter in the order that convolves fastest. Only its memory changes."""
-    if isinstance(filter, Parameter):
-        keep_packed(filter._data)
+def _tuned(op: AnyOp, inputs: Sequence[Tensor], attrs: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Get a weight ready for its use, in ways that change no value, and give the attributes."""
+    first, second = inputs[:2]
+    if op is not conv2d:
+        return {**attrs, "is_sparse": small_reads.gathers_rows(first, second, attrs["is_sparse"])}
+    if isinstance(second, Parameter):
+        keep_packed(second._data)
+    return attrs
 
 
 def _write(target: Tensor, value: object, op: AnyOp, inputs: Sequence[Tensor]) -> None:
     if op is assign and current_dialect().checks_overwrites and inputs[0].shape == target.shape:
         memory.invalidate_saved(target)
-    if not target._persistable and value is not target._data:
+    if isinstance(value, torch.Tensor) and not target._persistable and value is not target._data:
         value = apart_from(value, inputs)
     target._store(value, fresh=not inputs)

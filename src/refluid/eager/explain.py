@@ -75,9 +75,10 @@ def _trace_sizes(error: ShapeError, tensors: Sequence[Tensor]) -> None:
             if origin is None or origin in told or len(told) == _MOST_ORIGINS:
                 continue
             told.append(origin)
+            change = f"turned {list(origin.before)} into" if origin.before else "is"
             error.details += [
                 f"the size {size} of `{users_name(tensor)}` came from {origin.operator}, "
-                f"which turned {list(origin.before)} into {list(origin.after)}",
+                f"which {change} {list(origin.after)}",
                 *_place(origin, "made"),
             ]
             if advice := _batch_advice(origin, size, others):

@@ -53,7 +53,7 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
     old = tensor._data
     if value is old:
         return
-    tensor._attached, tensor._origins = None, ()
+    tensor._attached = tensor._origins = None
     if not (isinstance(value, torch.Tensor) and isinstance(old, torch.Tensor)):
         tensor._data = value
     elif tensor._borrowed and not value.requires_grad and _alike(old, value):
@@ -62,6 +62,7 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
         old.data = value.detach() if fresh else value.detach().clone()
     else:
         tensor._data, tensor._mutable, tensor._borrowed = value, False, False
+        tensor._steps = tensor._densifier = None
         if value.requires_grad:
             gradients.follow(weakref.ref(tensor))
         elif old.requires_grad and old.is_leaf:

@@ -1,18 +1,24 @@
 """Where a tensor's sizes came from, so that an error can lead back to the line that made one.
 
-Each tensor carries the last few changes of shape that led to it. An operator that keeps the shape
-hands on the same tuple, so it pays for no look at the stack.
+Each tensor points to a chain of the changes of shape that led to it. A step that succeeds must pay
+next to nothing for that: a pointwise operator hands on the same chain, an operator with a weight
+adds only where that was made, and all else is worked out after a failure.
 """
 
+import functools
+import itertools
 import re
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from types import CodeType, FrameType
 from typing import NamedTuple, TypeAlias
 
 from refluid.errors import Source
+from refluid.errors.source import is_library
 
-KEPT = 12
+LONGEST, _KEPT = 256, 16  # A chain is cut back, or a recurrence would keep all of its past.
 # What makes the size of each of these operators' results depend on the values of its inputs.
-_SIZED_BY_VALUES = {
+SIZED_BY_VALUES = {
     "masked_select": "masked_select",
     "where_index": "a mask, or nonzero",
     "unique": "unique",
@@ -22,37 +28,75 @@ _SIZED_BY_VALUES = {
 
 
 class Origin(NamedTuple):
-    """An operator whose result had another shape than its first input."""
+    """An operator whose result had another shape than its first input; or a weight, and its shape."""
 
     operator: str
-    before: Sequence[int]
+    before: Sequence[int]  # Empty for a weight.
     after: Sequence[int]
     source: Source | None
 
     @property
     def selection(self) -> str | None:
         """What chose the size, if that depends on the data."""
-        return _SIZED_BY_VALUES.get(self.operator)
+        return SIZED_BY_VALUES.get(self.operator)
 
     @property
     def merges_batch(self) -> bool:
         """Whether it only regrouped the elements, and the first axis changed."""
-        return self.operator.startswith(("reshape", "flatten")) and self.before[0] != self.after[0]
+        return (
+            self.operator.startswith(("reshape", "flatten")) and self.before[:1] != self.after[:1]
+        )
 
 
-# The fields of each Origin, the latest first. Plain tuples are quicker to make.
-Origins: TypeAlias = tuple[tuple[str, Sequence[int], Sequence[int], Source | None], ...]
+# An Origin, whose source is yet to be read from a code object and the offset of an instruction.
+_Change: TypeAlias = tuple[str, Sequence[int], Sequence[int], CodeType | None, int]
+# The latest change, the chain before it, and the length. Plain tuples are quickest to make.
+Chain: TypeAlias = "tuple[Origin | _Change, Chain, int] | None"
+
+_is_users: dict[str, bool] = {}
 
 
-def may_select(operator: str) -> bool:
-    """Whether the size of the operator's result depends on the data, even where it is the input's."""
-    return operator in _SIZED_BY_VALUES
+def extended(chain: Chain, link: Origin | _Change) -> Chain:
+    """The chain with one more link."""
+    if chain is None:
+        return link, None, 1
+    if chain[2] >= LONGEST:
+        latest = list(itertools.islice(_unrolled(chain), _KEPT))
+        return functools.reduce(extended, [*reversed(latest), link], None)
+    return link, chain, chain[2] + 1
 
 
-def selection_behind(origins: Origins, shape: Sequence[int]) -> Origin | None:
+def after(
+    operator: str, before: Sequence[int], now: Sequence[int], chain: Chain, depth: int
+) -> Chain:
+    """The chain with a change that the script has just made, from `depth` calls up or further."""
+    frame: FrameType | None = sys._getframe(depth)
+    while frame is not None:
+        code = frame.f_code
+        found = _is_users.get(code.co_filename)
+        if found is None:
+            found = _is_users[code.co_filename] = not is_library(code.co_filename)
+        if found:
+            return extended(chain, (operator, before, now, code, frame.f_lasti))
+        frame = frame.f_back
+    return extended(chain, (operator, before, now, None, 0))
+
+
+def _source(code: CodeType | None, offset: int) -> Source | None:
+    lines = (line for start, end, line in code.co_lines() if start <= offset < end) if code else ()
+    return next((Source(code.co_filename, line) for line in lines if code and line), None)
+
+
+def _unrolled(chain: Chain) -> Iterator[Origin]:
+    while chain is not None:
+        link, chain, _ = chain
+        yield link if isinstance(link, Origin) else Origin(*link[:3], _source(*link[3:]))
+
+
+def selection_behind(chain: Chain, shape: Sequence[int]) -> Origin | None:
     """The selection that gave this shape one of its sizes, or its number of elements."""
     sizes = set(shape)
-    for origin in map(Origin._make, origins):
+    for origin in _unrolled(chain):
         if origin.selection and origin.after[0] in sizes:
             return origin
         if origin.operator.startswith(("reshape", "flatten")):
@@ -60,9 +104,9 @@ def selection_behind(origins: Origins, shape: Sequence[int]) -> Origin | None:
     return None
 
 
-def origin_of(origins: Origins, size: int) -> Origin | None:
+def origin_of(chain: Chain, size: int) -> Origin | None:
     """The latest operator that made this size, or else that moved it to another axis."""
-    known = [origin for origin in map(Origin._make, origins) if size in origin.after]
+    known = [origin for origin in _unrolled(chain) if size in origin.after]
     made = (origin for origin in known if size not in origin.before)
     moved = (o for o in known if o.operator.startswith(("transpose", "reshape")))
     return next(made, None) or next(moved, None)

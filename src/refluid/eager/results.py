@@ -4,47 +4,55 @@ from collections.abc import Sequence
 
 import torch
 
-from refluid.eager import memory
-from refluid.eager.origins import KEPT, may_select
+from refluid.eager import memory, origins
 from refluid.eager.tensor import Tensor, computed
-from refluid.errors import user_source
-from refluid.ir import AnyOp, current_dialect
+from refluid.ir import AnyOp, Variable, current_dialect
+
+_OWN_FRAMES = 6  # From `origins.after` up to the caller of `emit`.
 
 
-def apart_from(value: object, inputs: Sequence[Tensor]) -> object:
+def apart_from(value: torch.Tensor, inputs: Sequence[Tensor]) -> torch.Tensor:
     """The value, such that no input's later writes or gradient are its own too."""
-    if isinstance(value, torch.Tensor):
-        for tensor in inputs:
-            data = tensor._data
-            if tensor._mutable and data.__class__ is torch.Tensor:
-                value = memory.unshared(value, data)
-            elif value is data:
-                value = value.view_as(value)
+    for tensor in inputs:
+        data = tensor._data
+        if tensor._mutable and data.__class__ is torch.Tensor:
+            value = memory.unshared(value, data)
+        elif value is data:
+            value = value.view_as(value)
     return value
 
 
-def result_of(op: AnyOp, value: object, inputs: Sequence[Tensor]) -> Tensor:
-    """The tensor for one value that an operator has computed from these inputs."""
-    if not inputs or not isinstance(value, torch.Tensor):
-        return computed(value)
-    if len(op.results) > 1 and value.requires_grad:
-        value = value.view_as(value)  # Another result may derive from it, and must not be stopped.
-    first = inputs[0]
-    data = first._data
-    if op.view and data.__class__ is torch.Tensor and current_dialect().makes_views:
-        result = computed(value.view_as(value) if value is data else value)
-        memory.add_view(result, first, detached=not torch.is_grad_enabled())
-    else:
-        result = computed(apart_from(value, inputs))
-    origins = first._origins
-    if op.pointwise:
-        if origins := origins or inputs[-1]._origins:
-            result._origins = origins
-    elif data.__class__ is torch.Tensor:
-        if len(inputs) > 1:
-            origins = inputs[1]._origins[: KEPT // 2] + origins
-        before, after = data.shape, value.shape
-        if before != after or may_select(op.type):
-            origins = ((op.type, before, after, user_source()), *origins)
-        result._origins = origins[:KEPT]
-    return result
+def trace_sizes(op: AnyOp, inputs: Sequence[Tensor], results: Sequence[Tensor]) -> None:
+    """Give an operator's results the origins of its inputs, and its own if it changed the shape."""
+    chain = inputs[0]._origins or inputs[-1]._origins
+    if not op.pointwise:
+        weight = inputs[0]._made or (len(inputs) > 1 and inputs[1]._made)
+        before, now = inputs[0]._data, results[0]._data
+        if weight:
+            chain = origins.extended(chain, weight)
+        elif before.__class__ is now.__class__ is torch.Tensor:
+            old, new = before.shape, now.shape
+            if (new != old and new != (1,)) or op.type in origins.SIZED_BY_VALUES:
+                # Rows that a mask has picked have the size of its indices.
+                chain = inputs[-1]._origins or chain
+                chain = origins.after(op.type, old, new, chain, _OWN_FRAMES)
+    for result in results:
+        result._origins = chain
+
+
+def results_of(op: AnyOp, values: Sequence[object], inputs: Sequence[Tensor]) -> list[Variable]:
+    """The tensors for the values that an operator has computed from these inputs."""
+    results = []
+    for value in values:
+        if not isinstance(value, torch.Tensor):
+            results.append(computed(value))
+        elif (
+            op.view and inputs[0]._data.__class__ is torch.Tensor and current_dialect().makes_views
+        ):
+            results.append(computed(value.view_as(value) if value is inputs[0]._data else value))
+            memory.add_view(results[-1], inputs[0], detached=not torch.is_grad_enabled())
+        else:
+            results.append(computed(apart_from(value, inputs)))
+    if inputs and results:
+        trace_sizes(op, inputs, results)
+    return results  # type: ignore[return-value]

@@ -4,19 +4,19 @@ import copy
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch.utils.hooks import RemovableHandle
 
 from refluid import ir
 from refluid.build.methods import Methods
-from refluid.eager import gradients, memory
-from refluid.eager.origins import KEPT, Origins
+from refluid.eager import gradients, memory, origins, small_reads
 from refluid.eager.printing import shown
 from refluid.eager.state import as_place, place_of
-from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError, user_source
+from refluid.errors import ArgumentError, DTypeError, ProgramError, ShapeError
 from refluid.ir import (
     Block,
     Spec,
@@ -32,6 +32,7 @@ from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_num
 _numbers = itertools.count()
 # Parts of a subscript that torch reads as NumPy does, and subscripts that give the tensor itself.
 _BASIC = frozenset({int, slice, type(None), type(...)})
+_NOT_COPIED = ("_attached", "_origins", "_family", "_borrowed", "_steps", "_densifier")
 _WHOLE = ((...,), (slice(None),))
 
 
@@ -55,13 +56,17 @@ class Tensor(Methods, Variable):
     _data: Any  # A torch tensor, or another kind of run-time value.
     _name: str | None = None
     _persistable = False
-    _origins: Origins = ()
+    _origins: origins.Chain = None
+    _made: origins.Origin | None = None  # For a parameter with two axes or more.
     _lowered = False  # `auto_cast` made it bfloat16.
     # `refluid.eager.memory` explains these four.
     _mutable = False
     _borrowed = False  # Its memory is an array's.
     _family: "list[weakref.ref[Tensor]] | None" = None
     _lineage: object = None  # The same for members of a family that share their history too.
+    # `refluid.eager.small_reads` keeps these two.
+    _steps: small_reads.Steps | None = None
+    _densifier: RemovableHandle | Literal[False] | None = None
     _attached: Any = None  # The value with its history, while `stop_gradient` hides that.
     _barrier: Any = None  # Meanwhile it stops the gradients of what has already used that value.
     op = error_clip = source = None
@@ -225,13 +230,13 @@ class Tensor(Methods, Variable):
         if parts in _WHOLE:
             return self
         try:
-            value = data[parts]
+            value = small_reads.step_of(self, parts)
+            value = data[parts] if value is None else value
         except (IndexError, TypeError, ValueError):  # A step backwards, or a mistake to explain.
             return super().__getitem__(parts)
         value = value if value.ndim else value.reshape(1)
         result = self._derived(value.clone() if self._mutable else value)
-        origin = ("a subscript", data.shape, value.shape, user_source())
-        result._origins = (origin, *self._origins[: KEPT - 1])
+        result._origins = origins.after("a subscript", data.shape, value.shape, self._origins, 2)
         return result
 
     def __setitem__(self, item: Any, value: Any) -> None:  # type: ignore[override]
@@ -249,6 +254,7 @@ class Tensor(Methods, Variable):
             )
         if new.is_floating_point() and not old.is_floating_point():
             raise DTypeError(f"`{self.name}` is {self.dtype.label}, so it cannot take fractions")
+        self._steps = None
         if self._borrowed:
             old.data.copy_(new)
         else:
@@ -332,24 +338,22 @@ class Tensor(Methods, Variable):
                 "a tensor whose stop_gradient is True gets no gradient, so it takes no hook"
             )
 
-        def on_gradient(gradient: torch.Tensor) -> Any:
-            result = hook(Tensor.holding(gradient))
+        def on_gradient(gradient: torch.Tensor | None) -> Any:
+            if gradient is None:  # The pass has come through another result of the same operator.
+                return None
+            result = hook(Tensor.holding(gradient.to_dense()))
             if not isinstance(result, Tensor | None):
                 raise ArgumentError(f"a hook must return a Tensor or None, not {result!r:.60}")
-            return None if result is None else result._data
+            if result is None:
+                return None
+            return result._data.to_sparse(1) if gradient.is_sparse else result._data
 
         return dense(self._data).register_hook(on_gradient)
 
     def __getstate__(self) -> dict[str, Any]:
         data = dense(self._data)
         kept = vars(self) | {"_data": data.detach().clone().requires_grad_(data.requires_grad)}
-        return kept | {
-            "_attached": None,
-            "_barrier": None,
-            "_origins": (),
-            "_family": None,
-            "_borrowed": False,
-        }
+        return {key: value for key, value in kept.items() if key not in _NOT_COPIED}
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)

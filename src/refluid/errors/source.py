@@ -13,6 +13,7 @@ from refluid.errors.kinds import RefluidWarning
 
 _LIBRARY = (os.path.dirname(os.path.dirname(__file__)) + os.sep, contextlib.__file__, "<frozen")
 _BENEATH = {"torch", "numpy", "numba", "llvmlite", *sys.stdlib_module_names}
+_library_files: set[str] = set()
 
 
 class Source(NamedTuple):
@@ -51,8 +52,15 @@ def _user_frame() -> tuple[FrameType | None, int]:
 
 def user_source() -> Source | None:
     """The innermost line on the stack that is not refluid's."""
-    frame, _ = _user_frame()
-    return None if frame is None else Source(frame.f_code.co_filename, frame.f_lineno)
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:  # Without calls, as imperative mode comes here for many operators.
+        path = frame.f_code.co_filename
+        if path not in _library_files:
+            if not path.startswith(_LIBRARY):
+                return Source(path, frame.f_lineno)
+            _library_files.add(path)
+        frame = frame.f_back
+    return None
 
 
 def warn(message: str) -> None:

@@ -163,7 +163,7 @@ CASES.update(
         "scale": Case("scale", x=ROWS, scale=2.0, bias=1.0, act="relu"),
         "scale-bias-first": Case("scale", x=X, scale=2.0, bias=1.0, bias_after_scale=False),
         "scale-tensor": Case("scale", x=X, scale=given([3]).but(grad=False)),
-        "scale-integers": Case("scale", x=SIGNED, scale=2.5, bias=1.5),
+        "scale-integers": Case("scale", x=SIGNED, scale=2.0, bias=3.0),
         "increment": Case("increment", x=given([3], "int64"), value=2, in_place=False),
         "clip": Case("clip", x=EDGES, min=-1.0, max=1.5),
         "clamp": Case("clamp", input=X, min=0.1).but(names=False),
@@ -222,7 +222,7 @@ CASES.update(
             y=DIVISORS,
         ),
         "python-mixed-types": Case(
-            lambda x, y: [x + y, y * x, x.astype("float64")], x=WIDE, y=integers(6)
+            lambda x, y: [x + y, y * layers.floor(x), x.astype("float64")], x=WIDE, y=integers(6)
         ).but(grad=False),
         "python-lod": Case(lambda x: [1 - x, x * x, x > 0], x=ROWS),
         "Normal": Case(

@@ -92,11 +92,19 @@ class Optimizer:
         self._accumulators: dict[str, dict[str, Any]] = collections.defaultdict(dict)
         self._pending_state: dict[str, Any] = {}  # Loaded for accumulators that do not exist yet.
         self._keys: dict[int, str] = {}  # By a parameter's `id`: what its state is filed under.
+        self._rules: dict[int, Rule | None] = {}  # Likewise, for the step that is under way.
+        self._with_state: set[int] = set()  # The `id`s of imperative parameters that have state.
         self._namesakes: dict[str, list[Variable]] = collections.defaultdict(list)
         self._name_parameters(p for p in self._parameter_list or () if isinstance(p, Variable))
 
     def _rule(self, param: Variable) -> Rule | None:
         return None
+
+    def _current_rule(self, param: Variable) -> Rule | None:
+        """`_rule`, asked once in each step."""
+        if id(param) not in self._rules:
+            self._rules[id(param)] = self._rule(param)
+        return self._rules[id(param)]
 
     def _name_parameters(self, parameters: Iterable[Variable]) -> None:
         """In a Program one name is one value. Tensors of one name each need their own state."""
@@ -107,7 +115,7 @@ class Optimizer:
                 earlier.append(param)
 
     def _key(self, param: Variable) -> str:
-        return self._keys.get(id(param), param.name)
+        return self._keys.get(id(param)) or param.name
 
     def minimize(
         self,
@@ -164,6 +172,7 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         """The second half of `minimize`: clip, add weight decay, and update."""
+        self._rules = {}
         given = sorted(params_grads, key=lambda pair: pair[0].name)
         with clippable_later(given):
             pairs = self._clipped(given)
@@ -186,7 +195,7 @@ class Optimizer:
             return False
         if (own._append_optimize_op, own._create_optimization_pass) != _STEP_METHODS:
             return False
-        rule = self._rule(pairs[0][0])
+        rule = self._current_rule(pairs[0][0])
         if rule is None or rule.operator.type not in MERGED:
             return False
         tensors = any(isinstance(value, Variable) for value in rule.attributes.values())
@@ -199,12 +208,14 @@ class Optimizer:
         self._name_parameters(parameters)
         if self._pending_state:
             self._restore(self._pending_state)
-        self._create_accumulators(block, parameters)
+        if new := [param for param in parameters if id(param) not in self._with_state]:
+            self._create_accumulators(block, new)
+            self._with_state.update(map(id, new) if in_dygraph_mode() else ())
         self._create_global_learning_rate()
         return [pair for pair in trained if pair[1] is not None]
 
     def _create_optimization_pass(self, parameters_and_grads: Sequence[Pair]) -> list[Operator]:
-        block = current_block()
+        self._rules, block = {}, current_block()
         start = len(block.ops)
         with training_only():
             for pair in self._prepared(block, parameters_and_grads):
@@ -214,12 +225,12 @@ class Optimizer:
 
     def _create_accumulators(self, block: Block, parameters: Sequence[Variable]) -> None:
         for param in parameters:
-            rule = self._rule(param)
+            rule = self._current_rule(param)
             for item in rule.state if rule else ():
                 self._add_accumulator(item.name, param, fill_value=item.start, shape=item.shape)
 
     def _operands(self, pair: Pair) -> tuple[Rule, list[Variable]]:
-        rule = self._rule(pair[0])
+        rule = self._current_rule(pair[0])
         if rule is None:
             raise NotImplementedError(f"{type(self).__name__} must define _append_optimize_op")
         kept = [self._get_accumulator(item.name, pair[0]) for item in rule.state]
@@ -255,7 +266,7 @@ class Optimizer:
         """For what must follow all of the updates."""
         for param, grad in parameters_and_grads:
             rule = (
-                self._rule(param)
+                self._current_rule(param)
                 if grad is not None and getattr(param, "trainable", True)
                 else None
             )

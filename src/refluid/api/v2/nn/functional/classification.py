@@ -12,9 +12,10 @@ from refluid.build.losses import (
 from refluid.build.support import stopped
 from refluid.build.tensor import cast, reshape, squeeze, unsqueeze
 from refluid.errors import ArgumentError, ShapeError
-from refluid.ir import Variable, emit, emit_all
+from refluid.ir import Variable, emit, emit_all, in_dygraph_mode
 from refluid.ops.loss import classification as ops
 from refluid.ops.math import activation
+from refluid.ops.math.reduce import reduce_min
 from refluid.ops.nn.embedding import lookup_table_v2
 from refluid.ops.sequence.vocabulary import hierarchical_sigmoid
 from refluid.ops.tensor.indexing import one_hot_v2
@@ -51,6 +52,13 @@ def _shares(
     )
 
 
+def _ignores_none(label: Variable, ignore_index: int) -> bool:
+    """Whether it is known already that every label counts, which saves counting them."""
+    if not (label.has_value and in_dygraph_mode() and ignore_index < 0 < (label.spec.size or 0)):
+        return False
+    return float(emit(reduce_min, label, reduce_all=True)) >= 0
+
+
 def cross_entropy(
     input: Variable,
     label: Variable,
@@ -82,6 +90,8 @@ def cross_entropy(
             f"but {weight.shape[-1]} in `weight`",
             fix="give one weight for each class, and the classes' `axis`",
         )
+    if weight is None and reduction == "mean" and _ignores_none(label, ignore_index):
+        return reduced(loss, reduction)
     if weight is not None or (reduction == "mean" and not soft_label):
         shares = cast(_shares(label, weight, soft_label, ignore_index, axis), loss.dtype)
         loss = loss if weight is None else loss * shares
