@@ -33,7 +33,7 @@ def test_attributes_roles_and_declarations_survive():
 
 
 def test_an_empty_list_takes_its_type_from_the_record():
-    op = stored(with_operator("backward", seeded=[], stop_gradients=[])).blocks[0].ops[0]
+    op = stored(with_operator("backward_grad", seeded=[], stop_gradients=[])).blocks[0].ops[0]
     types = {attribute.name: attribute.type for attribute in op.attrs}
     assert (types[b"seeded"], types[b"stop_gradients"]) == (Wire.INTS, Wire.STRINGS)
 

@@ -32,7 +32,7 @@ def graphs(topics):
         for name, case in store.table(topic).items():
             with case.built() as (main, _, outputs):
                 try:
-                    if any(op.type == "backward" for block in main.blocks for op in block.ops):
+                    if any(op.type == "backward_grad" for block in main.blocks for op in block.ops):
                         raise FileError("Paddle has no `backward` operator")
                     yield f"{topic}/{name}", serialize_program(main), [v.name for v in outputs]
                 except FileError as error:

@@ -26,7 +26,7 @@ def merged_types(fetches=()):
 @pytest.mark.parametrize("kind", ["SGD", "Adagrad", "Adam"])
 def test_updates_and_their_decay_become_one_operator(kind):
     getattr(optimizers, kind)(0.1, regularization=L2Decay(0.1)).minimize(network())
-    assert merged_types() == {"backward": 1, "scale": 1, f"merged_{kind.lower()}": 1}
+    assert merged_types() == {"backward_grad": 1, "scale": 1, f"merged_{kind.lower()}": 1}
 
 
 def test_a_fetched_gradient_still_includes_its_decay(exe):

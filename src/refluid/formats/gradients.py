@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 from refluid.ir import FLOATS, GRAD_SUFFIX, Block, Operator, OpRole, Program
 from refluid.ir.dataflow import walk
+from refluid.ops.autodiff import backward
 
 _DERIVATIVE = re.compile(r"_grad\d?$")
 _SEEDS = ("fill_constant", "fill_any_like", "fill_constant_batch_size_like")
 
 
 def is_derivative(op: Operator) -> bool:
-    return _DERIVATIVE.search(op.type) is not None
+    return op.type != backward.type and _DERIVATIVE.search(op.type) is not None
 
 
 def _source(gradient: str) -> str:
@@ -60,7 +61,7 @@ def _one_operator(block: Block, seeds: Sequence[Operator], rest: Sequence[Operat
     inputs = {"Targets": [*map(_source, seeded)], "X": list(gradients), "TargetGrads": seeded}
     attrs = {"seeded": list(range(len(seeded))), "stop_gradients": stops}
     outputs = {"Grads": list(gradients.values())}
-    return Operator(block, "backward", inputs, outputs, attrs, OpRole.Backward)
+    return Operator(block, backward.type, inputs, outputs, attrs, OpRole.Backward)
 
 
 def _is_plain(op: Operator) -> bool:
@@ -76,6 +77,9 @@ def collapse_gradients(program: Program) -> Program:
     recomputed segments cannot be told from the file with certainty.
     """
     block = program.global_block()
+    for op in walk(block.ops):
+        if op.type == "backward":  # Files have the operator under this name too.
+            op.type = backward.type
     if not any(map(is_derivative, block.ops)):
         return program
     ops, index = [], 0

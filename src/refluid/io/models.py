@@ -21,6 +21,7 @@ from refluid.formats.snapshots import from_one_save, settle
 from refluid.formats.tensors import Stored
 from refluid.formats.weights import LAYOUTS, read_weights
 from refluid.io.matching import match
+from refluid.io.packed import unpacked
 from refluid.io.state import PathLike, assign, holding_tensors, is_persistable
 from refluid.ir import Program, Variable
 from refluid.values import Scope
@@ -188,6 +189,6 @@ def read_model(path: PathLike | bytes, params: PathLike | bytes | None = None) -
     for name in feeds:
         block.var(name).is_data = True
     weights = read_weights(params if isinstance(params, bytes) else Path(params))
-    found = match(saved_variables(program), weights, of_graph=True)
+    found = unpacked(program, match(saved_variables(program), weights, of_graph=True))
     where = None if isinstance(params, bytes) else os.path.abspath(params)
     return Model(program, feeds, fetches, found, where)

@@ -16,13 +16,14 @@ INERT = frozenset(
     op_role op_role_var op_namescope op_callstack op_device with_quant_attr out_threshold
     @ALL_KERNELS_MUST_COMPUTE_RUNTIME_SHAPE@ fuse_brelu_threshold
     quantization_type skip_quant activation_bits weight_bits bit_length
+    quantize_weight_bits out_min out_max
     name is_test force_cpu use_cudnn use_mkldnn use_gpudnn use_quantizer mkldnn_data_type
     workspace_size_MB exhaustive_search force_fp32_output use_addto place_type
     Scale_in Scale_out Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x scale_y scale_out
     """.split()  # noqa: SIM905
 )
-# The range of a slot's values, as PaddleSlim notes it: `Output0_threshold`, `X0_threshold`.
-_NOTED_RANGE = re.compile(r"[A-Z]\w*\d_threshold")
+# Ranges as PaddleSlim notes them: of a slot, `X0_threshold`, or of a variable, `x.max`.
+_NOTED_RANGE = re.compile(r"[A-Z]\w*\d_threshold|.+\.(min|max)|.+_quant_scale")
 
 _WORDS = {int: "an integer", float: "a number", bool: "True or False", str: "a string"}
 

@@ -126,6 +126,25 @@ class Block:
             specs.append(given if slot.many else given[0] if given else None)
         return infer(definition, specs, attrs)
 
+    def infer_again(self, op: Operator) -> None:
+        """Give `op`'s results the shapes that follow from what its inputs are now declared as."""
+        if op.type in ("feed", "fetch", "read") or op.sub_blocks:
+            return
+        definition = op.definition
+        read = {slot: list(map(self.resolve, names)) for slot, names in op.inputs.items()}
+        try:
+            inferred = self.infer(definition, read, complete(definition, op.attrs))
+        except RefluidError as error:
+            described = {slot: [(v.name, v.spec) for v in given] for slot, given in read.items()}
+            raise blame(error, definition, described, op.source) from None
+        for output, specs in zip(definition.results, inferred, strict=True):
+            for variable, spec in zip(
+                map(self.resolve, op.output(output.name)), specs, strict=False
+            ):
+                if spec.shape and variable.is_tensor and not isinstance(variable, Parameter):
+                    variable.spec = variable.spec.with_shape(spec.shape)
+        self.program.touch()
+
     def append_op(
         self,
         type: str,

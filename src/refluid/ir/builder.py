@@ -128,8 +128,10 @@ class BlockBuilder(Builder):
                     self.temporary(prefix, spec) for spec in specs.get(slot.name, [Spec()])
                 ]
         slots = named(call.inputs), named(outputs)
+        scope = _name_scope.get()
+        attrs = {**call.attrs, "op_namescope": f"{scope}/"} if scope else call.attrs
         block.add(
-            Operator(block, definition.type, *slots, call.attrs, block.program.role, user_source())
+            Operator(block, definition.type, *slots, attrs, block.program.role, user_source())
         )
         return [variable for slot in definition.results for variable in outputs[slot.name]]
 
@@ -164,6 +166,19 @@ class BlockBuilder(Builder):
 
 _default: Builder = BlockBuilder()
 _override: contextvars.ContextVar[Builder | None] = contextvars.ContextVar("builder", default=None)
+
+
+_name_scope = contextvars.ContextVar("name_scope", default="")
+
+
+@contextlib.contextmanager
+def name_scope(prefix: str | None = None) -> Iterator[None]:
+    """Mark the operators that are built inside, as for `skip_quant`. No variable's name changes."""
+    token = _name_scope.set(_name_scope.get() + (f"/{prefix}" if prefix else ""))
+    try:
+        yield
+    finally:
+        _name_scope.reset(token)
 
 
 def current_builder() -> Builder:

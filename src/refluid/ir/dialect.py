@@ -33,6 +33,12 @@ class Dialect:
     always_averages_gradients: bool
     # A dtype prints as `paddle.float32`, not as `VarType.FP32`.
     prints_dtype_names: bool
+    # A quantized matrix may have a scale for each column, as a filter has for each channel.
+    quantizes_columns: bool
+    # The scale that `abs_max` quantization finds is persistable, and so part of checkpoints.
+    stores_peaks: bool
+    # Calibration by KL divergence may clip half of the range, instead of three tenths.
+    clips_kl_further: bool
 
 
 FLUID = Dialect(
@@ -47,6 +53,9 @@ FLUID = Dialect(
     skips_misfit_weights=False,
     always_averages_gradients=False,
     prints_dtype_names=False,
+    quantizes_columns=False,
+    stores_peaks=False,
+    clips_kl_further=False,
 )
 PADDLE_2 = Dialect(
     version="2.2.2",
@@ -60,6 +69,9 @@ PADDLE_2 = Dialect(
     skips_misfit_weights=True,
     always_averages_gradients=True,
     prints_dtype_names=True,
+    quantizes_columns=True,
+    stores_peaks=True,
+    clips_kl_further=True,
 )
 
 _current: Dialect | None = None

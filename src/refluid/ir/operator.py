@@ -89,12 +89,21 @@ class Operator:
         return {**self.attrs, "op_role": int(self.role)}
 
     def has_attr(self, name: str) -> bool:
-        return name in self.all_attrs()
+        return name in self.all_attrs() or (name == "op_role_var" and bool(self._role_variables()))
 
     def attr(self, name: str) -> Any:
         if not self.has_attr(name):
             raise ProgramError(f"this {self.type} operator has no attribute `{name}`")
-        return self.all_attrs()[name]
+        return self.all_attrs()[name] if name in self.all_attrs() else self._role_variables()
+
+    def _role_variables(self) -> list[str]:
+        """Fluid's `op_role_var`: each parameter that this differentiates or updates, and its gradient."""
+        pairs = zip(
+            self.input("Param") or self.input("X"),
+            self.input("Grad") or self.output("Grads"),
+            strict=False,
+        )
+        return [name for pair in pairs if self.block.resolve(pair[0]).persistable for name in pair]
 
     def _set_attr(self, name: str, val: Any) -> None:
         if name == "op_role":

@@ -31,7 +31,8 @@ def _sum(one: Tensor | None, other: Tensor | None) -> Tensor | None:
     return other + one if one.is_sparse else one + other  # torch adds sparse to dense only.
 
 
-@operator(outputs="*Grads", shape_rule=_like_sources, lod=None)
+# Tools that walk a Program, such as PaddleSlim's, pass over types that end in `_grad`.
+@operator("backward_grad", outputs="*Grads", shape_rule=_like_sources, lod=None)
 def backward(
     targets: Sequence[Tensor],
     x: Sequence[Tensor | Ragged],

@@ -21,6 +21,7 @@ from refluid.passes.patterns import (
     Pattern,
     Rewrite,
     Var,
+    Vars,
     root_types,
 )
 
@@ -65,6 +66,10 @@ def _match_slot(
     if isinstance(pattern, Either):
         for choice in pattern.choices:
             yield from _match_slot(graph, choice, names, reader, match)
+    elif isinstance(pattern, Vars):
+        variables = list(map(graph.block.resolve, names))
+        if all(_fits(graph, pattern, variable, match.dtype) for variable in variables):
+            yield match._replace(bound={**match.bound, pattern.name: variables})
     elif not names and pattern is None:
         yield match
     elif not names and isinstance(pattern, Maybe):

@@ -6,6 +6,7 @@ from refluid.errors import UnsupportedError
 from refluid.ir import Operator, Program
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.ir.dataflow import has_effect, reads, writes
+from refluid.ops.autodiff import backward
 from refluid.ops.update.merging import MERGED, Batch, split_settings
 from refluid.passes.graph import Graph
 from refluid.passes.observed import observe
@@ -87,7 +88,9 @@ def merge_updates(program: Program, fetches: Collection[str]) -> None:
             batch.add(op.inputs, op.outputs, own, decays[op][0], reads(op), writes(op))
             continue
         if batch and (
-            has_effect(op) or op.type == "backward" or not batch.can_follow(reads(op), writes(op))
+            has_effect(op)
+            or op.type == backward.type
+            or not batch.can_follow(reads(op), writes(op))
         ):
             ops.append(_as_operator(batch, first))
             batch = None

@@ -28,6 +28,10 @@ class Indices(Var):
     """Labels or ids, which have a dtype of their own."""
 
 
+class Vars(Var):
+    """All the variables of a list slot, however many."""
+
+
 class Maybe(Var):
     """A variable in an optional slot, or None."""
 

@@ -27,6 +27,7 @@ class CompiledProgram:
     def __init__(
         self, program_or_graph: Program, build_strategy: BuildStrategy | None = None
     ) -> None:
+        program_or_graph = getattr(program_or_graph, "program", program_or_graph)  # A core.Graph.
         if not isinstance(program_or_graph, Program):
             raise ArgumentError(
                 f"CompiledProgram needs a Program, not a {type(program_or_graph).__name__}"

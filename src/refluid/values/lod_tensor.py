@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from refluid.errors import ArgumentError, LoDError, MissingValueError, RangeError
+from refluid.errors import ArgumentError, LoDError, RangeError
 from refluid.values.arrays import to_numpy, to_torch
 from refluid.values.kinds import Ragged
 from refluid.values.lod import LoD
@@ -100,11 +100,8 @@ class LoDTensor:
         return CUDAPlace(self.data.device.index) if self.data is not None and on_gpu else CPUPlace()
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        if self.data is None:
-            raise MissingValueError(
-                "this tensor has no value yet",
-                fix="run the startup program, load a checkpoint, or call set(array, place)",
-            )
+        if self.data is None:  # As on Fluid. Tools copy whole scopes, with what has no value.
+            return np.empty(0, dtype or np.float32)
         return np.asarray(to_numpy(self.data), dtype)
 
     def __repr__(self) -> str:

@@ -21,10 +21,15 @@ def top_level(bits: int) -> int:
     return (1 << (bits - 1)) - 1
 
 
+def _usable(scale: Tensor) -> Tensor:
+    """A scale of 0 has only the level 0. Its gradient must still pass, or zeros would never train."""
+    return scale.where(scale > 1e-30, scale + 1e-6)
+
+
 def quantize(x: Tensor, scale: Tensor, bits: int, rounding: int, restore: bool = False) -> Tensor:
     """The levels of `x`; with `restore`, the values that those levels stand for."""
     top, scale = top_level(bits), scale.detach()
-    inverse = top * (1 / scale.where(scale > 1e-30, scale + 1e-6))
+    inverse = top * (1 / _usable(scale))
     if rounding == 0:
         levels = (x.detach() * inverse).round().clamp(-top - 1, top)
     else:
@@ -179,7 +184,7 @@ def _restored(x: Spec) -> Spec:
 
 @operator(shape_rule=_restored)
 def fake_dequantize_max_abs(x: Tensor, scale: Tensor, *, max_range: float) -> Tensor:
-    return x * scale.detach() / max_range
+    return x * (_usable(scale) if x.requires_grad else scale).detach() / max_range
 
 
 dequantize_abs_max = operator("dequantize_abs_max", shape_rule=_restored)(
@@ -197,7 +202,8 @@ def fake_channel_wise_dequantize_max_abs(
     x_num_col_dims: int = 1,
 ) -> Tensor:
     """With two scales, `x` is a product of levels: the weight's by channel, and the input's."""
-    factors = _along(scales[0], x, quant_axis if len(scales) == 1 else x_num_col_dims)
+    first = _usable(scales[0]) if x.requires_grad else scales[0]
+    factors = _along(first, x, quant_axis if len(scales) == 1 else x_num_col_dims)
     factors = factors if len(scales) == 1 else factors * scales[1]
     return x * (factors.detach() / math.prod(map(top_level, quant_bits[: len(scales)])))
 
