@@ -77,7 +77,7 @@ def train(network, decorate=lambda optimizer: optimizer, fetch=()):
         ]
     assert {array.dtype.name for array in (*kept, *steps[0])} == {"float32"}
     assert not any(op.type == "cast" for op in main.global_block().ops)
-    (job,) = main.plans.values()
+    (job,) = main._derived.values()
     return [*steps[0][:2], steps[-1][2], *steps[0][3:]], job.plan.program
 
 

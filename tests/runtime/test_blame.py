@@ -75,7 +75,7 @@ def test_a_bug_in_a_layer_is_not_blamed_on_its_arguments():
 
 
 def test_a_bug_in_a_rewrite_is_owned_up_to_and_its_fix_works(exe, monkeypatch):
-    def spoil(program, *_):
+    def spoil(program, *_, **__):
         for op in program.global_block().ops if not is_plain() else ():
             op.attrs["shape"] = [7]
 

@@ -67,6 +67,9 @@ class Parts:
         own = vars(self)
         if isinstance(getattr(type(self), name, None), property):
             object.__setattr__(self, name, value)
+            # As on Paddle, a parameter is saved under the property's name too.
+            if isinstance(value, Parameter) or name in own.get("_parameters", ()):
+                self.add_parameter(name, value if isinstance(value, Parameter) else None)
         elif isinstance(value, Parameter) or name in own.get("_parameters", ()):
             self.add_parameter(name, value)
         elif isinstance(value, Parts) or name in own.get("_sub_layers", ()):

@@ -211,6 +211,9 @@ class Block:
             return None
         return self._insert_op(index, type, inputs, outputs, attrs)
 
+    def _append_blank_op(self) -> Operator:
+        return self.add(Operator(self, "", {}, {}, {}, self.program.role, user_source()))
+
     def _remove_op(self, index: int) -> None:
         del self.ops[index]
         self.program.touch()

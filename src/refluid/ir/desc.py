@@ -63,6 +63,10 @@ class OpDesc:
         found = getattr(self._op, name)
         return (lambda: found) if name in self._PROPERTIES.split() else found
 
+    def set_type(self, op_type: str) -> None:
+        self._op.type = op_type
+        self._op.block.program.touch()
+
     def set_input(self, slot: str, names: Sequence[str]) -> None:
         self._op.inputs[slot] = list(names)
         self._op.block.program.touch()
@@ -84,6 +88,10 @@ class BlockDesc:
 
     def op(self, index: int) -> OpDesc:
         return OpDesc(self._block.ops[index])
+
+    def append_op(self) -> OpDesc:
+        """A blank operator at the end, for the caller to fill in. Nothing checks it until it runs."""
+        return OpDesc(self._block._append_blank_op())
 
     def all_vars(self) -> list[VarDesc]:
         return [VarDesc(variable) for variable in self._block.vars.values()]
@@ -110,6 +118,12 @@ class ProgramDesc:
 
     def flush(self) -> None:
         self._program.touch()
+
+    def _version(self) -> int:
+        return 0
+
+    def _set_version(self, version: int = 0) -> None:
+        """A program gets the version that its operators need when it is serialized."""
 
     def serialize_to_string(self) -> bytes:
         from refluid.formats.graph import serialize_program  # Formats are written on Program.

@@ -2,9 +2,9 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 from refluid.errors import ArgumentError
 from refluid.ir.block import Block
@@ -12,6 +12,8 @@ from refluid.ir.dataflow import slice_for, walk
 from refluid.ir.desc import ProgramDesc
 from refluid.ir.operator import Operator, OpRole
 from refluid.ir.variable import Parameter, Variable
+
+T = TypeVar("T")
 
 TRAINING_ROLES = OpRole.Backward | OpRole.Optimize | OpRole.LRSched
 
@@ -24,7 +26,7 @@ class Program:
         self.current_block_idx = 0
         self.role = OpRole.Forward  # What the operators that are appended now are for.
         self.backward_count = 0
-        self.plans: dict[Any, Any] = {}  # The runtime's, valid until the program changes.
+        self._derived: dict[Hashable, Any] = {}
         self.mixed_precision: Any = None  # A Policy, which says what computes in bfloat16.
         self.shares_gradients = False  # Whether the workers of a job train it together.
         # Persistable numbers, by name, that Python works out anew before each run.
@@ -34,8 +36,20 @@ class Program:
 
     def touch(self) -> None:
         """Say that the program has changed."""
-        if self.plans:
-            self.plans = {}
+        if self._derived:
+            self._derived = {}
+
+    def derived(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Work something out from the program once, and keep it until the program changes.
+
+        A weak table elsewhere would not do: a result may lead back to the program, through a
+        reader's variables, and would then keep both alive for good.
+        """
+        known = self._derived
+        if key not in known:
+            known[key] = compute()
+        result: T = known[key]
+        return result
 
     @property
     def random_seed(self) -> int:
@@ -125,7 +139,7 @@ class Program:
     def copy(self, keep: Callable[[Operator], bool]) -> "Program":
         """A copy with the operators that `keep` accepts, and the blocks that those reach."""
         twin = copy.copy(self)
-        twin.blocks, twin.plans, twin.current_block_idx = [], {}, 0
+        twin.blocks, twin._derived, twin.current_block_idx = [], {}, 0
 
         def copy_block(block: Block, parent_idx: int) -> Block:
             new = Block(twin, len(twin.blocks), parent_idx)
@@ -193,6 +207,9 @@ class Program:
         twin = self.copy(lambda op: not (prune_read_op and op.type == "read"))
         twin.set_test_mode()
         return twin
+
+    def _version(self) -> int:
+        return self.desc._version()
 
     def _sync_with_cpp(self) -> None:
         self.touch()

@@ -10,7 +10,7 @@ from refluid.ir import Program, default_main_program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward
 from refluid.ops.collective import world
-from refluid.runtime.executor import Request, derived, run_program
+from refluid.runtime.executor import Request, run_program
 from refluid.runtime.strategies import BuildStrategy, ExecutionStrategy, require_supported
 from refluid.values import CPUPlace, CUDAPlace, Place, Scope, cpu_places, cuda_places, global_scope
 
@@ -97,9 +97,9 @@ class CompiledProgram:
         require_supported(strategy, self._exec_strategy, len(places))
         program, scaling = self._program, strategy.gradient_scale_strategy
         if strategy.sync_batch_norm and world.size() > 1:
-            program = derived(program, _synchronized, functools.partial(_synchronized, program))
+            program = program.derived(_synchronized, functools.partial(_synchronized, program))
         if scaling == scaling.Customized:
-            program = derived(program, _fed_scale, functools.partial(_fed_scale, program))
+            program = program.derived(_fed_scale, functools.partial(_fed_scale, program))
         for _ in range(self._exec_strategy.num_iteration_per_run if request.feed is None else 1):
             results = run_program(program, request, places, scaling == scaling.CoeffNumDevice)
         return results

@@ -35,12 +35,6 @@ class Dataset(Protocol):
     def feeds(self) -> Iterable[Mapping[str, Any]]: ...
 
 
-def derived(program: Program, key: Any, compute: Any) -> Any:
-    if key not in program.plans:
-        program.plans[key] = compute()
-    return program.plans[key]
-
-
 def _form(value: Any) -> tuple[torch.dtype, int] | None:
     data = value.data if value.__class__ is Ragged else value
     return (data.dtype, data.ndim) if isinstance(data, torch.Tensor) else None
@@ -55,7 +49,7 @@ def _job(program: Program, feeds: Feeds, request: Request) -> Job:
         return Job(part, feeds, fetches, device)
 
     forms = map(_form, feeds.values())
-    return derived(program, (*feeds, *forms, fetches, prunes, updates, device, is_plain()), planned)
+    return program.derived((*feeds, *forms, fetches, prunes, updates, device, is_plain()), planned)
 
 
 def _feed_dicts(feed: Any) -> Sequence[Mapping[Any, Any]]:

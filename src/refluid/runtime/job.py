@@ -37,7 +37,7 @@ from refluid.runtime.selection import select
 from refluid.runtime.transaction import Snapshot
 from refluid.runtime.workers import agree_on_state
 from refluid.settings import is_plain, plain
-from refluid.values import CUDAPlace, Scope, sent
+from refluid.values import CUDAPlace, Ragged, Scope, dense, sent
 
 
 def _advance(stage: Stage, runs: Sequence[PlanRun], weights: Sequence[float]) -> None:
@@ -60,21 +60,26 @@ class Job:
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches
         self.conforming = must_conform(self.block, feeds)
+        self.ranks = {
+            name: dense(value).ndim
+            for name, value in self.conforming.applied(self.block, feeds).items()
+            if isinstance(value, torch.Tensor | Ragged)
+        }
         self.policy = policy_for(program, device)
         self.is_shared = trains_together(self.selected)
-        self.plan = Plan(self._optimized(stacked=True), self.feed_names, fetches)
+        self.plan = Plan(self._optimized(), self.feed_names, fetches)
         self.strays = [name for name in feeds if name not in self.block.vars]
         self.warned_of_flaw = False
 
     @functools.cached_property
     def profiled_plan(self) -> Plan:
-        return Plan(self._optimized(stacked=False), self.feed_names, self.fetches, profiler.timed)
+        return Plan(self._optimized(), self.feed_names, self.fetches, profiler.timed)
 
     @functools.cached_property
     def checked_plan(self) -> Plan:
         """For FLAGS_check_nan_inf, which must see the result of each of the user's operators."""
         with plain():
-            return Plan(self._optimized(False), self.feed_names, self.fetches, finite.checking)
+            return Plan(self._optimized(), self.feed_names, self.fetches, finite.checking)
 
     @functools.cached_property
     def own_state(self) -> OwnState:
@@ -83,11 +88,11 @@ class Job:
     def _as_written(self) -> Program:
         return self.selected.copy(lambda op: True)
 
-    def _optimized(self, stacked: bool) -> Program:
+    def _optimized(self) -> Program:
         program = self._as_written()
         if not is_plain() and self.policy is None:  # A policy may list variables by name.
             separate_values(program.global_block(), self.feed_names)
-        optimize_for_run(program, self.feed_names, self.fetches, self.policy, stacked)
+        optimize_for_run(program, self.feed_names, self.fetches, self.policy, ranks=self.ranks)
         return program
 
     def run(

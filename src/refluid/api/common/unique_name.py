@@ -6,6 +6,13 @@ from refluid.ir.unique_name import UniqueNameGenerator, generate, guard
 __all__ = ["UniqueNameGenerator", "generate", "guard", "switch"]
 
 
+def __getattr__(name: str) -> UniqueNameGenerator:
+    """`generator` is whichever one counts now."""
+    if name != "generator":
+        raise AttributeError(f"refluid has no `paddle.fluid.unique_name.{name}`")
+    return unique_name.generator
+
+
 def switch(
     new_generator: UniqueNameGenerator | tuple[UniqueNameGenerator, None] | None = None,
     new_para_name_checker: None = None,

@@ -30,3 +30,7 @@ __all__ = [
     "error_clip_callback",
     "set_gradient_clip",
 ]
+
+
+def _correct_clip_op_role_var(params_grads: object) -> None:
+    """Fluid noted each clipping operator's parameter for its transpilers. Nothing here needs that."""

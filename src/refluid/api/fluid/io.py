@@ -60,6 +60,7 @@ from refluid.io.variables import (
     save_persistables,
     save_vars,
 )
+from refluid.ir import Block, Variable
 
 __all__ = [
     "BatchSampler",
@@ -114,3 +115,8 @@ __all__ = [
     "shuffle",
     "xmap_readers",
 ]
+
+
+def _clone_var_in_block_(block: Block, var: Variable) -> Variable:
+    """The same declaration in another block, persistable."""
+    return block._clone_variable(var)

@@ -56,7 +56,10 @@ def bounds_along(x: Variable, axis: int, part: Any) -> tuple[Any, Any, Any]:
     index = operator.index(part)
     size = x.spec.shape[axis] if x.is_tensor and x.ndim else None
     if size is not None and not -size <= index < size:
-        raise RangeError(f"index {index} is outside axis {axis} of `{x.name}`, which is {x.spec}")
+        raise RangeError(
+            f"index {index} is outside axis {axis} of `{x.name}`, which is {x.spec}",
+            fix=f"keep the index from {-size} to {size - 1}" if size else None,
+        )
     return index, index + 1 or FAR, 1
 
 

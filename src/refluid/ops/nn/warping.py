@@ -38,10 +38,15 @@ def affine_grid(
 
 
 @affine_grid.shape_rule
-def _affine_grid_shape(theta: Spec) -> Spec:
+def _affine_grid_shape(
+    theta: Spec, output_shape_: Spec | None, *, output_shape: Sequence[int]
+) -> Spec:
     axes = 3 if theta.shape[1] == 3 else 2
     _require_shape(theta, (None, axes, axes + 1), "theta", "one affine matrix for each image")
-    return theta.with_shape((theta.shape[0], *[None] * axes, axes))
+    is_fixed = output_shape_ is None and len(output_shape) == axes + 2
+    return theta.with_shape(
+        (theta.shape[0], *(output_shape[2:] if is_fixed else [None] * axes), axes)
+    )
 
 
 @operator(outputs="Output", dtypes=FLOATS)

@@ -3,6 +3,7 @@
 from refluid.api.common import checked as _checked
 from refluid.api.fluid.dygraph.nn.units import BasicGRUUnit, BasicLSTMUnit
 from refluid.api.fluid.layers.detection.nms import multiclass_nms2
+from refluid.api.fluid.layers.loss.clicks import ctr_metric_bundle
 from refluid.build.control.basic_rnn import basic_gru, basic_lstm
 from refluid.build.tensor.indexing import index_sample
 from refluid.build.tensor.random import shuffle_batch
@@ -14,6 +15,7 @@ __all__ = [
     "BasicLSTMUnit",
     "basic_gru",
     "basic_lstm",
+    "ctr_metric_bundle",
     "index_sample",
     "multiclass_nms2",
     "partial_concat",

@@ -1,6 +1,7 @@
 """`paddle.fluid.layers`. Each topic's `__all__` is its part of it."""
 
 from refluid.api.common import checked as _checked
+from refluid.api.common import unique_name
 from refluid.api.fluid import core
 from refluid.api.fluid.layers import utils
 from refluid.api.fluid.layers.detection import *
@@ -15,5 +16,6 @@ from refluid.build.math import *
 from refluid.build.tensor import *
 from refluid.data.reader_layers import create_py_reader_by_data, double_buffer, py_reader, read_file
 from refluid.io.operators import load
+from refluid.ir import Variable
 
 _checked.check_operands(globals())

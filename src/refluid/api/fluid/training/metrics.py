@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from refluid.errors import ArgumentError, MissingValueError, RangeError, ShapeError
+from refluid.errors import ArgumentError, MissingValueError, RangeError, ShapeError, warn
 
 
 def _numeric(value: Any, argument: str) -> Any:
@@ -224,7 +224,10 @@ class Auc(MetricBase):
                 f"Auc needs `preds` as [samples, 2], but its shape is {list(preds.shape)}",
                 fix="pass np.concatenate([1 - p, p], axis=1)",
             )
-        scores, labels = _per_sample(preds[:, 1], labels)
+        count = np.size(_numeric(labels, "labels"))
+        if len(preds) > count:  # A public script never empties its list of predictions.
+            warn(f"Auc is given {len(preds)} predictions for {count} labels, and reads the first")
+        scores, labels = _per_sample(preds[:count, 1], labels)
         bins = np.trunc(scores * self._num_thresholds)
         if (outside := ~((bins >= 0) & (bins <= self._num_thresholds))).any():
             raise RangeError(

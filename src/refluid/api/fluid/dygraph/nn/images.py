@@ -50,6 +50,10 @@ class _Convolution(FluidLayer):
             "dilations": repeated(dilation, axes, "dilation"),
             "groups": groups,
         }
+        # Subclasses written for Fluid read these.
+        self._stride, self._dilation = self._attrs["strides"], self._attrs["dilations"]
+        self._padding, self._use_cudnn = self._attrs["paddings"], use_cudnn
+        self._param_attr, self._bias_attr = param_attr, bias_attr
         default = filter_default(num_channels, self._filter_size)
         transposed = "transpose" in self._op.type
         rows, columns = (num_channels, num_filters) if transposed else (num_filters, num_channels)
