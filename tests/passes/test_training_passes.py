@@ -57,7 +57,7 @@ def escaping():
 
 
 def overwritten():
-    x = image(4, 3) * 2
+    x = fluid.data("x", [4, 3])
     product = layers.mul(x, layers.create_parameter([3, 2], "float32"))
     layers.assign(x * 3, x)
     return product + layers.create_parameter([2], "float32") + layers.mean(x)

@@ -16,8 +16,11 @@ def walk(ops: Iterable[Operator]) -> Iterator[Operator]:
             yield from walk(block.ops)
 
 
-def _outside(block: Block, names: Callable[[Operator], list[str]]) -> list[str]:
-    return [name for op in block.ops for name in names(op) if name not in block.vars]
+def _with_inner(own: list[str], op: Operator, names: Callable[[Operator], list[str]]) -> list[str]:
+    """`own`, and the outer variables among the `names` of the sub-blocks' operators, each once."""
+    for block in op.sub_blocks:
+        own += [name for inner in block.ops for name in names(inner) if name not in block.vars]
+    return own if len(own) < 2 else list(dict.fromkeys(own))
 
 
 def reads(op: Operator) -> list[str]:
@@ -26,9 +29,9 @@ def reads(op: Operator) -> list[str]:
     if definition is None:
         own = op.input_arg_names
     else:
-        own = [name for slot in definition.inputs if slot.accepts for name in op.input(slot.name)]
-    inner = [name for block in op.sub_blocks for name in _outside(block, reads)]
-    return list(dict.fromkeys(own + inner))
+        given = op.inputs.get
+        own = [name for slot in definition.inputs if slot.accepts for name in given(slot.name, ())]
+    return _with_inner(own, op, reads)
 
 
 def overwrites(op: Operator) -> list[str]:
@@ -46,11 +49,9 @@ def writes(op: Operator) -> list[str]:
     if definition is None:
         own = op.output_arg_names
     else:
-        own = [
-            name for slot in definition.outputs if slot.computed for name in op.output(slot.name)
-        ]
-    inner = [name for block in op.sub_blocks for name in _outside(block, writes)]
-    return list(dict.fromkeys(own + inner))
+        made = op.outputs.get
+        own = [name for slot in definition.outputs if slot.computed for name in made(slot.name, ())]
+    return _with_inner(own, op, writes)
 
 
 def is_persistable(block: Block, name: str) -> bool:

@@ -49,7 +49,10 @@ class Operator:
 
     @property
     def sub_blocks(self) -> list["Block"]:
-        return [value for value in self.attrs.values() if isinstance(value, self.block.__class__)]
+        kind = self.block.__class__
+        if kind not in map(type, self.attrs.values()):  # Every pass asks this of every operator.
+            return []
+        return [value for value in self.attrs.values() if isinstance(value, kind)]
 
     @property
     def idx(self) -> int:

@@ -9,82 +9,27 @@ import torch
 from torch import Tensor
 
 from refluid.errors import ArgumentError, warn
-from refluid.ir import Spec, VarType
+from refluid.ir import OPERATORS, Spec, VarType
+from refluid.ir.table import Precision
 from refluid.kernels.torch_internals import foreach_div, onednn_has_bfloat16
 from refluid.ops.define import operator
 from refluid.values import SelectedRows
 from refluid.values.kinds import stored, with_stored
 
-# Products and convolutions: all of their inputs are cast.
-PRODUCTS = frozenset(
-    [
-        "mul",
-        "matmul",
-        "matmul_v2",
-        "bmm",
-        "fc",
-        "conv2d",
-        "conv3d",
-        "depthwise_conv2d",
-        "conv2d_transpose",
-        "conv3d_transpose",
-        "depthwise_conv2d_transpose",
-        "fused_conv2d_act",
-        "fused_dot_attention",
-        "fused_shift_conv2d",
-    ]
-)
-# These stay in bfloat16 if their data comes in it. Any other operator is given float32.
-FOLLOWERS = frozenset(
-    [
-        "batch_norm",
-        "sync_batch_norm",
-        "fused_batch_norm",
-        "pool2d",
-        "relu",
-        "relu6",
-        "leaky_relu",
-        "gelu",
-        "tanh",
-        "sigmoid",
-        "swish",
-        "silu",
-        "hard_swish",
-        "hard_sigmoid",
-        "elementwise_add",
-        "elementwise_mul",
-        "sum",
-        "scale",
-        "dropout",
-        "reshape",
-        "reshape2",
-        "transpose",
-        "transpose2",
-        "squeeze",
-        "squeeze2",
-        "unsqueeze",
-        "unsqueeze2",
-        "flatten",
-        "flatten2",
-        "flatten_contiguous_range",
-        "slice",
-        "split",
-        "concat",
-        "stack",
-        "temporal_shift",
-        "shuffle_channel",
-        "pad2d",
-    ]
-)
-# The slots of the followers' data. Their other inputs, such as statistics, stay as they are.
+# The data of an operator that takes any precision. Other inputs, such as statistics, stay as they are.
 _DATA = frozenset({"X", "Y", "Z", "Input"})
+
+
+def operators_in(precision: Precision) -> frozenset[str]:
+    """The operator types whose records state this precision."""
+    return frozenset(name for name, op in OPERATORS.items() if op.precision == precision)
 
 
 @dataclasses.dataclass(frozen=True)
 class Policy:
     """Operator types that always take bfloat16, and types and variables that never do."""
 
-    white: frozenset[str] = PRODUCTS
+    white: frozenset[str] = dataclasses.field(default_factory=lambda: operators_in("low"))
     black: frozenset[str] = frozenset()
     black_names: frozenset[str] = frozenset()
     black_results: frozenset[str] = frozenset()  # Whatever comes to compute these is black too.
@@ -99,7 +44,7 @@ class Policy:
         white, black = frozenset(white or ()), frozenset(black or ())
         if both := white & black:
             raise ArgumentError(f"`{min(both)}` is in both the white list and the black list")
-        return cls((PRODUCTS | white) - black, black, frozenset(black_names or ()))
+        return cls((operators_in("low") | white) - black, black, frozenset(black_names or ()))
 
     def lowered_slots(
         self, op_type: str, slots: Collection[str], activations: Mapping[str, bool]
@@ -110,11 +55,12 @@ class Policy:
         """
         if op_type in self.black:
             return ()
-        data = _DATA.intersection(slots) if op_type in FOLLOWERS else slots
+        follows = OPERATORS[op_type].precision == "any"
+        data = _DATA.intersection(slots) if follows else slots
         if op_type in self.white:
             return data
         arriving = [low for slot, low in activations.items() if slot in data]
-        return data if op_type in FOLLOWERS and arriving and all(arriving) else ()
+        return data if follows and arriving and all(arriving) else ()
 
 
 def requested() -> bool:

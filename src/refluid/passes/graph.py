@@ -28,7 +28,8 @@ def unused_name(block: Block, stem: str) -> str:
 def blocks_with(program: Program, types: Collection[str] | None = None) -> list[Block]:
     """The blocks that hold an operator of one of `types`, or any. Inner blocks come first."""
     outer = program.global_block()
-    blocks = [outer, *(block for op in walk(outer.ops) for block in op.sub_blocks)]
+    ops = walk(outer.ops) if program.num_blocks > 1 else ()
+    blocks = [outer, *(block for op in ops for block in op.sub_blocks)]
     return [b for b in reversed(blocks) if any(types is None or op.type in types for op in b.ops)]
 
 

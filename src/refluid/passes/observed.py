@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from refluid.errors import RefluidError
 from refluid.ir import Operator, Program, Spec, as_list
-from refluid.ir.attributes import complete
 from refluid.ir.dataflow import reads, walk, writes
-from refluid.ir.inference import infer
+from refluid.ir.rules import result_specs
 from refluid.ops.autodiff import backward
 
 
@@ -38,24 +37,11 @@ def passed_by_name(op: Operator) -> Iterator[str]:
 
 def inferred_specs(op: Operator, actual: Mapping[str, Spec]) -> dict[str, Spec] | None:
     """The Specs of `op`'s results, from `actual` or else the declared ones. None if they misfit."""
-    definition = op.definition
-    given = [
-        [actual.get(name) or op.block.resolve(name).spec for name in op.input(slot.name)]
-        for slot in definition.inputs
-    ]
-    inputs = [
-        specs if slot.many else next(iter(specs), None)
-        for slot, specs in zip(definition.inputs, given, strict=True)
-    ]
+    specs = {name: op.block.resolve(name).spec for name in reads(op)}
     try:
-        results = infer(definition, inputs, complete(definition, op.attrs))
+        return result_specs(op, specs | {name: actual[name] for name in specs if name in actual})
     except RefluidError:  # Old models declare shapes that do not fit each other, and still run.
         return None
-    return {
-        name: spec
-        for slot, specs in zip(definition.results, results, strict=True)
-        for name, spec in zip(op.output(slot.name), specs, strict=False)
-    }
 
 
 def _misdeclared(program: Program, ranks: Mapping[str, int]) -> frozenset[str]:

@@ -9,7 +9,16 @@ from refluid.ir import Program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward, is_differentiated
 from refluid.ops.precision import Policy
-from refluid.passes import attention, convolutions, loops, precision, products, slices, training
+from refluid.passes import (
+    attention,
+    convolutions,
+    loops,
+    precision,
+    products,
+    separate,
+    slices,
+    training,
+)
 from refluid.passes.dead_code import remove_dead_code, remove_dead_temporaries
 from refluid.passes.graph import Graph, blocks_with
 from refluid.passes.matcher import apply_rewrites
@@ -54,7 +63,6 @@ def optimize_for_run(
     feeds: Collection[str],
     fetches: Collection[str],
     policy: Policy | None = None,
-    stacked: bool = True,
     *,
     stops: Collection[str] | None = None,
     ranks: Mapping[str, int] | None = None,
@@ -74,9 +82,11 @@ def optimize_for_run(
     passes = [op for op in ops if op.type == backward.type]
     # Fused kernels have first derivatives only.
     if not is_plain() and not any(is_differentiated(op, ops) for op in passes[:-1]):
-        observed = observe(
-            program, kept | precision.exact_names(program, policy), stops or (), ranks
-        )
+        exact = precision.exact_names(program, policy)
+        with checked(separate.NAME, program, fetches):
+            named = {*feeds, *exact, *(stops or ())}
+            counts[separate.NAME] = separate.separate_values(program.global_block(), named)
+        observed = observe(program, kept | exact, stops or (), ranks)
         trains = bool(passes) or stops is not None
         counts += _fuse(program, fetches, observed, trains, is_mixed=policy is not None)
     if policy is not None:
@@ -86,6 +96,7 @@ def optimize_for_run(
     if not is_plain():
         with checked("merged updates", program, fetches):
             merge_updates(program, fetches)
-    recompute_between_checkpoints(program, fetches)
+    with checked("recompute", program, fetches):
+        recompute_between_checkpoints(program, fetches)
     report(counts)
     return counts

@@ -1,28 +1,14 @@
 """Giving each value its own name, so that patterns can match across `reshape(inplace=True)`."""
 
 import collections
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
-from refluid.errors import RefluidError
 from refluid.ir import Block, Operator, Spec, Variable
-from refluid.ir.attributes import complete
 from refluid.ir.dataflow import overwrites, reads, walk, writes
 from refluid.ops.autodiff import backward
+from refluid.passes.observed import inferred_specs
 
-
-def _result_spec(op: Operator, name: str) -> Spec:
-    """A variable is declared as its last value, so an earlier one's Spec must be worked out."""
-    block, definition = op.block, op.definition
-    inputs = {slot: list(map(block.resolve, names)) for slot, names in op.inputs.items()}
-    unknown = Spec(dtype=block.resolve(name).dtype)
-    try:
-        inferred = block.infer(definition, inputs, complete(definition, op.attrs))
-    except RefluidError:  # An input is itself declared as a later value.
-        return unknown
-    for slot, specs in zip(definition.results, inferred, strict=True):
-        if name in op.output(slot.name):
-            return dict(zip(op.output(slot.name), specs, strict=False)).get(name, unknown)
-    return unknown
+NAME = "separate_names_pass"
 
 
 def _pinned(block: Block) -> set[str]:
@@ -34,8 +20,18 @@ def _pinned(block: Block) -> set[str]:
     for op in walk(block.ops):
         if op.type == backward.type:
             lists = (op.attrs.get(key, ()) for key in ("stop_gradients", "clipped", "checkpoints"))
-            names.update(op.inputs["X"], *lists)
+            names.update(op.inputs["X"], op.outputs["Grads"], *lists)
     return names
+
+
+def _write_to(op: Operator, fresh: Mapping[str, str]) -> None:
+    """A variable is declared as its last value, so an earlier one's Spec must be worked out."""
+    specs = inferred_specs(op, {}) or {}
+    for name, new in fresh.items():
+        last = op.block.resolve(name)
+        spec = specs.get(name, Spec(dtype=last.dtype))
+        Variable(op.block, name=new, spec=spec, stop_gradient=last.stop_gradient)
+    op.outputs = {slot: [fresh.get(n, n) for n in names] for slot, names in op.outputs.items()}
 
 
 def separate_values(block: Block, kept: Collection[str]) -> int:
@@ -50,14 +46,13 @@ def separate_values(block: Block, kept: Collection[str]) -> int:
     }
     current: dict[str, str] = {}
     for op in block.ops if later else ():
-        for name in current.keys() & op.input_arg_names:
-            op._rename_input(name, current[name])
-        for name in later.keys() & writes(op):
+        op.inputs = {slot: [current.get(n, n) for n in names] for slot, names in op.inputs.items()}
+        fresh = {}
+        for name in filter(later.__contains__, writes(op)):
             later[name] -= 1
             current.pop(name, None)
             if later[name]:
-                current[name] = fresh = f"{name}@{writers[name] - later[name]}"
-                earlier = Variable(block, name=fresh, spec=_result_spec(op, name))
-                earlier.stop_gradient = block.resolve(name).stop_gradient
-                op._rename_output(name, fresh)
+                fresh[name] = current[name] = f"{name}@{writers[name] - later[name]}"
+        if fresh:
+            _write_to(op, fresh)
     return sum(writers[name] - 1 for name in later)

@@ -14,10 +14,10 @@ import torch
 from refluid.errors import RefluidError
 from refluid.ir import FLOATS, Block, Operator, Spec, VarType
 from refluid.ir.dataflow import overwrites, reads, walk
+from refluid.ir.rules import result_specs
 from refluid.ops.autodiff import backward
 from refluid.ops.support import fluid_dtype, torch_dtype
 from refluid.runtime.feeds import Feeds, in_declared_dtype, in_declared_rank, shape_in_declared_rank
-from refluid.runtime.rules import result_specs
 from refluid.values import Ragged, dense
 
 # Whether an operator must not be given these values, which differ from their declarations.

@@ -13,9 +13,9 @@ from refluid.errors import (
     listing,
 )
 from refluid.ir import Block, Dim, Parameter, Spec, show_shape
+from refluid.ir.rules import result_specs
 from refluid.runtime.feeds import fits, reshaping_advice
 from refluid.runtime.replay import Fact
-from refluid.runtime.rules import result_specs
 
 # Sizes that images come in, tried in turn when a model's own is not declared.
 _USUAL_SIZES = (*range(32, 1345, 32), 28, 48, 112, 227, 299, 300, 513)

@@ -23,7 +23,6 @@ from refluid.ir.garbage import uncollected
 from refluid.ops.allocator import keep_freed_memory
 from refluid.passes import optimize_for_run
 from refluid.passes.precision import policy_for
-from refluid.passes.separate import separate_values
 from refluid.passes.share_gradients import trains_together
 from refluid.runtime import finite, profiler
 from refluid.runtime.conforming import must_conform
@@ -90,8 +89,6 @@ class Job:
 
     def _optimized(self) -> Program:
         program = self._as_written()
-        if not is_plain() and self.policy is None:  # A policy may list variables by name.
-            separate_values(program.global_block(), self.feed_names)
         optimize_for_run(program, self.feed_names, self.fetches, self.policy, ranks=self.ranks)
         return program
 

@@ -1,12 +1,12 @@
-"""Removing what does nothing, computing what is constant, and giving each value its own name."""
+"""Removing what does nothing, and computing what is constant."""
 
 import torch
 from torch import Tensor
 
 from refluid.errors import RefluidError
-from refluid.ir import Block, Operator, Spec, Variable, emit
+from refluid.ir import Block, Operator, Variable, emit
 from refluid.ir.attributes import complete
-from refluid.ir.dataflow import overwrites, reads, walk, writes
+from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops.context import Run
 from refluid.ops.invoke import bind
 from refluid.ops.math.activation import scale
@@ -15,7 +15,6 @@ from refluid.ops.tensor.creation import assign
 from refluid.passes.graph import unused_name
 from refluid.passes.inference.frozen import Frozen, FrozenGraph
 from refluid.passes.matcher import attributes_of
-from refluid.passes.observed import inferred_specs
 from refluid.passes.patterns import Attr, Either, Op, Var, rewrite
 
 # A folded result may always be this large, and else no larger than what it is computed from.
@@ -90,39 +89,6 @@ def fold_constants(model: Frozen) -> int:
                 count += 1
         graph.store()
     return count
-
-
-def _separate_names(graph: FrozenGraph) -> int:
-    block, current, count = graph.block, dict[str, str](), 0
-    last_writers = {
-        name: writers[-1]
-        for name, writers in graph.writers.items()
-        if len(writers) > 1
-        and name in block.vars
-        and block.vars[name].is_tensor
-        and (
-            graph.is_temporary(name)
-            or (name in graph.model.fetches and not block.vars[name].persistable)
-        )
-        and name not in graph.model.feeds
-        and not any(op.sub_blocks for op in (*writers, *graph.readers[name]))
-        and all(name in overwrites(op) for op in writers)
-    }
-    for op in graph.ordered() if last_writers else ():
-        op.inputs = {slot: [current.get(n, n) for n in names] for slot, names in op.inputs.items()}
-        for name in (name for name in writes(op) if name in last_writers):
-            current.pop(name, None)
-            if op is not last_writers[name]:  # The declaration is that of the last value.
-                spec = (inferred_specs(op, {}) or {}).get(name, Spec(dtype=block.vars[name].dtype))
-                current[name] = Variable(block, name=unused_name(block, name), spec=spec).name
-                op._rename_output(name, current[name])
-                count += 1
-    return count
-
-
-def separate_reused_names(model: Frozen) -> int:
-    """`reshape(inplace=True)` and its kin write to their input. All values but the last get new names."""
-    return sum(map(_separate_names, model.graphs()))
 
 
 def drop_idle_writes(block: Block) -> None:

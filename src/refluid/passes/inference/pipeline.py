@@ -8,7 +8,7 @@ import torch
 
 from refluid.ir import Program
 from refluid.ir.dataflow import free_inputs, is_persistable, reads, walk, writes
-from refluid.passes import attention, products, slices
+from refluid.passes import attention, products, separate, slices
 from refluid.passes.dead_code import remove_dead_code, remove_dead_temporaries
 from refluid.passes.inference import affine, cleaning, fusing, padding, shifts, tables
 from refluid.passes.inference.frozen import Frozen
@@ -44,7 +44,9 @@ def _join_projections(model: Frozen) -> int:
 
 
 PASSES: dict[str, Pass] = {
-    "separate_names_pass": cleaning.separate_reused_names,
+    separate.NAME: lambda model: separate.separate_values(
+        model.program.global_block(), model.feeds
+    ),
     **_each([attention.fuse_attention, cleaning.remove_dropout, cleaning.remove_identity]),
     "constant_folding_pass": cleaning.fold_constants,
     **_each(rule for name, rule in affine.RULES.items() if name.startswith("conv")),

@@ -40,7 +40,7 @@ class AutoMixedPrecisionLists:
     ) -> None:
         policy = ops.Policy.custom(custom_white_list, custom_black_list, custom_black_varnames)
         self.white_list, self.black_list = set(policy.white), set(policy.black)
-        self.gray_list = set(ops.FOLLOWERS - policy.white - policy.black)
+        self.gray_list = set(ops.operators_in("any") - policy.white - policy.black)
         self.black_varnames = set(policy.black_names)
 
     def policy(self) -> ops.Policy:

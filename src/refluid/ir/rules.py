@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from refluid.ir import Operator, Spec
 from refluid.ir.attributes import complete
 from refluid.ir.inference import infer
+from refluid.ir.operator import Operator
+from refluid.ir.spec import Spec
 from refluid.ir.table import SlotSpecs
 
 
