@@ -137,3 +137,11 @@ def test_paddle_2s_to_variable_copies(paddle2_mode):
     x = fluid.dygraph.to_variable(array, zero_copy=True)
     array[0] = 5
     assert not x.numpy().any()
+
+
+def test_a_leaf_that_is_updated_by_hand_keeps_its_gradient(paddle2_mode):
+    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    (x * x).sum().backward()
+    with paddle.no_grad():
+        x.subtract_(0.25 * x.grad)
+    assert x.is_leaf and x.tolist() == [0.5, 1] and x.grad.tolist() == [2, 4]

@@ -83,3 +83,12 @@ def test_a_changed_program_is_planned_again(exe):
     assert exe.run(feed=feed, fetch_list=[y])[0] == 2
     y.op._set_attr("scale", 3.0)
     assert exe.run(feed=feed, fetch_list=[y])[0] == 3
+
+
+def test_an_input_declared_again_in_another_size_says_so():
+    first = fluid.data("rows", [None, 3])
+    assert fluid.data("rows", [None, 3]) is first
+    with pytest.raises(ShapeError, match=r"(?s)already as float32 \[-1, 3\].*first = .*guard"):
+        fluid.data("rows", [None, 5])
+    with fluid.program_guard(fluid.Program(), fluid.Program()):
+        assert fluid.data("rows", [None, 5]).shape == (-1, 5)

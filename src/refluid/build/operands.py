@@ -11,7 +11,7 @@ from typing import ParamSpec, TypeVar
 from refluid.errors import ArgumentError, RefluidError, user_source
 from refluid.errors.source import is_users
 from refluid.ir import Variable
-from refluid.ir.emit import VARIABLE_ADVICE
+from refluid.ir.emit import variable_advice
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,7 +40,7 @@ def _misfit(layer: str, parameter: inspect.Parameter, value: object) -> Argument
             return ArgumentError(
                 f"{layer} needs a Variable, but it is given a {type(item).__name__} "
                 f"for `{parameter.name}`",
-                fix=VARIABLE_ADVICE,
+                fix=variable_advice(item),
             )
         takes_integers = int in kinds and all(kind in (int, Variable) for kind in kinds)
         if takes_integers and not isinstance(item, numbers.Integral | Variable):

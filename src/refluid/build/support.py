@@ -56,6 +56,15 @@ def repeated(value: int | Sequence[int], count: int, argument: str) -> list[int]
     return list(sizes)
 
 
+def require_one_list(function: str, first: object, name: object) -> None:
+    """Refuse `x.reshape(2, 3)`, where the second size would be taken for the layer's name."""
+    if isinstance(first, int) and isinstance(name, int):
+        raise ArgumentError(
+            f"{function} takes one list, but it is given {first} and {name} apart",
+            fix=f"write {function}([{first}, {name}])",
+        )
+
+
 def sizes_or_tensors(sizes: Sizes, fixed: str, whole: str, parts: str) -> dict[str, Any]:
     """Arguments for `emit`, for a list that may be a Variable or hold some.
 

@@ -51,10 +51,13 @@ class _Listed(Layer):
 
 
 class Sequential(_Listed):
-    """Calls its layers in order. Takes layers, or pairs of a name and a layer."""
+    """Calls its layers in order. Takes layers or pairs of a name and a layer, or one list of them."""
 
     def __init__(self, *layers: Any) -> None:
         super().__init__()
+        only = layers[0] if len(layers) == 1 else None
+        if isinstance(only, list | tuple) and not (only and isinstance(only[0], str)):
+            layers = tuple(only)
         for index, item in enumerate(layers):
             self.add_sublayer(*(item if isinstance(item, tuple | list) else (str(index), item)))
 

@@ -1,14 +1,15 @@
 """Why an operator failed in imperative mode, in the names of the user's own variables."""
 
 import math
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import Any
 
 from refluid.eager.origins import Origin, origin_of, selection_behind, sizes_at_fault
-from refluid.eager.tensor import Tensor
-from refluid.errors import RefluidError, ShapeError, user_source
+from refluid.eager.tensor import Parameter, Tensor
+from refluid.errors import DTypeError, RefluidError, ShapeError, user_source
 from refluid.errors.source import is_library
 from refluid.ir import Call, Variable
 from refluid.ir.boundary import blame
@@ -16,6 +17,17 @@ from refluid.ops.invoke import diagnose
 from refluid.ops.support import spec_of
 
 _MOST_ORIGINS = 2
+# Operators word their advice for Programs. Here nothing is declared or fed, and `+` has no `axis`.
+_WORDINGS = (
+    (r"declare and feed (.*?) as (\w+)", r"convert \1 with astype('\2')"),
+    (r"declare it so, or use astype", "use astype"),
+    (r"declare it as, or fluid.layers.cast it to,", "convert it with astype to"),
+    (r"; `axis` says where the shorter shape starts", ", counting from the last axis"),
+    (
+        r"pass axis=(\d+), where the sizes match",
+        r"unsqueeze the shorter one, so that its sizes start at axis \1",
+    ),
+)
 
 
 def users_name(tensor: Variable) -> str:
@@ -105,6 +117,31 @@ def _blame_computed_zeros(error: ShapeError, call: Call) -> None:
             )
 
 
+def _reworded(fix: str) -> str:
+    for pattern, replacement in _WORDINGS:
+        fix = re.sub(pattern, replacement, fix)
+    return fix
+
+
+def _advice_for_layers(
+    error: RefluidError, call: Call, inputs: Mapping[str, Sequence[Tensor]]
+) -> str | None:
+    """Where a weight meets what it was not made for, the input or the layer is to change."""
+    tensors = [tensor for slot in inputs.values() for tensor in slot]
+    if len(tensors) != 2 or tensors[0].persistable or not isinstance(tensors[1], Parameter):
+        return None
+    x, weight = tensors
+    if isinstance(error, DTypeError) and x.dtype != weight.dtype:
+        return f"convert `{users_name(x)}` with astype('{weight.dtype.label}')"
+    is_linear = call.definition.type in ("matmul", "matmul_v2") and weight.ndim == 2
+    is_turned = any(value for key, value in call.attrs.items() if key.startswith("trans"))
+    if not is_linear or is_turned or x.shape[-1] == weight.shape[0]:
+        return None
+    if x.ndim > 2 and math.prod(x.shape[1:]) == weight.shape[0]:
+        return f"flatten `{users_name(x)}` first, with nn.Flatten or flatten(start_axis=1)"
+    return f"give it rows of {weight.shape[0]} values, or make the layer for {x.shape[-1]}"
+
+
 def explained(error: Exception, call: Call, given: Sequence[Any]) -> RefluidError:
     """The error of a kernel, with its cause, the user's line, and the lines behind its sizes."""
     cause = diagnose(call.definition, call.attrs, given, error)
@@ -116,8 +153,10 @@ def explained(error: Exception, call: Call, given: Sequence[Any]) -> RefluidErro
         slot: [(users_name(tensor), spec_of(tensor._data)) for tensor in tensors]
         for slot, tensors in inputs.items()
     }
-    blame(cause, call.definition, described, user_source())
-    cause.details[:1] = [line.replace("built at", "called at", 1) for line in cause.details[:1]]
+    is_new = cause.operator is None
+    blame(cause, call.definition, described, user_source(), "called")
+    if is_new and cause.fix:
+        cause.fix = _advice_for_layers(cause, call, inputs) or _reworded(cause.fix)
     if isinstance(cause, ShapeError):
         tensors = [tensor for slot in inputs.values() for tensor in slot if tensor.shape]
         if not _blame_selection(cause, tensors):

@@ -58,7 +58,7 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
         tensor._data = value
     elif tensor._borrowed and not value.requires_grad and _alike(old, value):
         old.data.copy_(value)
-    elif tensor._persistable:  # It stays the leaf that hooks and optimizers know.
+    elif tensor._persistable or _stays_leaf(old, value):  # Hooks and optimizers know that leaf.
         old.data = value.detach() if fresh else value.detach().clone()
     else:
         tensor._data, tensor._mutable, tensor._borrowed = value, False, False
@@ -69,6 +69,10 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
             tensor._data = value.detach().requires_grad_(value.is_floating_point())
     if tensor._family is not None:
         update_family(tensor)
+
+
+def _stays_leaf(old: torch.Tensor, new: torch.Tensor) -> bool:
+    return old.requires_grad and old.is_leaf and not new.requires_grad and _alike(old, new)
 
 
 def _alike(one: torch.Tensor, other: torch.Tensor) -> bool:
@@ -111,6 +115,8 @@ def invalidate_saved(written: "Tensor") -> None:
     """Have a backward pass refuse the tensors whose values a write is about to replace for good."""
     for tensor in _members(written) or [written]:
         data = tensor._data
-        keeps_leaf = tensor._persistable or (tensor is not written and data.is_leaf)
+        keeps_leaf = tensor._persistable or (
+            getattr(data, "is_leaf", False) and not (tensor is written and torch.is_grad_enabled())
+        )
         if keeps_leaf and isinstance(data, torch.Tensor) and data.requires_grad:
             torch.autograd.graph.increment_version(data)

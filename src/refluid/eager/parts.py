@@ -41,10 +41,14 @@ class Parts:
             )
         if not isinstance(name, str) or not name:
             raise ArgumentError(f"a part of a layer needs a name, but it is given {name!r}")
+        if isinstance(value, type) and issubclass(value, kind):
+            raise ArgumentError(
+                f"`{name}` is the class {value.__name__}", fix=f"make one: {value.__name__}(...)"
+            )
         if value is not None and not isinstance(value, kind):
             raise ArgumentError(
                 f"`{name}` must be a {_STORES[store]} or None, but it is a {type(value).__name__}",
-                fix="to change a parameter's values, call its set_value" * (kind is Parameter),
+                fix="to change its values, call its set_value" if kind is Parameter else None,
             )
         for other in (vars(self), *(vars(self)[key] for key in _STORES if key != store)):
             other.pop(name, None)
@@ -83,10 +87,12 @@ class Parts:
             own[name] = value
 
     def __getattr__(self, name: str) -> Any:
-        own = vars(self)
+        own = self.__dict__
         for store in _STORES:
-            if name in own.get(store, ()):
-                return own[store][name]
+            if store in own and name in (members := own[store]):
+                return members[name]
+        if isinstance(found := getattr(type(self), name, None), property):
+            return found.__get__(self)  # It has failed: this raises its own AttributeError again.
         advice = "" if "_parameters" in own else ": its __init__ must call super().__init__() first"
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{advice}")
 

@@ -14,7 +14,9 @@ Described: TypeAlias = Mapping[str, Sequence[tuple[str, Spec | None]]]  # By Pad
 MAX_INPUTS = 6
 
 
-def blame(error: Error, definition: AnyOp, inputs: Described, source: Source | None) -> Error:
+def blame(
+    error: Error, definition: AnyOp, inputs: Described, source: Source | None, verb: str = "built"
+) -> Error:
     """Give `error` its context, once: an operator in a loop is blamed, and the loop is not."""
     if error.operator is not None:
         return error
@@ -33,5 +35,5 @@ def blame(error: Error, definition: AnyOp, inputs: Described, source: Source | N
         for slot, variables in inputs.items()
         for name, spec in variables
     ]
-    error.details[:0] = [*(source.describe() if source else ()), *lines[:MAX_INPUTS]]
+    error.details[:0] = [*(source.describe(verb) if source else ()), *lines[:MAX_INPUTS]]
     return error

@@ -3,20 +3,35 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from refluid.errors import ArgumentError, RefluidError, user_source
 from refluid.ir.attributes import complete
 from refluid.ir.boundary import blame
-from refluid.ir.builder import Call, current_builder
+from refluid.ir.builder import Call, Mode, current_builder
 from refluid.ir.table import AnyOp
 from refluid.ir.variable import Variable
 
 Operand: TypeAlias = Variable | Sequence[Variable] | None
 Into: TypeAlias = Variable | Mapping[str, Operand] | None
 
-VARIABLE_ADVICE = (
-    "declare an input with fluid.data and feed the values, or make a constant "
-    "with fluid.layers.assign; in imperative mode use fluid.dygraph.to_variable"
-)
+
+def variable_advice(given: object) -> str | None:
+    """How to come by a Variable, for one who has passed this in its place."""
+    if given is None:
+        return "if a function or a layer gave it, check that it ends in `return`"
+    if callable(given):
+        return "pass what it gives when it is called"
+    if isinstance(given, list | tuple) and any(isinstance(item, Variable) for item in given):
+        return "pick one of its items, or join them with concat or stack"
+    if not isinstance(given, list | tuple | int | float | np.ndarray | np.generic):
+        return None
+    if current_builder().mode is not Mode.STATIC:
+        return "convert it with paddle.to_tensor or fluid.dygraph.to_variable"
+    return (
+        "declare an input with fluid.data and feed the values, "
+        "or make a constant with fluid.layers.assign"
+    )
 
 
 def as_list(given: Any) -> list[Any]:
@@ -24,14 +39,18 @@ def as_list(given: Any) -> list[Any]:
     return list(given) if isinstance(given, list | tuple) else [given]
 
 
+def _not_a_variable(slot: str, given: object) -> ArgumentError:
+    kind = "None" if given is None else f"a {type(given).__name__}"
+    return ArgumentError(
+        f"needs a Variable for `{slot}`, but it is given {kind}", fix=variable_advice(given)
+    )
+
+
 def _variables(slot: str, given: Any) -> list[Variable]:
     variables = as_list(given)
     for item in variables:
         if not isinstance(item, Variable):
-            raise ArgumentError(
-                f"needs a Variable for `{slot}`, but it is given a {type(item).__name__}",
-                fix=VARIABLE_ADVICE,
-            )
+            raise _not_a_variable(slot, item)
     return variables
 
 
@@ -48,9 +67,12 @@ def _emit(
             if given is not None:
                 slots[slot.name] = _variables(slot.name, given)
                 if len(slots[slot.name]) != 1 and not slot.many:
-                    raise ArgumentError(f"needs one Variable for `{slot.name}`, not a list")
+                    raise ArgumentError(
+                        f"needs one Variable for `{slot.name}`, not a list",
+                        fix=variable_advice(given),
+                    )
             elif not slot.optional:
-                raise ArgumentError(f"needs a Variable for `{slot.name}`, but it is given None")
+                raise _not_a_variable(slot.name, None)
         attrs = {key: named.pop(a.parameter, None) for key, a in op.attributes.items()}
         if named or len(inputs) > len(op.inputs):
             raise TypeError(f"{op.type} does not take {list(named) or f'{len(inputs)} inputs'}")
@@ -60,7 +82,8 @@ def _emit(
         return builder.apply(Call(op, slots, complete(op, attrs), targets, name))
     except RefluidError as error:
         described = {key: [(v.name, v.spec) for v in given] for key, given in slots.items()}
-        raise blame(error, op, described, user_source()) from None
+        verb = "called" if builder.mode is Mode.IMPERATIVE else "built"
+        raise blame(error, op, described, user_source(), verb) from None
 
 
 def emit_all(

@@ -28,6 +28,11 @@ def read_fetch_list(fetch_list: Any) -> tuple[tuple[str, ...], tuple[Operator, .
     names: list[str] = []
     updates: list[Operator] = []
     for item in () if fetch_list is None else _flattened(fetch_list):
+        if isinstance(item, Variable) and item.has_value and not item.persistable:
+            raise ArgumentError(
+                f"cannot fetch `{item.name}`: imperative mode has computed it already",
+                fix="read it with its numpy(), or call paddle.enable_static() before building",
+            )
         if isinstance(item, Variable | str):
             names.append(item if isinstance(item, str) else item.name)
         elif isinstance(item, Operator):

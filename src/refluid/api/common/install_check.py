@@ -2,10 +2,17 @@
 
 import numpy as np
 
-from refluid.build import math, tensor
+from refluid.build import math
 from refluid.build.training.backward import gradients
 from refluid.errors import KernelError
-from refluid.ir import BlockBuilder, Program, building, program_guard, unique_name
+from refluid.ir import (
+    BlockBuilder,
+    Program,
+    building,
+    default_main_program,
+    program_guard,
+    unique_name,
+)
 from refluid.runtime import Executor
 from refluid.values import CPUPlace, CUDAPlace, Scope, is_compiled_with_cuda
 
@@ -17,7 +24,7 @@ def run_check() -> None:
     place = CUDAPlace(0) if is_compiled_with_cuda() else CPUPlace()
     program = Program()
     with building(BlockBuilder()), program_guard(program, Program()), unique_name.guard():
-        x = tensor.data("x", [2, 2], append_batch_size=False, stop_gradient=False)
+        x = default_main_program().global_block().create_var(name="x", shape=[2, 2], is_data=True)
         (gradient,) = gradients(math.reduce_sum(math.matmul(x, x)), x)
         feed = {"x": np.ones([2, 2], "float32")}
         (found,) = Executor(place).run(program, feed, [gradient], scope=Scope())

@@ -1,6 +1,6 @@
 """`paddle.fluid.param_attr`."""
 
+from refluid.api.fluid.weight_norm import WeightNormParamAttr
 from refluid.build.parameters import ParamAttr
-from refluid.build.weight_norm import WeightNormParamAttr
 
 __all__ = ["ParamAttr", "WeightNormParamAttr"]

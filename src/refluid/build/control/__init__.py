@@ -7,5 +7,4 @@ from refluid.build.control.cells import *
 from refluid.build.control.decoding import *
 from refluid.build.control.loops import *
 from refluid.build.control.python import *
-from refluid.build.control.rowwise import *
 from refluid.build.control.steps import *

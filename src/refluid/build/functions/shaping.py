@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refluid.build.functions.support import Axes, axes_of, in_place, listed, sizes, tensor
 from refluid.build.math.activation import number_or_tensor
-from refluid.build.support import Sizes, sizes_or_tensors
+from refluid.build.support import Sizes, require_one_list, sizes_or_tensors
 from refluid.build.tensor import shaping as fluid
 from refluid.build.tensor.shaping import FAR as FAR
 from refluid.build.tensor.shaping import crop_tensor as crop
@@ -51,6 +51,7 @@ __all__ = [
 
 def reshape(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
     """The same elements in another shape. A 0 copies that size from x; one -1 takes what is left."""
+    require_one_list("reshape", shape, name)
     return emit(
         ops.reshape2, x, name=name, **sizes_or_tensors(shape, "shape", "shape_", "shape_tensor")
     )
@@ -127,6 +128,7 @@ def strided_slice(
 
 def expand(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
     """x with its sizes of 1 stretched to this shape. A -1 leaves a size as it is."""
+    require_one_list("expand", shape, name)
     return emit(
         join.expand_v2, x, name=name, **sizes_or_tensors(shape, "shape", "shape_", "shapes")
     )
@@ -142,6 +144,7 @@ def expand_as(x: Variable, y: Variable, name: str | None = None) -> Variable:
 
 def tile(x: Variable, repeat_times: Sizes, name: str | None = None) -> Variable:
     """x repeated along its last axes so many times."""
+    require_one_list("tile", repeat_times, name)
     times = sizes_or_tensors(repeat_times, "repeat_times", "repeat_times_", "repeat_times_tensor")
     return emit(join.tile, x, name=name, **times)
 

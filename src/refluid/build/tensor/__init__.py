@@ -3,7 +3,6 @@
 from refluid.build.tensor.creation import *
 from refluid.build.tensor.distributions import *
 from refluid.build.tensor.indexing import *
-from refluid.build.tensor.inputs import *
 from refluid.build.tensor.patterns import *
 from refluid.build.tensor.random import *
 from refluid.build.tensor.shaping import *

@@ -7,6 +7,7 @@ import numpy as np
 
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import Activation, Sizes, activate, layer_name, sizes_or_tensors
+from refluid.errors import ArgumentError
 from refluid.ir import Mode, Variable, VarType, current_builder, emit, emit_all, lookup
 from refluid.ops.tensor import borders, creation, join, slicing
 from refluid.ops.tensor import reshape as ops
@@ -68,6 +69,11 @@ def reshape(
 
 def transpose(x: Variable, perm: Sequence[int], name: str | None = None) -> Variable:
     """x with its axes in the order `perm`."""
+    if isinstance(perm, int):
+        raise ArgumentError(
+            f"transpose takes the new order of all the axes, not the one axis {perm}",
+            fix="pass a list, such as [1, 0] or [0, 2, 1]",
+        )
     return emit(ops.transpose2, x, axis=perm, name=layer_name("transpose", name))
 
 

@@ -9,8 +9,9 @@ import numpy as np
 from refluid.build.math.operators import emit_as
 from refluid.build.tensor.creation import assign, shape
 from refluid.build.tensor.shaping import FAR, bounds_of, stack, transpose
-from refluid.errors import ArgumentError, RangeError
-from refluid.ir import Variable, VarType, emit
+from refluid.errors import ArgumentError, DTypeError, RangeError, ShapeError
+from refluid.ir import FLOATS, Variable, VarType, emit, show_shape
+from refluid.ops.shapes import agree
 from refluid.ops.tensor import indexing, reshape, slicing
 
 __all__: list[str] = []
@@ -44,6 +45,20 @@ def spelled_out(x: Variable, item: Any) -> list[Any]:
     return items
 
 
+def _require_integers(part: Any) -> None:
+    if isinstance(part, Variable):
+        if part.dtype in FLOATS:
+            raise DTypeError(
+                f"`{part.name}` is {part.dtype.label}, so it cannot be an index",
+                fix="convert it with astype('int64')",
+            )
+    elif np.size(part) and np.asarray(part).dtype.kind not in "biu":
+        raise DTypeError(
+            f"a subscript needs integers, but it holds {part!r:.60}",
+            fix="divide with //, not with /" if isinstance(part, float) else None,
+        )
+
+
 def bounds_along(x: Variable, axis: int, part: Any) -> tuple[Any, Any, Any]:
     """The start, end and stride that a slice or a single index stands for."""
     if isinstance(part, slice):
@@ -51,6 +66,7 @@ def bounds_along(x: Variable, axis: int, part: Any) -> tuple[Any, Any, Any]:
         first, last = (FAR, -FAR) if not isinstance(step, Variable) and step < 0 else (0, FAR)
         start = first if part.start is None else part.start
         return start, last if part.stop is None else part.stop, step
+    _require_integers(part)
     if isinstance(part, Variable):
         return part, part + 1, 1
     index = operator.index(part)
@@ -73,8 +89,16 @@ def _indices(x: Variable, axis: int, part: Any) -> list[Variable]:
     """A list or a mask, as one tensor of indices from 0 up for each axis that it stands for."""
     if _is_mask(part):
         mask = part if isinstance(part, Variable) else assign(np.asarray(part))
+        covered = x.spec.shape[axis : axis + mask.ndim]
+        if not all(map(agree, mask.spec.shape, covered)):
+            raise ShapeError(
+                f"a mask of the shape {show_shape(mask.spec.shape)} cannot select from "
+                f"axis {axis} of `{x.name}`, which is {x.spec}",
+                fix=f"give the mask the shape {show_shape(covered)}",
+            )
         places = emit(indexing.where_index, mask)
         return [places[:, column] for column in range(mask.ndim)]
+    _require_integers(part)
     size = x.spec.shape[axis]
     if not isinstance(part, Variable):
         array = np.asarray(part, "int64")

@@ -5,9 +5,11 @@ from refluid.api.common import unique_name
 from refluid.api.fluid import core
 from refluid.api.fluid.layers import utils
 from refluid.api.fluid.layers.detection import *
+from refluid.api.fluid.layers.inputs import *
 from refluid.api.fluid.layers.loss import *
 from refluid.api.fluid.layers.nn import *
 from refluid.api.fluid.layers.recurrent import *
+from refluid.api.fluid.layers.rowwise import *
 from refluid.api.fluid.layers.sequence import *
 from refluid.api.fluid.training.schedules import *
 from refluid.api.fluid.training.schedules import _decay_step_counter

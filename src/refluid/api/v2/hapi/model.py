@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from refluid import jit
+from refluid.api.v2.hapi import calls
 from refluid.api.v2.hapi.callbacks import Callback, LRScheduler, ModelCheckpoint, ProgBarLogger
 from refluid.api.v2.hapi.model_summary import summary
 from refluid.data.loader import DataLoaderV2
@@ -34,6 +35,7 @@ def _tensors(values: Any) -> list[Any]:
 
 
 def _batches(data: Any, **options: Any) -> Any:
+    calls.require_batches(data)
     return DataLoaderV2(data, **options) if isinstance(data, Dataset) else data
 
 
@@ -73,6 +75,10 @@ class Model:
                 f"paddle.Model trains in one process, but this job has {world.size()}",
                 fix="wrap the network in paddle.DataParallel and write the loop, or start one process",
             )
+        calls.require_made("optimizer", optimizer, "minimize")
+        calls.require_made("loss", loss, "__call__")
+        for metric in _listed(metrics):
+            calls.require_made("metrics", metric, "accumulate")
         self._optimizer, self._loss, self._metrics = optimizer, loss, _listed(metrics)
 
     def parameters(self, *args: Any, **kwargs: Any) -> Any:
@@ -83,14 +89,19 @@ class Model:
 
     def _forward(self, inputs: Any) -> list[Any]:
         self._seen = _tensors(inputs)
-        return _listed(self.network(*self._seen))
+        return _listed(calls.call_network(self.network, self._seen))
 
-    def _scored(self, losses: list[Any], given: list[Any]) -> Any:
+    def _losses(self, outputs: list[Any], labels: list[Any]) -> list[Any]:
+        if self._loss is None:
+            return []
+        return _listed(calls.call_scoring("loss", self._loss, outputs, labels))
+
+    def _scored(self, losses: list[Any], outputs: list[Any], labels: list[Any]) -> Any:
         values = [loss.numpy() for loss in losses]
-        scores = [
-            metric.update(*(part.numpy() for part in _listed(metric.compute(*given))))
-            for metric in self._metrics
-        ]
+        scores = []
+        for metric in self._metrics:
+            parts = _listed(calls.call_metric(metric, outputs, labels))
+            scores.append(metric.update(*(part.numpy() for part in parts)))
         return (values, scores) if values and scores else values or scores
 
     def train_batch(self, inputs: Any, labels: Any = None, update: bool = True) -> Any:
@@ -100,20 +111,20 @@ class Model:
                 "the Model has no optimizer or no loss", fix="call prepare(optimizer, loss) first"
             )
         self.network.train()
-        given = self._forward(inputs) + _tensors(labels)
-        losses = _listed(self._loss(*given))
+        outputs, labels = self._forward(inputs), _tensors(labels)
+        losses = self._losses(outputs, labels)
         total = sum(losses[1:], losses[0])
         total.backward()
         if update:
             self._optimizer.minimize(total)
             self.network.clear_gradients()
-        return self._scored(losses, given)
+        return self._scored(losses, outputs, labels)
 
     @torch.no_grad()
     def eval_batch(self, inputs: Any, labels: Any = None) -> Any:
         self.network.eval()
-        given = self._forward(inputs) + _tensors(labels)
-        return self._scored(_listed(self._loss(*given)) if self._loss else [], given)
+        outputs, labels = self._forward(inputs), _tensors(labels)
+        return self._scored(self._losses(outputs, labels), outputs, labels)
 
     @torch.no_grad()
     def predict_batch(self, inputs: Any) -> list[Any]:
@@ -122,6 +133,7 @@ class Model:
 
     def _parted(self, batch: Any) -> tuple[list[Any], list[Any]]:
         """Without InputSpecs, `forward` gets as many fields as it requires."""
+        calls.require_fields(batch)
         fields = _listed(batch)
         count = len(self._inputs) or (
             len(fields) - len(self._labels) if self._labels else _required(self.network.forward)

@@ -71,7 +71,13 @@ class Optimizer(shared.Optimizer):
                 fix="take a schedule from paddle.optimizer.lr",
             )
         given = None if parameters is None else _listed(parameters, "`parameters`")
-        if not given and in_dygraph_mode():
+        if given == [] and in_dygraph_mode():
+            raise ArgumentError(
+                "the optimizer is given an empty list of parameters",
+                fix="if the network keeps its layers in a list or a dict of Python's, "
+                "use nn.LayerList or nn.LayerDict, so that `parameters()` finds them",
+            )
+        if given is None and in_dygraph_mode():
             raise ArgumentError(
                 "in imperative mode an optimizer must be told which parameters to train",
                 fix="pass parameters=model.parameters()",

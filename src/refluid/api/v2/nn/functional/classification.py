@@ -12,12 +12,13 @@ from refluid.build.losses import (
 from refluid.build.support import stopped
 from refluid.build.tensor import cast, reshape, squeeze, unsqueeze
 from refluid.errors import ArgumentError, ShapeError
-from refluid.ir import Variable, emit, emit_all, in_dygraph_mode
+from refluid.ir import Variable, emit, emit_all, in_dygraph_mode, show_shape
 from refluid.ops.loss import classification as ops
 from refluid.ops.math import activation
 from refluid.ops.math.reduce import reduce_min
 from refluid.ops.nn.embedding import lookup_table_v2
 from refluid.ops.sequence.vocabulary import hierarchical_sigmoid
+from refluid.ops.shapes import agree
 from refluid.ops.tensor.indexing import one_hot_v2
 
 __all__ = [
@@ -52,6 +53,22 @@ def _shares(
     )
 
 
+def _require_class_axis(input: Variable, label: Variable, axis: int) -> None:
+    """Scores of images have their classes on axis 1, which is not the default."""
+    if input.ndim < 3:
+        return
+    scores, labels = input.spec.shape, label.spec.shape
+    fitting = [
+        a for a in range(input.ndim) if all(map(agree, scores[:a] + scores[a + 1 :], labels))
+    ]
+    if fitting and axis not in fitting:
+        raise ShapeError(
+            f"cross_entropy looks for the classes on axis {axis} of the scores "
+            f"{show_shape(scores)}, but the labels are {show_shape(labels)}",
+            fix=f"pass axis={fitting[-1]}",
+        )
+
+
 def _ignores_none(label: Variable, ignore_index: int) -> bool:
     """Whether it is known already that every label counts, which saves counting them."""
     if not (label.has_value and in_dygraph_mode() and ignore_index < 0 < (label.spec.size or 0)):
@@ -73,6 +90,8 @@ def cross_entropy(
     """Cross entropy of softmax(input). The mean is over the `weight` of the labels not ignored."""
     axis += input.ndim if axis < 0 else 0
     short = label.ndim == input.ndim - 1
+    if short and not soft_label:
+        _require_class_axis(input, label, axis)
     label = unsqueeze(label, axis) if short else label
     _, loss = emit_all(
         ops.softmax_with_cross_entropy,
