@@ -45,6 +45,7 @@ from refluid.ir import (
     unique_name,
 )
 from refluid.ir.attributes import complete
+from refluid.ops.collective.world import require_joined_gradients
 from refluid.ops.math.activation import scale
 from refluid.ops.update.merging import MERGED, Batch, split_settings
 from refluid.settings import is_plain
@@ -172,6 +173,7 @@ class Optimizer:
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         """The second half of `minimize`: clip, add weight decay, and update."""
+        require_joined_gradients()
         self._rules = {}
         given = sorted(params_grads, key=lambda pair: pair[0].name)
         with clippable_later(given):
