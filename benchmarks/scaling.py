@@ -26,6 +26,7 @@ os.environ["OMP_NUM_THREADS"] = str(timing.THREADS)
 refluid.install()
 
 import nets  # noqa: E402
+import scaling_files  # noqa: E402
 import step_fluid  # noqa: E402
 from paddle import fluid  # noqa: E402
 
@@ -141,6 +142,7 @@ CHECKS = {
     "prediction_memory/stacked_lstm": (prediction_memory, "stacked_lstm"),
     "first_step/resnet50": (first_step,),
     "new_predictor/resnet50": (new_predictor,),
+    **scaling_files.CHECKS,
 }
 
 

@@ -25,6 +25,18 @@ def stored(program):
     return found
 
 
+@pytest.mark.parametrize(
+    ("limit", "words"),
+    [("OPERATORS", "operators"), ("VARIABLES", "variables"), ("BLOCKS", "blocks")],
+)
+def test_a_graph_past_a_limit_is_refused(limit, words, monkeypatch):
+    fluid.layers.relu(fluid.data("x", [2]))
+    data = serialize_program(fluid.default_main_program())
+    monkeypatch.setattr(f"refluid.formats.limits.{limit}", 0)
+    with pytest.raises(FileError, match=f"too large.* 1 {words} or more"):
+        parse_program(data)
+
+
 def test_attributes_roles_and_declarations_survive():
     attrs = {"i": 3, "l": 2**40, "f": 0.5, "s": "名", "b": True, "fs": [1, 0.5], "ls": [1, 2**40]}
     block = parse_program(serialize_program(with_operator(role=OpRole.Optimize, **attrs))).block(0)

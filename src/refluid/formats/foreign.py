@@ -48,7 +48,7 @@ def read_npz(file: BinaryIO, what: str) -> dict[str, NDArray[Any]]:
     try:
         with zipfile.ZipFile(file) as archive:
             entries = [entry for entry in archive.infolist() if entry.filename.endswith(".npy")]
-            at_most(len(entries), limits.VARIABLES, "arrays")
+            at_most(len(entries), limits.TENSORS, "arrays")
             at_most(sum(entry.file_size for entry in entries), allowed, "unpacked bytes")
             return {entry.filename[:-4]: _read_npy(archive.read(entry)) for entry in entries}
     except Damage as damage:

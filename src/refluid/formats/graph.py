@@ -11,7 +11,7 @@ from refluid.formats import limits
 from refluid.formats.attributes import read_attribute, write_attribute
 from refluid.formats.gradients import collapse_gradients
 from refluid.formats.limits import Damage, at_most
-from refluid.formats.schema import message, text
+from refluid.formats.schema import field_spans, message, text
 from refluid.formats.upgrade import (
     CLIPPED_WINDOW_VERSION,
     WHOLE_WINDOW,
@@ -113,12 +113,21 @@ def _check_nesting(program: Program) -> None:
     at_most(max(depths.values()), limits.BLOCK_DEPTH, "levels of nested blocks")
 
 
+def _check_counts(data: bytes) -> None:
+    """Before parsing, since two bytes of a file may become a message of a hundred."""
+    blocks = operators = variables = 0
+    for field, start, end in field_spans(data, 0, len(data)):
+        at_most(blocks := blocks + (field == 1), limits.BLOCKS, "blocks or more")
+        for number, _, _ in field_spans(data, start, end) if field == 1 else ():
+            variables, operators = variables + (number == 3), operators + (number == 4)
+            if variables > limits.VARIABLES or operators > limits.OPERATORS:
+                at_most(operators, limits.OPERATORS, "operators or more")
+                at_most(variables, limits.VARIABLES, "variables or more")
+
+
 def _read_program(blocks: Sequence[Any]) -> Program:
     if not blocks:
         raise Damage("it holds no program")
-    at_most(len(blocks), limits.BLOCKS, "blocks")
-    at_most(sum(len(block.ops) for block in blocks), limits.OPERATORS, "operators")
-    at_most(sum(len(block.vars) for block in blocks), limits.VARIABLES, "variables")
     program, depths = Program(), [0]
     for index, stored in enumerate(blocks[1:], 1):
         if not 0 <= stored.parent_idx < index:
@@ -145,6 +154,7 @@ def read_graph(data: bytes, what: str = "the serialized program") -> Graph:
     stored = message("Program")
     try:
         at_most(len(data), limits.GRAPH_BYTES, "bytes of graph")
+        _check_counts(data)
         stored.ParseFromString(data)
         program = _read_program(stored.blocks)
     except DecodeError:

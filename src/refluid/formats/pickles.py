@@ -194,7 +194,10 @@ class _Unpickler(pickle._Unpickler):
     def check_stacks(self) -> None:
         """These grow with nesting, which is thus refused long before a large file is read."""
         at_most(len(self.metastack) - 2, limits.PICKLE_DEPTH, "levels of nesting")
-        at_most(len(self.stack), limits.PICKLE_TUPLE, "levels of nesting or items in a tuple")
+        if self.metastack:
+            at_most(len(self.stack), limits.PICKLE_TUPLE, "items in a tuple")
+        else:  # Each level keeps at most a container and three items here.
+            at_most(len(self.stack) // 4, limits.PICKLE_DEPTH, "levels of nesting")
 
     def check_tuple(self) -> None:
         made, depths = self.stack[-1], self.tuple_depths
@@ -207,13 +210,14 @@ class _Unpickler(pickle._Unpickler):
 
 
 def _guard(
-    opcodes: bytes, keys: slice = slice(0), after: Callable[[_Unpickler], None] | None = None
+    opcodes: bytes, keys: slice | None = None, after: Callable[[_Unpickler], None] | None = None
 ) -> None:
     """Before each of `opcodes`, check the `keys` on the stack, and afterwards call `after`."""
 
     def guarded(plain: Callable[[Any], None]) -> Callable[[Any], None]:
         def load(unpickler: _Unpickler) -> None:
-            _checked_keys(unpickler.stack[keys])
+            if keys is not None:
+                _checked_keys(unpickler.stack[keys])
             plain(unpickler)
             if after is not None:
                 after(unpickler)

@@ -1,9 +1,11 @@
 """The protobuf messages of Paddle's graph format, from 0.x to 2.6, built from a table."""
 
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
 
 # A field is number:name:type, and `*` repeats it. Enumerations are read as int32 and text as bytes,
 # so that a value which only another version knows is ours to judge.
@@ -49,6 +51,28 @@ def _classes() -> dict[str, Any]:
 
 def message(name: str, /, **fields: Any) -> Any:
     return _classes()[name](**fields)
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    value = 0
+    for index, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << 7 * index
+        if byte < 0x80:
+            return value, at + index + 1
+    raise DecodeError
+
+
+def field_spans(data: bytes, start: int, end: int) -> Iterator[tuple[int, int, int]]:
+    """The number, start and end of each field of a message, without parsing what the fields hold."""
+    while start < min(end, len(data) - 1):
+        tag, value, at = data[start], data[start + 1], start + 2
+        if (tag | value) >= 0x80:
+            tag, at = _varint(data, start)
+            value, at = _varint(data, at)
+        if tag & 7 not in (0, 2):  # Programs and blocks have only integers and messages.
+            raise DecodeError
+        start = at + value if tag & 7 else at
+        yield tag >> 3, at, start
 
 
 def text(data: bytes) -> str:

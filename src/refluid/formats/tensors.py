@@ -25,6 +25,7 @@ NUMPY_TYPES: dict[VarType, np.dtype[Any]] = {
 }
 _FLUID_TYPES = {numpy.name: dtype for dtype, numpy in NUMPY_TYPES.items()}
 _CHUNK_BYTES = 2**20
+_HEADER_BYTES = 2**12
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -68,32 +69,35 @@ class _Reader:
         self.file, self.left = file, file.seek(0, io.SEEK_END) - start
         file.seek(start)
 
-    def array(self, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
-        size = count * dtype.itemsize
+    def spend(self, size: int) -> int:
         if not 0 <= size <= self.left:
             raise Damage(
                 f"it is cut short: {size} more bytes are declared, and {self.left} are left"
             )
         self.left -= size
-        data = np.empty(size, np.uint8)
-        if self.file.readinto(data) != size:  # type: ignore[attr-defined]
+        return size
+
+    def array(self, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+        data = np.empty(self.spend(count * dtype.itemsize), np.uint8)
+        if self.file.readinto(data) != len(data):  # type: ignore[attr-defined]
             raise Damage("it became shorter while it was being read")
         return data.view(dtype)
 
-    def number(self, code: str) -> int:
-        return int(self.array(np.dtype(code), 1)[0])
+    def number(self, size: int) -> int:
+        return int.from_bytes(self.file.read(self.spend(size)), "little")
 
     def version(self) -> None:
-        if self.number("<u4") != 0:
+        if self.number(4) != 0:
             raise Damage("a tensor's header is not where it should be")
 
     def tensor(self) -> Stored:
         self.version()
-        at_most(depth := self.number("<u8"), limits.LOD_LEVELS, "LoD levels")
-        levels = [self.array(np.dtype("<u8"), self.number("<u8") // 8) for _ in range(depth)]
+        at_most(depth := self.number(8), limits.LOD_LEVELS, "LoD levels")
+        levels = [self.array(np.dtype("<u8"), self.number(8) // 8) for _ in range(depth)]
         self.version()
         header = message("Tensor")
-        header.ParseFromString(self.array(np.dtype("u1"), self.number("<i4")).tobytes())
+        at_most(size := self.spend(self.number(4)), _HEADER_BYTES, "bytes for a tensor's header")
+        header.ParseFromString(self.file.read(size))
         at_most(len(header.dims), limits.RANK, "axes for a tensor")
         if not header.HasField("dtype") or header.dtype not in NUMPY_TYPES:
             raise Damage("a tensor has an unknown element type")
@@ -111,7 +115,7 @@ def read_tensors(file: BinaryIO, what: str, most: int | None = None) -> list[Sto
     reader, tensors = _Reader(file), []
     try:
         while reader.left and len(tensors) != most:
-            at_most(len(tensors) + 1, limits.VARIABLES, "tensors or more")
+            at_most(len(tensors) + 1, limits.TENSORS, "tensors or more")
             tensors.append(reader.tensor())
     except (DecodeError, LoDError):
         raise Damage(f"the header of tensor {len(tensors) + 1} makes no sense").of(what) from None

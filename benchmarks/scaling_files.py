@@ -1,0 +1,167 @@
+"""The checks of `scaling.py` for files: each reader, saving, and what is refused.
+
+Time is the processor's, which other processes disturb little. Memory is the peak that Python and
+NumPy allocate, which is all that these readers and writers use but for protobuf's.
+"""
+
+import gc
+import pathlib
+import pickle
+import tempfile
+import time
+import tracemalloc
+
+import numpy as np
+
+import refluid
+from refluid.eager.files import save
+from refluid.errors import RefluidError
+from refluid.formats.graph import parse_program, serialize_program
+from refluid.formats.saving import save_file, save_files
+from refluid.formats.tensors import Stored
+from refluid.formats.weights import Layout, file_content, read_weights, weight_files
+
+MOST_GROWTH = 12
+fluid = refluid.fluid
+
+
+def _seconds(work):
+    work()
+    gc.collect()
+    gc.freeze()  # Passes over PyTorch's own objects are no cost of the file's.
+    times = []
+    for _ in range(5):
+        begin = time.process_time()
+        work()
+        times.append(time.process_time() - begin)
+    return min(times)
+
+
+def _memory(work):
+    """What stays allocated, and the peak."""
+    gc.collect()
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+
+def _weights(layout, folder, scale):
+    tensors = {f"w_{n}": Stored(np.full((16, 256), n / 7, "float32")) for n in range(60 * scale)}
+    path = folder / "weights"
+    if layout == Layout.FOLDER:
+        save_files(path, weight_files(tensors, None))
+    else:
+        save_file(path, file_content(tensors, Layout(layout)))
+    return lambda: list(read_weights(path).named.values())
+
+
+def _graph(_, folder, scale):
+    program = fluid.Program()
+    with fluid.program_guard(program, fluid.Program()):
+        x = fluid.data("x", [None, 2])
+        for _ in range(300 * scale):
+            x = fluid.layers.relu(x)
+    data = serialize_program(program)
+    return lambda: parse_program(data)
+
+
+def _slot_file(kind, folder, scale):
+    rng = np.random.RandomState(0)
+    with (folder / "part").open("w") as file:
+        for count in rng.randint(1, 9, 10_000 * scale):
+            print(count, *rng.randint(1, 10**5, count), 1, count % 2, file=file)
+    with fluid.program_guard(fluid.Program()):
+        slots = [fluid.data("ids", [None, 1], "int64", 1), fluid.data("label", [None, 1], "int64")]
+    dataset = fluid.DatasetFactory().create_dataset(kind)
+    dataset.set_use_var(slots)
+    dataset.set_filelist([folder / "part"])
+
+    def read():
+        if kind == "InMemoryDataset":
+            dataset.release_memory()
+            dataset.load_into_memory()
+            dataset.local_shuffle()
+        return sum(1 for _ in dataset.feeds())
+
+    return read
+
+
+def _saving(kind, folder, scale):
+    program, startup, exe = fluid.Program(), fluid.Program(), fluid.Executor()
+    with fluid.program_guard(program, startup):
+        fluid.layers.create_parameter([2**13 * scale, 256], "float32")
+    exe.run(startup)
+    if kind == "folder":
+        return lambda: fluid.io.save_persistables(exe, folder / "saved", program)
+    if kind == "pickle":
+        return lambda: fluid.save(program, folder / "saved")
+    return lambda: save({"table": program.all_parameters()[0]}, folder / "saved")
+
+
+def growth(prepare, kind):
+    costs = []
+    for scale in (1, 10):
+        with tempfile.TemporaryDirectory() as folder:
+            work = prepare(kind, pathlib.Path(folder), scale)
+            costs.append((_seconds(work), _memory(work)[1]))
+    return float(np.divide(costs[1], costs[0]).max()), MOST_GROWTH, "times the time or the memory"
+
+
+def saving_memory(kind):
+    with tempfile.TemporaryDirectory() as folder:
+        _, peak = _memory(_saving(kind, pathlib.Path(folder), 8))
+    return peak / 2**26, 0.5, "times the weights' size"
+
+
+def samples_in_memory():
+    with tempfile.TemporaryDirectory() as folder:
+        _, peak = _memory(_slot_file("InMemoryDataset", pathlib.Path(folder), 10))
+        return peak / pathlib.Path(folder, "part").stat().st_size, 3, "times the file's size"
+
+
+def _field(number, content):
+    size = bytes(len(content) >> shift & 0x7F | 0x80 for shift in (0, 7, 14, 21)) + b"\0"
+    return bytes([number << 3 | 2]) + size + content
+
+
+def _shared_lists():
+    nested = []
+    for _ in range(60):
+        nested = [nested, nested]
+    return pickle.dumps(nested)
+
+
+PAST_A_LIMIT = {
+    "operators": (parse_program, lambda: _field(1, b"\x22\0" * 10**7)),
+    "variables": (parse_program, lambda: _field(1, b"\x1a\0" * 10**7)),
+    "blocks": (parse_program, lambda: b"\n\0" * 10**7),
+    "tensors": (read_weights, lambda: (bytes(16) + b"\4\0\0\0\x08\x05\x10\0") * 10**6),
+    "shared_lists": (read_weights, _shared_lists),
+    "deep_tuples": (read_weights, lambda: b"\x80\2N" + b"\x85" * 10**7 + b"."),
+    "deep_lists": (read_weights, lambda: b"\x80\2" + b"]" * 10**7 + b"a" * (10**7 - 1) + b"."),
+}
+
+
+def refusal(kind):
+    read, make = PAST_A_LIMIT[kind]
+    data, begin = make(), time.process_time()
+    try:
+        read(data)
+    except RefluidError:
+        return time.process_time() - begin, 1, "seconds to refuse"
+    raise AssertionError(f"a file with too many {kind} was read")
+
+
+SAVES = ("folder", "pickle", "state_dict")
+CHECKS = {
+    **{f"reading/{layout}": (growth, _weights, layout.value) for layout in Layout},
+    "reading/graph": (growth, _graph, None),
+    **{f"reading/{k}": (growth, _slot_file, k) for k in ("QueueDataset", "InMemoryDataset")},
+    **{f"saving/{kind}": (growth, _saving, kind) for kind in SAVES},
+    **{f"saving_memory/{kind}": (saving_memory, kind) for kind in SAVES},
+    "samples_memory/InMemoryDataset": (samples_in_memory,),
+    **{f"refusal/{kind}": (refusal, kind) for kind in PAST_A_LIMIT},
+}
