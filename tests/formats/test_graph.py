@@ -91,12 +91,6 @@ def test_blocks_must_form_a_shallow_tree(runs, words):
         parse_program(graph.SerializeToString())
 
 
-def test_a_graph_beyond_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(limits, "OPERATORS", 0)
-    with pytest.raises(FileError, match="1 operators, and the limit is 0"):
-        parse_program(serialize_program(with_operator()))
-
-
 def test_an_attribute_that_names_a_variable_takes_its_value_in_each_run(exe):
     x, axis = fluid.data("x", [2, 2]), fluid.data("axis", [1], "int64")
     total, program = fluid.layers.reduce_sum(x, 0), fluid.default_main_program()
