@@ -224,13 +224,14 @@ def test_edit_distance_ignores_tokens_of_padded_batches():
     assert run(build, a=a, b=b, n=fed([3], dtype="int64"))[0][0].tolist() == [[1]]
 
 
-def test_activations_that_fluid_ignored_are_warned_of():
+def test_activations_that_fluid_ignored_are_refused_and_the_fix_works():
     x, h = fluid.data("x", [None, 12], lod_level=1), fluid.data("h", [None, 4])
-    with pytest.warns(errors.RefluidWarning, match="whatever activations") as warned:
+    with pytest.raises(errors.UnsupportedError, match="drop both arguments"):
         layers.gru_unit(x, h, 12, activation="relu")
-    assert warned[0].filename == __file__
-    with pytest.warns(errors.RefluidWarning, match="proj_activation='relu'"):
+    with pytest.raises(errors.UnsupportedError, match="pass proj_activation='tanh'"):
         layers.dynamic_lstmp(x, 12, 2, proj_activation="relu")
+    assert layers.gru_unit(x, h, 12)[0].shape == (-1, 4)
+    assert layers.dynamic_lstmp(x, 12, 2, proj_activation="tanh")[0].shape == (-1, 2)
 
 
 ROWS, IDS = fed(np.ones((3, 4)), [2, 1]), fed([[0], [7], [1]], [2, 1], dtype="int64")

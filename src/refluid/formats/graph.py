@@ -14,12 +14,14 @@ from refluid.formats.limits import Damage, at_most
 from refluid.formats.schema import field_spans, message, text
 from refluid.formats.upgrade import (
     CLIPPED_WINDOW_VERSION,
+    PIECEWISE_VERSION,
     WHOLE_WINDOW,
     ZERO_RANK_VERSION,
     bind_variable_attributes,
     clip_average_windows,
     counts_padding,
     give_scalars_an_axis,
+    mark_piecewise_slopes,
 )
 from refluid.ir import (
     OPERATORS,
@@ -168,6 +170,8 @@ def runnable(graph: Graph) -> Program:
     """The graph's program, rewritten where its operators are of a form that refluid does not run."""
     if (graph.version or 0) >= ZERO_RANK_VERSION:
         give_scalars_an_axis(graph.program)
+    if (graph.version or 0) >= PIECEWISE_VERSION:
+        mark_piecewise_slopes(graph.program)
     bind_variable_attributes(graph.program)
     program = collapse_gradients(graph.program)
     if (graph.version or 0) >= CLIPPED_WINDOW_VERSION:

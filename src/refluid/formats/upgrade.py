@@ -11,6 +11,7 @@ from refluid.ir import Block, Operator, Program, Spec
 
 CLIPPED_WINDOW_VERSION = 2_000_000  # From here on an average counts nothing past the padding.
 WHOLE_WINDOW = "whole_window"  # Marks an average of Fluid's in a file of a later version.
+PIECEWISE_VERSION = 2_000_000
 ZERO_RANK_VERSION = 2_005_000  # From here on a scalar has no axes. In refluid it has one.
 
 # Operators whose result has the axes of an index, and the slot of that index.
@@ -167,3 +168,11 @@ def bind_variable_attributes(program: Program) -> None:
                     op.attrs[key] = items if len(items) > 1 else items[0]
             if late and all(map(_is_json, op.attrs.values())):
                 block.ops[index] = _bound_late(op, late)
+
+
+def mark_piecewise_slopes(program: Program) -> None:
+    """Paddle 2's leaky_relu scales what is below zero, where Fluid's is max(x, alpha * x)."""
+    for block in program.blocks:
+        for op in block.ops:
+            if op.type == "leaky_relu" and op.attrs.get("alpha", 0) > 1:
+                op.attrs["piecewise"] = True

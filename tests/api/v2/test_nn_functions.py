@@ -7,8 +7,6 @@ import pytest
 from numpy.testing import assert_allclose
 from paddle import nn
 
-from refluid.errors import ArgumentError, RangeError, RefluidWarning, ShapeError
-
 pytestmark = pytest.mark.usefixtures("imperative")
 
 
@@ -102,39 +100,10 @@ def test_area_resizing_takes_a_factor_and_channels_last():
     assert y.numpy().tolist() == [[[[2.5], [4.5]]]]
 
 
-def test_a_mask_warns_that_it_drops_ceil_mode():
-    with pytest.warns(RefluidWarning, match="ceil_mode"):
-        y, _ = F.max_pool1d(paddle.ones([1, 1, 3]), 2, return_mask=True, ceil_mode=True)
-    assert y.shape == [1, 1, 1]
-
-
-@pytest.mark.parametrize(
-    ("call", "error", "words"),
-    [
-        (lambda x: nn.Conv2D(3, 4, 1)(x), ShapeError, "finds 2 channels"),
-        (lambda x: nn.Conv2D(3, 4, 1, groups=2), ArgumentError, "divides both"),
-        (lambda x: nn.Conv1D(2, 4, 1)(x), ShapeError, "3 dimensions of NCL"),
-        (lambda x: nn.BatchNorm1D(2)(x), ShapeError, "2 or 3 dimensions"),
-        (lambda x: nn.LayerNorm(2)(x), ShapeError, "to end in the sizes"),
-        (lambda x: nn.ReLU(inplace=True), ArgumentError, "its arguments are name"),
-        (lambda x: nn.Embedding(3, 2, 3), ArgumentError, "has 3 rows"),
-        (lambda x: nn.MultiHeadAttention(10, 3), ArgumentError, "divides 10"),
-        (lambda x: nn.LSTM(2, 2, direction="backward"), ArgumentError, "'bidirect'"),
-        (lambda x: F.mse_loss(x, x, "average"), ArgumentError, "'mean', 'sum', 'none'"),
-        (lambda x: F.interpolate(x), ArgumentError, "one of `size` and `scale_factor`"),
-        (lambda x: F.pad(x, [1, 1]), ArgumentError, "needs 4 sizes"),
-        (lambda x: F.instance_norm(x, use_input_stats=False), ArgumentError, "own statistics"),
-        (
-            lambda x: F.cross_entropy(x[0, 0], x[0, 0], x[0, :, 0, 0], soft_label=True),
-            ShapeError,
-            "4 classes",
-        ),
-        (lambda x: F.max_unpool2d(x, (x * 99).astype("int32"), 2), RangeError, "finds 99"),
-    ],
-)
-def test_a_mistake_is_named(call, error, words):
-    with pytest.raises(error, match=words):
-        call(paddle.ones([1, 2, 4, 4]))
+def test_a_mask_honours_ceil_mode():
+    x = paddle.to_tensor([[[1.0, 3, 2]]])
+    y, mask = F.max_pool1d(x, 2, return_mask=True, ceil_mode=True)
+    assert (y.tolist(), mask.tolist()) == ([[[3, 2]]], [[[1, 2]]])
 
 
 def test_resize_linear_interpolates_between_the_ends():

@@ -43,7 +43,7 @@ CASES = {
     "lstmp-states": lstmp(
         is_reverse=True, use_peepholes=False, h_0=state(2), c_0=state(), proj_activation="identity"
     ),
-    "lstmp-activation": lstmp(proj_activation="relu", cell_activation="sigmoid"),
+    "lstmp-activation": lstmp(proj_activation="sigmoid", cell_activation="sigmoid"),
 }
 CASES = {name: hidden_only(case) for name, case in CASES.items()}
 CASES.update(
@@ -57,7 +57,7 @@ CASES.update(
         "gru-activations": gru(gate_activation="tanh", candidate_activation="identity"),
         "gru_unit": Case("gru_unit", input=state(9), hidden=state(), size=9).but(grad=False),
         "gru_unit-origin": Case(
-            "gru_unit", input=state(9), hidden=state(), size=9, origin_mode=True, activation="relu"
+            "gru_unit", input=state(9), hidden=state(), size=9, origin_mode=True
         ).but(grad=False),
         "gru_unit-gradient": Case(
             op(

@@ -8,6 +8,8 @@ import numpy as np
 from refluid.export.graph import Sym, op
 from refluid.export.support import reshape, round_half_away
 from refluid.export.table import lowers
+from refluid.ir import Operator
+from refluid.ops.math.softmax import LARGEST_GAP, LEAST_RATIO
 
 _SAME_NAME = """abs acos acosh asin asinh atan atanh cos cosh erf exp log reciprocal relu sigmoid
     sign sin sinh softsign sqrt tan tanh"""
@@ -59,7 +61,6 @@ def activate(x: Sym, name: str) -> Sym:
 
 lowers("brelu")(lambda x, *, t_min, t_max: op.Clip(x, t_min, t_max))
 lowers("relu6")(lambda x, *, threshold: op.Clip(x, 0, threshold))
-lowers("leaky_relu")(lambda x, *, alpha: op.LeakyRelu(x, alpha=alpha))
 lowers("elu")(lambda x, *, alpha: op.Elu(x, alpha=alpha))
 lowers("celu")(lambda x, *, alpha: op.Celu(x, alpha=alpha))
 lowers("selu")(lambda x, *, scale, alpha: op.Selu(x, alpha=alpha, gamma=scale))
@@ -70,9 +71,37 @@ lowers("softshrink")(lambda x, *, lambda_: op.Shrink(x, lambd=lambda_, bias=lamb
 lowers("soft_relu")(lambda x, *, threshold: op.Softplus(op.Clip(x, -threshold, threshold)))
 lowers("stanh")(lambda x, *, scale_a, scale_b: op.Tanh(x * scale_a) * scale_b)
 lowers("thresholded_relu")(lambda x, *, threshold: op.ThresholdedRelu(x, alpha=threshold))
-lowers("softmax")(lambda x, *, axis: op.Softmax(x, axis=axis))
-lowers("log_softmax")(lambda x, *, axis: op.LogSoftmax(x, axis=axis))
 lowers("increment")(lambda x, *, step: x + step)
+
+
+@lowers()
+def leaky_relu(x: Sym, *, alpha: float, piecewise: bool) -> Sym:
+    return op.LeakyRelu(x, alpha=alpha) if piecewise or alpha <= 1 else op.Max(x, x * alpha)
+
+
+def _only_weighs_a_sum(operator: Operator) -> bool:
+    """Whether all that reads the result is a product, as in attention."""
+    (name,) = operator.output("Out")
+    readers = [later for later in operator.block.ops if name in later.input_arg_names]
+    return bool(readers) and all(later.definition.precision == "low" for later in readers)
+
+
+def bounded_softmax(x: Sym, axis: int) -> Sym:
+    y = op.Softmax(x, axis=axis)
+    return op.Max(y, op.ReduceMax(y, axes=[axis]) * LEAST_RATIO)
+
+
+@lowers()
+def softmax(x: Sym, *, axis: int, operator: Operator) -> Sym:
+    """In a weighted sum the bound changes no digit, and would only cost time."""
+    is_attention = x.ndim > 2 and _only_weighs_a_sum(operator)
+    return op.Softmax(x, axis=axis) if is_attention else bounded_softmax(x, axis)
+
+
+@lowers()
+def log_softmax(x: Sym, *, axis: int) -> Sym:
+    y = op.LogSoftmax(x, axis=axis)
+    return op.Max(y, op.ReduceMax(y, axes=[axis]) - LARGEST_GAP)
 
 
 @lowers()

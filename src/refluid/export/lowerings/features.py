@@ -28,6 +28,7 @@ from refluid.export.support import (
     transpose,
 )
 from refluid.export.table import lowers
+from refluid.ops.loss.regression import LENGTH_OF_ZERO
 from refluid.ops.nn.temporal import shifted_channels
 
 
@@ -144,7 +145,9 @@ def fsp(x: Sym, y: Sym) -> Sym:
 @lowers()
 def cos_sim(x: Sym, y: Sym) -> Sym:
     x, y = as_matrix(x, 1), as_matrix(y, 1)
-    return total(x * y, 1, keep=True) / (op.ReduceL2(x, axes=[1]) * op.ReduceL2(y, axes=[1]))
+    lengths = (op.ReduceL2(rows, axes=[1]) for rows in (x, y))
+    one, other = (op.Where(op.Equal(length, 0), LENGTH_OF_ZERO, length) for length in lengths)
+    return total(x * y, 1, keep=True) / (one * other)
 
 
 @lowers(ignores="counts")

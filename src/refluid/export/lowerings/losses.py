@@ -3,6 +3,7 @@
 import numpy as np
 
 from refluid.export.graph import Sym, op
+from refluid.export.lowerings.activation import bounded_softmax, log_softmax
 from refluid.export.lowerings.indexing import unwrapped
 from refluid.export.support import real, reshape, total
 from refluid.export.table import lowers
@@ -36,8 +37,8 @@ def cross_entropy(x: Sym, label: Sym, *, ignore_index: int, soft_label: bool = F
 def softmax_with_cross_entropy(
     x: Sym, label: Sym, *, soft_label: bool, ignore_index: int, axis: int, use_softmax: bool
 ) -> tuple[Sym, Sym]:
-    logs = op.LogSoftmax(x, axis=axis) if use_softmax else op.Log(x)
-    chances = op.Softmax(x, axis=axis) if use_softmax else x
+    logs = log_softmax(x, axis=axis) if use_softmax else op.Log(x)
+    chances = bounded_softmax(x, axis) if use_softmax else x
     return chances, _entropy(logs, label, soft_label, ignore_index, axis)
 
 

@@ -73,7 +73,7 @@ def _nearest(x: Sym, sizes: Sequence[Count], corners: bool, factors: Sequence[fl
 
 
 def _interpolation(method: str, second_version: bool) -> None:
-    @lowers(f"{method}_interp{'_v2' * second_version}", ignores="interp_method")
+    @lowers(f"{method}_interp{'_v2' * second_version}")
     def lowering(
         image: Sym,
         out_size: Sym | None,

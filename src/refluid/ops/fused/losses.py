@@ -6,6 +6,7 @@ from torch import Tensor
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
 from refluid.ops.loss.labels import class_ids
+from refluid.ops.math.softmax import bounded_log_softmax
 
 
 @operator(dtypes=FLOATS, shape_rule=lambda logits: Spec((1,), logits.dtype), lod=None)
@@ -13,6 +14,7 @@ def fused_mean_cross_entropy(logits: Tensor, label: Tensor, *, ignore_index: int
     """An ignored row has a loss of zero, and still counts in the mean."""
     rows, classes = logits.shape
     ids, ignored = class_ids(label.reshape(rows), classes, ignore_index, "logits")
+    logs = bounded_log_softmax(logits, 1)
     if ignored is None:
-        return F.cross_entropy(logits, ids).view(1)
-    return F.cross_entropy(logits, ids, reduction="none").masked_fill(ignored, 0).mean(0, True)
+        return F.nll_loss(logs, ids).view(1)
+    return F.nll_loss(logs, ids, reduction="none").masked_fill(ignored, 0).mean(0, True)

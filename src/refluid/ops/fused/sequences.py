@@ -24,7 +24,7 @@ def _state_shape(x: Spec, weight_x: Spec, weight_h: Spec) -> Spec:
     "~ReorderedH0 ~ReorderedC0 ~CheckedCell",
     dtypes=FLOATS,
     shape_rule=lambda x, weight_x, weight_h: (_state_shape(x, weight_x, weight_h),) * 2,
-    inert="use_seq",
+    inert="use_seq Scale_data",
 )
 def fusion_lstm(
     x: Ragged,
@@ -58,7 +58,7 @@ def fusion_lstm(
     outputs="Hidden ~ReorderedH0 ~XX ~BatchedInput ~BatchedOut",
     dtypes=FLOATS,
     shape_rule=_state_shape,
-    inert="use_seq",
+    inert="use_seq Scale_data",
 )
 def fusion_gru(
     x: Ragged,

@@ -9,6 +9,7 @@ from torch import Tensor
 from refluid.ir import FLOATS, Spec
 from refluid.ops.define import operator
 from refluid.ops.loss.labels import class_ids, per_sample, require_alike, target_like
+from refluid.ops.math.softmax import bounded_log_softmax
 from refluid.ops.shapes import axis_of, same
 
 LOG_OF_ZERO = -1e20  # Fluid's stand-in for minus infinity.
@@ -71,9 +72,9 @@ def softmax_with_cross_entropy(
 ) -> tuple[Tensor, Tensor]:
     if not use_softmax:
         return logits, _entropy(logits, label, soft_label, ignore_index, axis)
-    logs = logits.log_softmax(axis)
+    logs = bounded_log_softmax(logits, axis)
     if soft_label:
-        weighed = target_like(label, logs) * logs.clamp(min=LOG_OF_ZERO)
+        weighed = target_like(label, logs) * logs
         return logs.exp(), -weighed.sum(axis, keepdim=True)
     return logs.exp(), -pick(logs, label, axis, ignore_index, 0.0, "logits")
 

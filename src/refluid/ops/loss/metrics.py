@@ -1,6 +1,7 @@
 """Measures of a model that take no gradient."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -49,13 +50,14 @@ def _counted(history: Tensor, counts: Tensor, steps: int) -> tuple[Tensor, Tenso
     return total, flat.view(history.shape)
 
 
-@operator(outputs="AUC StatPosOut StatNegOut", lod=None, inert="curve")
+@operator(outputs="AUC StatPosOut StatNegOut", lod=None)
 def auc(
     predict: Tensor,
     label: Tensor,
     stat_pos: Tensor,
     stat_neg: Tensor,
     *,
+    curve: Literal["ROC"] = "ROC",
     num_thresholds: int = 8191,
     slide_steps: int = 1,
 ) -> tuple[Tensor, Tensor, Tensor]:

@@ -36,13 +36,19 @@ def _smooth_l1_shape(x: Spec, y: Spec) -> Spec:
     return x.with_shape((x.shape[0], 1))
 
 
+LENGTH_OF_ZERO = 1e-4  # Fluid's stand-in, so that a padded row has a cosine of 0 and not NaN.
+
+
+def _lengths(rows: Tensor) -> Tensor:
+    lengths: Tensor = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    return lengths.where(lengths != 0, LENGTH_OF_ZERO)
+
+
 @operator(outputs="Out ~XNorm ~YNorm", dtypes=FLOATS)
 def cos_sim(x: Tensor, y: Tensor) -> Tensor:
     x, y = as_matrix(x, 1), as_matrix(y, 1)
     y = y.reshape(len(y), x.shape[1])  # A width of 1 must not broadcast.
-    lengths = x.norm(dim=1, keepdim=True) * y.norm(dim=1, keepdim=True)
-    cosines: Tensor = (x * y.expand_as(x)).sum(1, keepdim=True) / lengths
-    return cosines
+    return (x * y.expand_as(x)).sum(1, keepdim=True) / (_lengths(x) * _lengths(y))
 
 
 @cos_sim.shape_rule

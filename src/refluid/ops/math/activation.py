@@ -11,6 +11,7 @@ from refluid.ir import FLOATS, NUMBERS, AnyOp, Spec, VarType
 from refluid.ir.dtypes import ELEMENT_TYPES
 from refluid.ir.table import Precision
 from refluid.ops.define import operator
+from refluid.ops.math.softmax import bounded_log_softmax, bounded_softmax
 from refluid.ops.shapes import axis_of, same
 from refluid.values import SelectedRows
 
@@ -113,8 +114,9 @@ def relu6(x: Tensor, *, threshold: float = 6.0) -> Tensor:
 
 
 @_activation_in_any_precision
-def leaky_relu(x: Tensor, *, alpha: float = 0.02) -> Tensor:
-    return F.leaky_relu(x, alpha)
+def leaky_relu(x: Tensor, *, alpha: float = 0.02, piecewise: bool = False) -> Tensor:
+    """Fluid's max(x, alpha * x), or Paddle 2's alpha * x below zero. They part above an alpha of 1."""
+    return F.leaky_relu(x, alpha) if piecewise or alpha <= 1 else x.where(x < 0, alpha * x)
 
 
 @_activation
@@ -214,12 +216,12 @@ def along_axis(x: Spec, *, axis: int) -> Spec:
 
 @operator(dtypes=FLOATS, shape_rule=along_axis, inert="data_format")
 def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return x.softmax(axis)
+    return bounded_softmax(x, axis)
 
 
 @operator(dtypes=FLOATS, shape_rule=along_axis)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return x.log_softmax(axis)
+    return bounded_log_softmax(x, axis)
 
 
 @operator(shape_rule=same, pointwise=True, precision="any")

@@ -77,7 +77,34 @@ def _product_shape(x: Spec, y: Spec, flip_x: bool, flip_y: bool) -> Spec:
     return x.with_shape([*batch, *rows, *columns] or [1])
 
 
-@operator(dtypes=NUMBERS, inert="head_number", precision="low")
+def _by_heads(x: Tensor, y: Tensor, heads: int) -> Tensor:
+    """Each head's product, side by side. The heads split y's rows if it has one for each column of x,
+    and else its columns."""
+    parts = x.unflatten(-1, (heads, -1)).transpose(-3, -2)
+    if x.shape[-1] == y.shape[-2]:
+        others = y.unflatten(-2, (heads, -1))
+    else:
+        others = y.unflatten(-1, (heads, -1)).transpose(-3, -2)
+    products: Tensor = parts @ others
+    return products.transpose(-3, -2).flatten(-2)
+
+
+def _heads_shape(x: Spec, y: Spec, flip_x: bool, flip_y: bool, heads: int) -> Spec:
+    if min(x.ndim, y.ndim) < 2:
+        raise ShapeError("needs matrices for a `head_number` above 1")
+    width = x.shape[-2 if flip_x else -1]
+    height, columns = y.shape[-2:][:: -1 if flip_y else 1]
+    splits_rows = agree(width, height)
+    if (width or 0) % heads or not (splits_rows or (columns or 0) % heads == 0):
+        raise ShapeError(f"cannot split <x> and <y> evenly by a `head_number` of {heads}")
+    if not splits_rows:
+        return _product_shape(
+            x.with_dim(-2 if flip_x else -1, width and width // heads), y, flip_x, flip_y
+        )
+    return _product_shape(x, y, flip_x, flip_y).with_dim(-1, product([columns, heads]))
+
+
+@operator(dtypes=NUMBERS, precision="low")
 def matmul(
     x: Tensor,
     y: Tensor,
@@ -85,18 +112,26 @@ def matmul(
     transpose_X: bool = False,
     transpose_Y: bool = False,
     alpha: float = 1.0,
+    head_number: int = 1,
 ) -> Tensor:
     # Here, unlike in matmul_v2, transposing a vector turns a row into a column.
     if transpose_X and x.ndim == 1:
         x = x[None]
     if transpose_Y and y.ndim == 1:
         y = y[:, None]
-    result = _product(x, y, transpose_X, transpose_Y)
+    if head_number > 1:
+        result = _by_heads(x.mT if transpose_X else x, y.mT if transpose_Y else y, head_number)
+    else:
+        result = _product(x, y, transpose_X, transpose_Y)
     return result if alpha == 1 else result * alpha
 
 
 @matmul.shape_rule
-def _matmul_shape(x: Spec, y: Spec, *, transpose_X: bool, transpose_Y: bool) -> Spec:
+def _matmul_shape(
+    x: Spec, y: Spec, *, transpose_X: bool, transpose_Y: bool, head_number: int
+) -> Spec:
+    if head_number > 1:
+        return _heads_shape(x, y, transpose_X, transpose_Y, head_number)
     if transpose_X and x.ndim == 1:
         x = x.with_shape([1, *x.shape])
     if transpose_Y and y.ndim == 1:

@@ -19,18 +19,35 @@ from refluid.ops.nn.layout import (
     is_last,
     per_channel,
     require_channels,
+    unambiguous,
 )
 
 OUTPUTS = "~SavedMean ~SavedVariance Y MeanOut VarianceOut"
+
+
+def _native_batch_norm(
+    x: Tensor,
+    scale: Tensor | None,
+    bias: Tensor | None,
+    fixed: tuple[Tensor, Tensor] | None,
+    epsilon: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """By the `fixed` mean and variance, or else by the batch's, which it also gives."""
+    is_ambiguous = 1 in x.shape
+    mean, variance = fixed or (None, None)
+    results = torch.native_batch_norm(
+        unambiguous(x) if is_ambiguous else x, scale, bias, mean, variance, not fixed, 0.0, epsilon
+    )
+    if is_ambiguous and results[0].requires_grad:
+        results[0].register_hook(lambda dy: dy if dy is None else unambiguous(dy))
+    return results
 
 
 def normalize_batch(
     x: Tensor, scale: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor, Tensor]:
     """A channels-first batch normalized, with its mean and its (biased) variance."""
-    y, mean, inverse_deviation = torch.native_batch_norm(
-        x, scale, bias, None, None, True, 0.0, epsilon
-    )
+    y, mean, inverse_deviation = _native_batch_norm(x, scale, bias, None, epsilon)
     return y, mean, inverse_deviation.pow(-2).sub_(epsilon).clamp_(min=0)
 
 
@@ -78,7 +95,7 @@ def _batch_norm(name: str, across_workers: bool) -> AnyOp:
             raise ValueError("the channel counts differ")
         if use_global_stats or (is_test and not trainable_statistics):
             fixed = mean.detach(), variance.detach()
-            y = torch.native_batch_norm(image, scale, bias, *fixed, False, 0.0, epsilon)[0]
+            y = _native_batch_norm(image, scale, bias, fixed, epsilon)[0]
             return in_layout(y, data_layout), mean, variance
         momentum = momentum if momentum_tensor is None else momentum_tensor.item()
         if across_workers and world.size() > 1:
@@ -125,6 +142,7 @@ def inplace_abn(
     epsilon: float = 1e-5,
     data_layout: Layout = "NCHW",
     use_global_stats: bool = False,
+    trainable_statistics: bool = False,
     activation: Literal["", "identity", "leaky_relu", "elu"] = "",
     alpha: float = 0.1,
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -138,7 +156,7 @@ def inplace_abn(
         momentum=momentum,
         epsilon=epsilon,
         data_layout=data_layout,
-        use_global_stats=use_global_stats or is_test,
+        use_global_stats=use_global_stats or (is_test and not trainable_statistics),
     )
     if activation in ("leaky_relu", "elu"):
         y = F.elu(y, alpha) if activation == "elu" else F.leaky_relu(y, alpha)

@@ -21,6 +21,8 @@ from refluid.ops.nn.layout import (
 )
 from refluid.ops.nn.windows import Algorithm, Window, axes_of, counts, padded, windows
 
+_VECTOR = 16  # The most channels that a processor takes at once.
+
 
 def convolve(
     x: Tensor, filter: Tensor, bias: Tensor | None, found: Sequence[Window], groups: int
@@ -32,6 +34,15 @@ def convolve(
         x = padded(x, [(w.before, w.overhang(size)) for w, size in pairs])
         before = (0,) * len(found)
         found = [window._replace(before=0, after=0) for window in found]
+    if (
+        filter.shape[1] < _VECTOR
+        and max(strides) > 1 == filter.shape[2:].numel()
+        and not any(before)
+    ):
+        # oneDNN's strided 1x1 kernel writes past its buffer for the filter's gradient, if the channels
+        # do not fill a vector. Such a filter reads only the pixels that the strides meet.
+        x = x[(..., *(slice(None, None, stride) for stride in strides))]
+        strides, found = (1,) * len(found), [window._replace(stride=1) for window in found]
     x = packed(x)
     if (y := table.convolution(x, filter, axes_of(x, found), groups)) is not None:
         return y if bias is None else y + per_channel(bias, y)

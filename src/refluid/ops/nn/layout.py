@@ -33,6 +33,19 @@ def packed(x: Tensor) -> Tensor:
     return x.to(memory_format=_CHANNELS_LAST[x.ndim]) if x.is_cpu else x
 
 
+def unambiguous(x: Tensor) -> Tensor:
+    """The same memory, with strides by which PyTorch sees that the channels are last, if they are.
+
+    An axis of size 1 may have any stride. Some kernels judge a layout once by such strides and once
+    without them, and then misread the tensor.
+    """
+    order = _CHANNELS_LAST.get(x.ndim)
+    if order is None or x.is_contiguous() or not x.is_contiguous(memory_format=order):
+        return x
+    last = x.movedim(1, -1)
+    return last.view(-1).view(last.shape).movedim(-1, 1)
+
+
 def keep_packed(filter: Tensor) -> None:
     """Store a trained filter as kernels read it, and as its gradient comes. Its values stay."""
     if filter.ndim == 4 and not filter.is_contiguous(memory_format=torch.channels_last):

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, product
+from refluid.kernels.autograd import needs_gradient
 from refluid.ops.define import operator
 from refluid.ops.nn.convolution import require_groups
 from refluid.ops.nn.layout import (
@@ -46,6 +47,14 @@ def _layer_norm_shape(x: Spec, scale: Spec | None, *, begin_norm_axis: int) -> S
     return x
 
 
+def _group_norm(
+    x: Tensor, groups: int, scale: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    if needs_gradient(scale, bias) and not x.requires_grad:
+        x = x.contiguous()  # torch's channels-last backward pass writes to a gradient that x lacks.
+    return torch.group_norm(x, groups, scale, bias, epsilon)
+
+
 @operator(outputs="~Mean ~Variance Y", dtypes=FLOATS)
 def group_norm(
     x: Tensor,
@@ -56,7 +65,7 @@ def group_norm(
     epsilon: float = 1e-5,
     data_layout: Layout = "NCHW",
 ) -> Tensor:
-    y = torch.group_norm(channels_first(x, data_layout), groups, scale, bias, epsilon)
+    y = _group_norm(channels_first(x, data_layout), groups, scale, bias, epsilon)
     return in_layout(y, data_layout)
 
 
@@ -72,7 +81,7 @@ def _group_norm_shape(x: Spec, scale: Spec | None, *, groups: int, data_layout: 
 def instance_norm(
     x: Tensor, scale: Tensor | None = None, bias: Tensor | None = None, *, epsilon: float = 1e-5
 ) -> Tensor:
-    return torch.group_norm(x, x.shape[1], scale, bias, epsilon)
+    return _group_norm(x, x.shape[1], scale, bias, epsilon)
 
 
 @instance_norm.shape_rule

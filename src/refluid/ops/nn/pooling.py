@@ -104,6 +104,20 @@ def _pooled(
     return image_spec(x, channels, counts(sizes, found, "x", ceil_mode), data_format)
 
 
+def _maxima(x: Tensor, found: Sequence[Window], ceil: bool) -> tuple[Tensor, Tensor]:
+    """Each window's largest value, and its index within its channel; -1 if there is only padding."""
+    axes, pairs = len(found), list(zip(x.shape[2:], found, strict=True))
+    lengths, strides, before, _, _ = zip(*found, strict=True)
+    if all(_torch_agrees(size, window, ceil) for size, window in pairs):
+        y, index = _MAX[axes](x, lengths, strides, before, ceil_mode=ceil, return_indices=True)
+        return y, index
+    margins = [(window.before, window.overhang(size, ceil)) for size, window in pairs]
+    image = padded(x, margins, torch.finfo(x.dtype).min)
+    y, index = _MAX[axes](image, lengths, strides, return_indices=True)
+    numbers = torch.arange(x.shape[2:].numel(), device=x.device).view(x.shape[2:])
+    return y, padded(numbers, margins, -1).flatten()[index]
+
+
 def _max_with_index(name: str, axes: int) -> AnyOp:
     @operator(name, outputs="Out Mask", dtypes=FLOATS, inert="pooling_type")
     def kernel(
@@ -114,11 +128,14 @@ def _max_with_index(name: str, axes: int) -> AnyOp:
         adaptive: bool = False,
         strides: Sequence[int] = (1,) * axes,
         paddings: Sequence[int] = (0,) * axes,
+        ceil_mode: bool = False,
+        padding_algorithm: Algorithm = "EXPLICIT",
     ) -> tuple[Tensor, Tensor]:
         if global_pooling or adaptive:
             y, index = _ADAPTIVE_MAX[axes](x, 1 if global_pooling else ksize, return_indices=True)
         else:
-            y, index = _MAX[axes](x, ksize, strides, paddings, return_indices=True)
+            found = windows(x.shape[2:], ksize, strides, paddings, padding_algorithm)
+            y, index = _maxima(x, found, ceil_mode)
         return y, index.int()
 
     @kernel.shape_rule

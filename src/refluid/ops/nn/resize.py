@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 import torch
@@ -14,6 +14,8 @@ from refluid.ir import AnyOp, Dim, Spec
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, image_spec, in_layout
 from refluid.ops.support import integers
+
+Method: TypeAlias = Literal["nearest", "linear", "bilinear", "bicubic", "trilinear"]
 
 _AXES = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 _CUBIC = -0.75  # The free coefficient of Keys' cubic kernel.
@@ -94,7 +96,7 @@ def _scaled(size: int, factor: float) -> int:
     return int(np.float32(size) * np.float32(factor))
 
 
-def _interpolation(method: str, second_version: bool) -> AnyOp:
+def _interpolation(method: Method, second_version: bool) -> AnyOp:
     def kernel(
         x: Tensor,
         out_size: Tensor | None = None,
@@ -105,7 +107,7 @@ def _interpolation(method: str, second_version: bool) -> AnyOp:
         out_h: int = 0,
         out_w: int = 0,
         scale: Any = () if second_version else 0.0,
-        interp_method: str = method,
+        interp_method: Method = method,
         align_corners: bool = True,
         align_mode: Literal[0, 1] = 1,
         data_layout: Layout = "NCHW",
@@ -117,7 +119,9 @@ def _interpolation(method: str, second_version: bool) -> AnyOp:
         )
         fixed = list(map(_scaled, x.shape[2:], factors)) or [out_d, out_h, out_w][-axes:]
         sizes = integers(fixed, out_size, size_tensor)
-        y = resize(x, sizes, method, align_corners, align_mode, factors if second_version else ())
+        y = resize(
+            x, sizes, interp_method, align_corners, align_mode, factors if second_version else ()
+        )
         return in_layout(y, data_layout)
 
     def shape(
@@ -127,7 +131,7 @@ def _interpolation(method: str, second_version: bool) -> AnyOp:
         scale_: Spec | None,
         **attrs: Any,
     ) -> Spec:
-        axes = _AXES.get(method) or (3 if x.ndim == 5 else 2)
+        axes = _AXES.get(attrs["interp_method"]) or (3 if x.ndim == 5 else 2)
         _, channels, old = image_dims(x, axes, attrs["data_layout"])
         new: list[Dim] = [attrs[f"out_{side}"] or None for side in "dhw"[-axes:]]
         factors = [] if size_tensor else _factors(attrs["scale"], axes)
@@ -145,5 +149,5 @@ def _interpolation(method: str, second_version: bool) -> AnyOp:
     return operator(f"{method}_interp{'_v2' * second_version}", shape_rule=shape)(kernel)
 
 
-INTERPOLATIONS = {method: _interpolation(method, False) for method in ("nearest", *_AXES)}
+INTERPOLATIONS = {method: _interpolation(method, False) for method in get_args(Method)}
 INTERPOLATIONS_V2 = {method: _interpolation(method, True) for method in INTERPOLATIONS}

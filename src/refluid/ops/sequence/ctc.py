@@ -32,6 +32,12 @@ def warpctc(
     classes = x.data.shape[1:].numel()
     _check_blank(blank, classes)
     check_range(targets.data, classes, "label", f"<logits> has {classes} classes")
+    if (targets.data == blank).any():
+        raise RangeError(
+            f"finds {blank} in <label>, but that is the id of the blank, which spells nothing",
+            fix=f"give the blank an id that no label has: make <logits> {classes + 1} wide and "
+            f"pass blank={classes}. If those ids are padding, leave them out of the lengths",
+        )
     scores = x.with_data(x.data.reshape(-1, classes).log_softmax(1))
     batch = padded(scores, max(longest(x.lod), 1)).transpose(0, 1)
     lengths = x.lod.lengths, targets.lod.lengths

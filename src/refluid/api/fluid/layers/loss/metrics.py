@@ -3,7 +3,7 @@
 from refluid.build.names import unnamed
 from refluid.build.parameters import state
 from refluid.build.support import layer_name
-from refluid.errors import warn
+from refluid.errors import UnsupportedError
 from refluid.ir import Variable, VarType, emit, emit_all
 from refluid.ops.loss import metrics as ops
 
@@ -21,8 +21,11 @@ def auc(
     """The area under the ROC curve over all batches, that over the last `slide_steps`, and the
     four histograms behind them. The last column of `input` is the chance of a positive."""
     if curve != "ROC" or topk != 1:
-        message = "auc gives the ROC area, as Fluid did, whatever `curve` and `topk` are"
-        warn(message)
+        raise UnsupportedError(
+            f"auc gives only the ROC area of the last column, not {curve=} with {topk=}",
+            fix="drop both arguments for the number that Fluid gave, which ignored them. "
+            'fluid.metrics.Auc(name, curve="PR") gives the precision-recall area',
+        )
     name, buckets = layer_name("auc"), num_thresholds + 1
     shapes = [[(1 + slide_steps) * buckets + 1]] * 2 + [[1, buckets]] * 2
     histograms = [state(unnamed(), shape, VarType.INT64) for shape in shapes]

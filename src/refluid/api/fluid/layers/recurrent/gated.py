@@ -7,7 +7,7 @@ from refluid.build.initializers import Initializer
 from refluid.build.parameters import AttrLike, bias, weight
 from refluid.build.support import layer_name
 from refluid.build.tensor.shaping import concat
-from refluid.errors import ArgumentError, warn
+from refluid.errors import ArgumentError, UnsupportedError
 from refluid.ir import DTypeLike, Variable, emit, emit_all
 from refluid.ops.recurrent import gru as gru_ops
 from refluid.ops.recurrent import lstm as lstm_ops
@@ -87,7 +87,11 @@ def dynamic_lstmp(
             "`cell_clip` and `proj_clip` cannot be negative", fix="pass None for no limit"
         )
     if proj_activation not in ("identity", cell_activation):
-        _warn_unused(f"dynamic_lstmp applies cell_activation where {proj_activation=} is asked for")
+        raise UnsupportedError(
+            f"dynamic_lstmp cannot apply {proj_activation=}: Fluid silently applied "
+            f"{cell_activation=} there, and weights that it trained depend on that",
+            fix=f"pass proj_activation={cell_activation!r} to keep Fluid's numbers",
+        )
     name, units = layer_name("lstmp", name), size // 4
     projection, cell = emit_all(
         lstm_ops.lstmp,
@@ -108,10 +112,6 @@ def dynamic_lstmp(
         name=name,
     )
     return projection, cell
-
-
-def _warn_unused(what: str) -> None:
-    warn(f"{what}, as Fluid did: trained models depend on it")
 
 
 def dynamic_gru(
@@ -156,7 +156,11 @@ def gru_unit(
 ) -> tuple[Variable, Variable, Variable]:
     """One step of a GRU with size / 3 units: the new state, the reset old state, and the gates."""
     if (activation, gate_activation) != ("tanh", "sigmoid"):
-        _warn_unused("gru_unit applies tanh and sigmoid whatever activations it is given")
+        raise UnsupportedError(
+            f"gru_unit cannot apply {activation=} with {gate_activation=}: Fluid silently applied "
+            "tanh and sigmoid, and weights that it trained depend on that",
+            fix="drop both arguments to keep Fluid's numbers. dynamic_gru applies other activations",
+        )
     name, units = layer_name("gru_unit"), size // 3
     gates, remembered, state = emit_all(
         gru_ops.gru_unit,

@@ -15,7 +15,7 @@ from refluid.api.v2.nn.functional.support import (
 )
 from refluid.build.support import repeated
 from refluid.build.windows import Padding, Size, padding_attrs
-from refluid.errors import ArgumentError, warn
+from refluid.errors import ArgumentError
 from refluid.ir import Variable, emit, emit_all
 from refluid.ops.nn import pooling as ops
 from refluid.ops.nn.layout import is_last
@@ -73,10 +73,6 @@ def _largest(x: Variable, axes: int, data_format: str, mask: bool, **attrs: Any)
         return _pool(x, axes, data_format, "max", **attrs)
     if is_last(operator_layout(x, axes, data_format)):
         raise ArgumentError("`return_mask` needs the channels first", fix="transpose the input")
-    algorithm = attrs.pop("padding_algorithm", None)
-    if attrs.pop("ceil_mode", False) or algorithm == "SAME":
-        message = 'as on Paddle, `ceil_mode` and "SAME" padding have no effect with `return_mask`'
-        warn(message)
     return _with_mask(x, axes, **attrs)
 
 
