@@ -37,15 +37,6 @@ def exe():
 
 
 @pytest.fixture
-def two_threads(monkeypatch):
-    monkeypatch.setattr("refluid.ops._threads._WORK_PER_PART", 1)
-    torch.set_num_threads(2)
-    yield
-    assert torch.get_num_threads() == 2
-    torch.set_num_threads(1)
-
-
-@pytest.fixture
 def fluid_mode():
     with refluid.fluid.dygraph.guard():
         yield

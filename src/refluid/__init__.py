@@ -3,7 +3,7 @@
 import importlib
 from types import ModuleType
 
-from refluid.launch import install, shorten_tracebacks
+from refluid.launch import install
 from refluid.settings import plain
 
 __all__ = ["__version__", "install", "plain"]
@@ -13,6 +13,5 @@ __version__ = "0.1.0"
 def __getattr__(name: str) -> ModuleType:
     # On demand, so that `refluid --help` does not import torch.
     if name == "fluid":
-        shorten_tracebacks()
         return importlib.import_module("refluid.paddle.fluid")
     raise AttributeError(f"module 'refluid' has no attribute {name!r}")

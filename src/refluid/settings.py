@@ -4,6 +4,18 @@ import contextlib
 import os
 from collections.abc import Iterator
 
+_owns_process = False
+
+
+def owns_process() -> bool:
+    """Whether `refluid run` started this process, and so may tune it. An import tunes nothing."""
+    return _owns_process
+
+
+def take_process() -> None:
+    global _owns_process
+    _owns_process = True
+
 
 def cpu_stands_in() -> bool:
     """Under `--cpu` a script sees one CUDA device, which is the CPU."""

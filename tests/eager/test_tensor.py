@@ -7,7 +7,7 @@ import pytest
 from paddle import fluid, nn
 
 from refluid.errors import ProgramError, RangeError, RefluidWarning, ShapeError
-from refluid.ops.context import plain_kernels
+from refluid.kernels.gates import plain_kernels
 
 pytestmark = pytest.mark.usefixtures("fluid_mode")
 

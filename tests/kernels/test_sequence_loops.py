@@ -10,7 +10,7 @@ import torch
 
 from refluid.kernels.compiler.decorators import FAST_MATH
 from refluid.kernels.compiler.lanes import LANES, load, sigmoid, store, tanh
-from refluid.ops.context import plain_kernels
+from refluid.kernels.gates import plain_kernels
 from refluid.ops.recurrent.gru import gru
 from refluid.ops.recurrent.lstm import lstm
 from refluid.ops.sequence.crf import crf_decoding, linear_chain_crf

@@ -34,7 +34,7 @@ HARMLESS = {
     "says again what the inputs or outputs say": "in_dtype infer_flags set_value.dtype rnn.input_size "
     "c_allgather.nranks recurrent.has_states beam_search_decode.beam_size startup_seed return_index "
     "return_inverse return_counts detection_map.false_pos rnn_memory_helper.dtype",
-    "read by another part: the plan, the shape rule or the reader": "while.condition contextStride "
+    "read by another part: the schema, the plan, the shape rule or the reader": "while.condition contextStride auc.curve load.shape "
     "backward.clipped backward.clip_bounds backward.checkpoints read.drop_last read.infer_out "
     "read.throw_eof_exp",
     "only Paddle's gradient or GPU kernel reads it, and ours needs none": "gather.overwrite "

@@ -12,6 +12,7 @@ import torch
 from refluid.eager import Layer
 from refluid.eager.gradients import register_backward_hook
 from refluid.ir import current_dialect
+from refluid.kernels.torch_internals import sparse_parts
 from refluid.ops.collective import world
 from refluid.ops.collective.buckets import as_rows, averaged, gathered, take_from_first
 from refluid.values import SelectedRows, dense
@@ -31,7 +32,7 @@ def _outgoing(weight: torch.Tensor, kind: int) -> torch.Tensor | SelectedRows:
     if kind == _DENSE:
         return gradient.to_dense()
     if gradient.is_sparse:
-        return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
+        return SelectedRows(*sparse_parts(gradient), len(gradient))
     return as_rows(gradient)
 
 

@@ -11,7 +11,7 @@ from refluid.eager import gradients
 from refluid.eager.state import require_imperative
 from refluid.eager.tensor import Tensor, computed, tensors_in
 from refluid.errors import ArgumentError, ProgramError, UnsupportedError
-from refluid.ops.support import Function
+from refluid.kernels.autograd import Function
 from refluid.values import dense
 
 Tensors: TypeAlias = Tensor | Sequence[Tensor | None] | None

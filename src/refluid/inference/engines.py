@@ -1,6 +1,9 @@
 """The two engines. Each is a function from a batch of inputs to a batch of results."""
 
+import ctypes
+import os
 import re
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -65,6 +68,19 @@ class ExecutorEngine:
         return as_batch(zip(self.fetches, run_program(self.program, request), strict=True))
 
 
+_sessions: weakref.WeakSet[Any] = weakref.WeakSet()
+
+
+def _keep_sessions_for_ever() -> None:
+    """A forked child can run them, on one thread. Freeing one would wait for its other threads."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_keep_sessions_for_ever)
+
+
 def open_session(opener: Callable[[Any], Any], threads: int | None) -> Any:
     """Call `opener` with ONNX Runtime's options for a predictor."""
     import onnxruntime
@@ -81,9 +97,11 @@ def open_session(opener: Callable[[Any], Any], threads: int | None) -> Any:
     # exact kernels there, for the weights that use more than 7 bits.
     options.add_session_config_entry("session.x64quantprecision", "1")
     try:
-        return opener(options)
+        session = opener(options)
     except Exception as error:
         raise OnnxFailure(error) from None
+    _sessions.add(session)
+    return session
 
 
 class OnnxEngine:

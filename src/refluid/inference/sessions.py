@@ -6,6 +6,7 @@ graph depends on the batch alone, and never on the calls before it.
 """
 
 import functools
+import os
 import threading
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeAlias
@@ -74,7 +75,8 @@ class Sessions:
 
     def __init__(self, model: Frozen, inputs: Sequence[Variable], threads: int | None) -> None:
         self._model, self._inputs, self._threads = model, inputs, threads
-        self._lock = threading.Lock()
+        # By process: a fork may copy a lock that another thread holds.
+        self._locks: dict[int, threading.Lock] = {}
         usual = {variable.name: input_spec(variable) for variable in inputs}
         narrow = {variable.name: _one_image(variable) for variable in inputs}
         narrow |= {lod_name(v.name, 0): ONE_SEQUENCE for v in inputs if v.lod_level == 1}
@@ -125,7 +127,7 @@ class Sessions:
         return lambda given: engine(cast_batch(given, self._inputs))
 
     def _graph_for(self, specs: Specs) -> OnnxEngine:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             for engine in self._graphs:
                 if engine.specs == specs:
                     return engine

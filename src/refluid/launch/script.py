@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
+from refluid import settings
+
 INTERRUPTED = 130
 
 
@@ -22,6 +24,7 @@ def _run_file(path: str) -> None:
 
 def run_main(target: str, args: Sequence[str], is_module: bool) -> int:
     """Run it, print any error that it does not catch, and give the exit code."""
+    settings.take_process()
     sys.argv = [target, *args]
     try:
         if is_module:

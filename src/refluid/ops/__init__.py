@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
+from refluid.kernels.forks import prepare_for_forks
+
 for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
     importlib.import_module(_module.name)
 
-vars(importlib.import_module("refluid.kernels.gates"))["plain_kernels"] = importlib.import_module(
-    "refluid.ops.context"
-).plain_kernels
+prepare_for_forks()

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from refluid.ir import Operator, Spec
 from refluid.ir.dataflow import reads, writes
+from refluid.kernels.torch_internals import sparse_parts
 from refluid.ops.context import Run
 from refluid.ops.define import operator
 from refluid.values import Ragged, SelectedRows, dense
@@ -20,7 +21,7 @@ def _as_value(gradient: Tensor | None, source: Tensor | Ragged) -> Tensor | Ragg
     if gradient is None:
         gradient = torch.zeros_like(dense(source))
     if gradient.is_sparse:
-        return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
+        return SelectedRows(*sparse_parts(gradient), len(gradient))
     fits = isinstance(source, Ragged) and source.data.shape == gradient.shape
     return source.with_data(gradient) if isinstance(source, Ragged) and fits else gradient
 

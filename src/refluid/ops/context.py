@@ -1,6 +1,5 @@
 """What a kernel may ask of the run that it is part of, by taking a keyword `run: Run`."""
 
-import contextvars
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,24 +7,6 @@ import torch
 
 from refluid.errors import Source, UnsupportedError
 from refluid.ir import Block
-
-# Set while a program differentiates a gradient: kernels with a derivative of their own stand back.
-plain_kernels = contextvars.ContextVar("plain_kernels", default=False)
-
-
-def compilable(*tensors: torch.Tensor | None, half: bool = False) -> bool:
-    """Whether a kernel's compiled form may take these: real float32 values in main memory.
-
-    With `half`, it also takes bfloat16.
-    """
-    for x in tensors:
-        if x is not None and not (
-            type(x) in (torch.Tensor, torch.nn.Parameter)
-            and x.is_cpu
-            and (x.dtype is torch.float32 or (half and x.dtype is torch.bfloat16))
-        ):
-            return False
-    return not plain_kernels.get()
 
 
 class Run:

@@ -9,7 +9,6 @@ from torch import Tensor
 from refluid.errors import RangeError
 from refluid.ir import Spec, VarType
 from refluid.ir.dtypes import ELEMENT_TYPES
-from refluid.kernels.autograd import Function as Function
 from refluid.values import Ragged, SelectedRows, TensorArray, host_copy
 
 _TO_TORCH: dict[int, torch.dtype] = {dtype: getattr(torch, dtype.label) for dtype in ELEMENT_TYPES}

@@ -8,7 +8,8 @@ from torch.autograd.graph import increment_version
 
 from refluid.ir import Block, Operator, Parameter, Program, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, overwrites, reads, walk, writes
-from refluid.ops.context import Run, plain_kernels
+from refluid.kernels.gates import plain_kernels
+from refluid.ops.context import Run
 from refluid.ops.nn.layout import keep_packed
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.sources import missing_sources, warn_of_lost_weights

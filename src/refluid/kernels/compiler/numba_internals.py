@@ -1,5 +1,6 @@
 """All that we use of Numba beyond its documented interface. A test holds each name."""
 
+import os
 import pickle
 from collections.abc import Callable
 from pathlib import Path
@@ -8,10 +9,18 @@ from typing import Any
 from llvmlite import ir
 from numba import extending, types
 from numba.core import caching, cgutils, codegen, compiler, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
 
 from refluid.kernels.compiler import cache
+
+if hasattr(os, "register_at_fork"):  # Or a child would wait for another thread's compilation.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]

@@ -6,8 +6,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from refluid.kernels.autograd import Function
 from refluid.ops.collective import world
-from refluid.ops.support import Function
 
 
 class _Total(Function):

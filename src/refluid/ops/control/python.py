@@ -11,11 +11,13 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError, ProgramError, ShapeError, UnsupportedError
 from refluid.ir import GRAD_SUFFIX, Operator, as_list
-from refluid.ops.context import Run, plain_kernels
+from refluid.kernels.autograd import Function
+from refluid.kernels.gates import plain_kernels
+from refluid.ops.context import Run
 from refluid.ops.control.blocks import as_declared, one_value
 from refluid.ops.define import operator
 from refluid.ops.shapes import same
-from refluid.ops.support import Function, fluid_dtype
+from refluid.ops.support import fluid_dtype
 from refluid.values import LoDTensor, Ragged, dense, to_torch
 
 # A program holds a function's index here, since no file can hold the function.

@@ -9,10 +9,11 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, AnyOp, Spec, VarType
+from refluid.kernels.autograd import Function
 from refluid.ops.define import operator
 from refluid.ops.math.elementwise import broadcast_shape
 from refluid.ops.shapes import axis_of, scalar
-from refluid.ops.support import Function, torch_dtype
+from refluid.ops.support import torch_dtype
 from refluid.values import SelectedRows, dense
 
 

@@ -7,10 +7,10 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, VarType
+from refluid.kernels.autograd import Function
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import require_channels
 from refluid.ops.shapes import require_rank
-from refluid.ops.support import Function
 from refluid.values import LoD, Ragged, dense
 
 

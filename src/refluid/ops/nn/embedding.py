@@ -5,7 +5,7 @@ from torch import Tensor
 
 from refluid.errors import DTypeError, ShapeError
 from refluid.ir import INTEGERS, AnyOp, Spec, show_shape
-from refluid.ops.context import plain_kernels
+from refluid.kernels.gates import plain_kernels
 from refluid.ops.define import operator
 from refluid.ops.support import check_range
 

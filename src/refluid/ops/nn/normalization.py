@@ -50,6 +50,8 @@ def _layer_norm_shape(x: Spec, scale: Spec | None, *, begin_norm_axis: int) -> S
 def _group_norm(
     x: Tensor, groups: int, scale: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> Tensor:
+    if scale is None and bias is not None:
+        scale = torch.ones_like(bias)  # Or torch gives the bias no gradient.
     if needs_gradient(scale, bias) and not x.requires_grad:
         x = x.contiguous()  # torch's channels-last backward pass writes to a gradient that x lacks.
     return torch.group_norm(x, groups, scale, bias, epsilon)

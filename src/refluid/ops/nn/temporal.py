@@ -8,9 +8,9 @@ from torch import Tensor
 
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import FLOATS, Spec
+from refluid.kernels.autograd import Function
 from refluid.ops.define import operator
 from refluid.ops.nn.layout import Layout, channels_first, image_dims, in_layout
-from refluid.ops.support import Function
 
 
 def shift_frames(x: Tensor, frames: int, late: slice, early: slice) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from refluid.errors import ShapeError
 from refluid.ir import FLOATS, Spec, show_shape
-from refluid.ops.context import plain_kernels
+from refluid.kernels.gates import plain_kernels
 from refluid.ops.define import operator
 from refluid.ops.sequence.layout import by_step, padded, unpadded
 from refluid.ops.shapes import agree, require_rank
