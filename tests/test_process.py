@@ -106,7 +106,7 @@ def results():
 expected = results()
 assert predictor.engine == "onnxruntime"
 if not (child := os.fork()):
-    signal.alarm(200)
+    signal.alarm(60)
     np.testing.assert_equal(results(), expected)
     sys.exit(0)  # Unlike os._exit, this frees the predictor.
 assert os.waitpid(child, 0)[1] == 0

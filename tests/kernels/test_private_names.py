@@ -11,7 +11,7 @@ from refluid.kernels import torch_internals
 
 SOURCE = Path(refluid.__file__).parent
 HOMES = {  # A use, and the files that may have it.
-    r"torch\.(_[a-z]|ops\.)|\._(indices|values|nnz|version|base)\b(?<!self\._values)(?<!self\._version)": {
+    r"torch\.(_[a-z]|ops\.)|\._(indices|values|nnz|version|base)\b(?<!self\._values)(?<!(self|desc)\._version)": {
         "kernels/torch_internals.py"
     },
     r"numba\.(?!core import cgutils)(core|np|misc)|magic_tuple|numba_parallel_for": {
@@ -38,8 +38,13 @@ def test_only_kernels_import_the_compiler():
 
 def test_torch_has_each_name():
     text = Path(torch_internals.__file__).read_text()
-    owners = {"torch": torch, "_aten": torch.ops.aten, "gradient": torch.Tensor}
-    uses = re.findall(r"\b(torch|_aten|gradient)\.(\w+)", text)
+    owners = {
+        "torch": torch,
+        "_aten": torch.ops.aten,
+        "gradient": torch.Tensor,
+        "tensor": torch.Tensor,
+    }
+    uses = re.findall(r"\b(torch|_aten|gradient|tensor)\.(\w+)", text)
     assert uses and not [use for use in uses if not hasattr(owners[use[0]], use[1])]
 
 

@@ -20,7 +20,7 @@ HARMLESS = {
     "notes for a quantizer; the operator still computes in floats": "with_quant_attr out_threshold "
     "quantization_type skip_quant activation_bits weight_bits bit_length use_quantizer "
     "force_fp32_output Scale_in Scale_out Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x "
-    "scale_y scale_out Scale_data",
+    "scale_y scale_out Scale_data quantize_weight_bits out_min out_max",
     "saves memory; an operator that training changes declares it": "is_test is_train grad_inplace "
     "skip_eager_deletion_vars",
     "qualifies an attribute or a slot that is itself honoured or refused": "fuse_brelu_threshold "
@@ -34,7 +34,8 @@ HARMLESS = {
     "says again what the inputs or outputs say": "in_dtype infer_flags set_value.dtype rnn.input_size "
     "c_allgather.nranks recurrent.has_states beam_search_decode.beam_size startup_seed return_index "
     "return_inverse return_counts detection_map.false_pos rnn_memory_helper.dtype",
-    "read by another part: the schema, the plan, the shape rule or the reader": "while.condition contextStride auc.curve load.shape "
+    "read by another part: the schema, the plan, the shape rule or the reader": "while.condition "
+    "contextStride auc.curve load.shape "
     "backward.clipped backward.clip_bounds backward.checkpoints read.drop_last read.infer_out "
     "read.throw_eof_exp",
     "only Paddle's gradient or GPU kernel reads it, and ours needs none": "gather.overwrite "

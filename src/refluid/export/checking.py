@@ -10,6 +10,7 @@ import onnx
 from refluid.errors import KernelError, UnsupportedError
 from refluid.export.folding import Array
 from refluid.export.model import lod_name
+from refluid.export.runtime import load_onnxruntime
 from refluid.export.samples import Batch
 from refluid.io.models import Model
 from refluid.ir.dataflow import walk
@@ -87,8 +88,7 @@ class Candidate:
     """The very bytes that would be written, on ONNX Runtime."""
 
     def __init__(self, content: bytes) -> None:
-        import onnxruntime
-
+        onnxruntime = load_onnxruntime()
         try:
             onnx.checker.check_model(content, full_check=True)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

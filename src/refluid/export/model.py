@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from refluid import __version__
 from refluid.export.folding import Array
 from refluid.export.graph import Graph, Node, Sym
+from refluid.export.runtime import load_onnxruntime
 from refluid.export.signatures import OPSETS, type_of
 
 IR_VERSION = 8
@@ -43,8 +44,7 @@ class Lowered:
 
     def session(self, options: Any = None) -> Any:
         """An ONNX Runtime session on the CPU. A SessionOptions serves one call only."""
-        import onnxruntime
-
+        onnxruntime = load_onnxruntime()
         options = options or onnxruntime.SessionOptions()
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(w) for w in self.weights.values()]
         if values:

@@ -13,6 +13,7 @@ from refluid.inference.parts import Choice, choose
 from refluid.inference.sessions import warn_of_fault
 from refluid.ir import Program, Spec
 from refluid.ir.dataflow import free_inputs, walk, writes
+from refluid.kernels.torch_internals import write_count
 from refluid.passes.inference import Frozen, freeze, optimize_for_inference
 from refluid.passes.pipeline import report
 from refluid.runtime import profiler
@@ -87,7 +88,7 @@ class Deployment:
             names = free_inputs(self.program.global_block(), self.fetches).keys() - state
             values = {name: self.scope.read(name) for name in names - set(self.feeds)}
             self._weights = {
-                name: (value, value._version)
+                name: (value, write_count(value))
                 for name, value in values.items()
                 if isinstance(value, torch.Tensor)
             }
@@ -99,7 +100,7 @@ class Deployment:
 
     def _is_stale(self) -> bool:
         return any(
-            self.scope.read(name) is not value or value._version != version
+            self.scope.read(name) is not value or write_count(value) != version
             for name, (value, version) in self._weights.items()
         )
 

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from refluid.export import lod_name
+from refluid.export.runtime import load_onnxruntime
 from refluid.inference.batches import Batch, as_batch, as_lod_tensor
 from refluid.ir import Program, Spec
 from refluid.runtime import Request, run_program
@@ -83,8 +84,7 @@ if hasattr(os, "register_at_fork"):
 
 def open_session(opener: Callable[[Any], Any], threads: int | None) -> Any:
     """Call `opener` with ONNX Runtime's options for a predictor."""
-    import onnxruntime
-
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or torch.get_num_threads()
     options.log_severity_level = _FATAL_ONLY  # A failure is explained in refluid's own words.

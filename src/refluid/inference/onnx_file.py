@@ -16,6 +16,7 @@ from refluid.errors import (
     listing,
 )
 from refluid.export import lod_name
+from refluid.export.runtime import load_onnxruntime
 from refluid.inference.batches import Batch, as_lod_tensor, conformed_batch, spec_in
 from refluid.inference.deployment import require_inputs
 from refluid.inference.engines import Declined, OnnxEngine, OnnxFailure, open_session
@@ -40,8 +41,7 @@ class OnnxFile:
     engine, reason, declined = ONNXRUNTIME, "the model is an ONNX file", 0
 
     def __init__(self, source: str | bytes, options: Options) -> None:
-        import onnxruntime
-
+        onnxruntime = load_onnxruntime()
         self.name = source if isinstance(source, str) else "the model in memory"
         if options.engine == EXECUTOR or options.place.is_gpu_place():
             self._refuse("runs only on ONNX Runtime, on the CPU")

@@ -147,3 +147,8 @@ def sparse_parts(gradient: Tensor) -> tuple[Tensor, Tensor]:
 
 def onednn_has_bfloat16() -> bool:
     return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
+def write_count(tensor: Tensor) -> int:
+    """Grows with each write in place, other than through `.data`."""
+    return tensor._version

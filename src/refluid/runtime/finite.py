@@ -10,6 +10,7 @@ from refluid.errors import NotFiniteError, Source, listing, user_source
 from refluid.ir import AnyOp, Operator
 from refluid.ir.dataflow import reads, writes
 from refluid.ir.table import Input
+from refluid.kernels.torch_internals import sparse_parts
 from refluid.ops.autodiff import backward
 from refluid.ops.context import Run
 from refluid.ops.invoke import Bound
@@ -25,7 +26,7 @@ def flaw_of(value: object) -> str | None:
     if not isinstance(value, torch.Tensor | Ragged | SelectedRows):
         return None
     data = value.data if isinstance(value, Ragged) else stored(value)
-    data = data._values() if data.is_sparse else data
+    data = sparse_parts(data)[1] if data.is_sparse else data
     if data.isfinite().all():
         return None
     return "NaN" if data.isnan().any() else "infinity"
