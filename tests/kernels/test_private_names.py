@@ -11,7 +11,7 @@ from refluid.kernels import torch_internals
 
 SOURCE = Path(refluid.__file__).parent
 HOMES = {  # A use, and the files that may have it.
-    r"torch\.(_[a-z]|ops\.)|\._(indices|values|nnz|version|base)\b(?<!self\._values)(?<!(self|desc)\._version)": {
+    r"torch\.(_[a-z]|ops\.)|(?<!self|desc)\._(indices|values|nnz|version|base)\b": {
         "kernels/torch_internals.py"
     },
     r"numba\.(?!core import cgutils)(core|np|misc)|magic_tuple|numba_parallel_for": {

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from refluid.errors import ArgumentError, ProgramError
+from refluid.kernels.torch_internals import foreach_copy_, sparse_parts
 from refluid.ops.precision import check_finite_and_unscale, next_scaling
 from refluid.values import dense
 
@@ -20,7 +21,7 @@ def _gradients(optimizer: Any) -> list[torch.Tensor]:
         item["params"] if isinstance(item, dict) else [item] for item in optimizer._parameter_list
     )
     found = (dense(parameter._data).grad for group in groups for parameter in group)
-    return [g._values() if g.is_sparse else g for g in found if g is not None]
+    return [sparse_parts(g)[1] if g.is_sparse else g for g in found if g is not None]
 
 
 def _accessors(field: str) -> tuple[Callable[[Any], Any], Callable[[Any, Any], None]]:
@@ -63,7 +64,7 @@ class GradScaler:
             values, overflowed = check_finite_and_unscale(
                 gradients, gradients[0].new_tensor(self._scale)
             )
-            torch._foreach_copy_(gradients, list(map(dense, values)))
+            foreach_copy_(gradients, list(map(dense, values)))
             self._unscaled[id(optimizer)] = bool(overflowed)
 
     def _may_step(self, optimizer: Any) -> bool:
