@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-EXAMPLES := video ocr encoder two_tasks metric_learning vocoder
+EXAMPLES := video ocr encoder two_tasks metric_learning vocoder compression
 
 .PHONY: demo examples test lint
 

@@ -26,6 +26,7 @@ WORKLOADS = [f"{mode}/{net}" for mode in ("train", "predict") for net in NETS] +
 ]
 # Paddle's LSTM gradient is wrong at this width (docs/differences.md), so only the first loss agrees.
 DIVERGING = {"train/stacked_lstm"}
+REDUCED = ("bf16", "int8")  # Such contenders may differ more, and are never the baseline.
 REFLUID = [sys.executable, "-m", "refluid", "run"]
 ENVIRONMENT = dict(os.environ, OMP_NUM_THREADS=str(THREADS), CPU_NUM="1")
 # Without the first, Paddle's old MKL takes a slow path on AMD processors.
@@ -82,8 +83,10 @@ def commands(workload, folder, args):
     found["refluid"] = [*REFLUID, *step]
     if workload in ("train/resnet50", "train/ernie"):
         found["refluid bf16"] = [*REFLUID, "--precision", "bf16", *step]
-    if workload == "predict/resnet50":
+    if workload in ("predict/resnet50", "predict/mobilenet", "predict/ernie"):
         found["refluid int8"] = [*REFLUID, *step, "--int8"]
+        if args.paddle_int8:
+            found["Paddle int8"] = [args.paddle_int8, HERE / "step_paddle_int8.py", folder]
     return {**found, "PyTorch": [sys.executable, HERE / "step_torch.py", net, mode]}
 
 
@@ -101,10 +104,12 @@ def summarize(contenders, compared=None):
         result["step_s"] = statistics.median(result["turns"])
         if name != "PyTorch":
             result["differs_by"] = relative_error(result["values"][:compared], reference)
-            if not (result["differs_by"] < 0.02 or name in ("refluid bf16", "refluid int8")):
+            if not (result["differs_by"] < 0.02 or name.endswith(REDUCED)):
                 result["error"] = f"its numbers differ by {result['differs_by']:.0%}"
     peers = [
-        name for name, result in ran.items() if name.startswith("Paddle") and "error" not in result
+        name
+        for name, result in ran.items()
+        if name.startswith("Paddle") and "error" not in result and not name.endswith(REDUCED)
     ]
     best = min(peers, key=lambda name: ran[name]["step_s"], default=None)
     for result in ran.values() if best else ():
@@ -150,6 +155,7 @@ def main():
     add("--paddle", metavar="PYTHON", help="a python that has Paddle 1.8.5")
     add("--paddle2", metavar="PYTHON", help="one that has Paddle 2.6.2, for the imperative step")
     add("--paddle3", metavar="PYTHON", help="one that has Paddle 3, as a second peer in prediction")
+    add("--paddle-int8", metavar="PYTHON", help="one that has Paddle 2.2.2, for its int8 on oneDNN")
     add("--turns", type=int, default=7)
     add("--seconds", type=float, default=0.4, help="the length of a turn")
     add(
@@ -159,6 +165,7 @@ def main():
         help="its other workloads are kept",
     )
     add("--chart", type=pathlib.Path, default=HERE.parent / "docs/speed.svg")
+
     args = parser.parse_args()
     matches = {name: [w for w in WORKLOADS if name in (w, *w.split("/"))] for name in args.names}
     for name in (name for name, found in matches.items() if not found):

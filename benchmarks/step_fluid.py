@@ -58,7 +58,8 @@ def quantized(folder, kept):
         samples,
         **{name: np.concatenate([batch[name][0] for batch in kept[-8:]]) for name in kept[0]},
     )
-    words = ["quantize", folder, "--calibration", samples, "-o", result]
+    # With no bound every product is int8, as on Paddle. The report gives the error.
+    words = ["quantize", folder, "--calibration", samples, "--max-error", "inf", "-o", result]
     subprocess.run([sys.executable, "-m", "refluid", *words], check=True, stdout=sys.stderr)
     return [str(result)]
 

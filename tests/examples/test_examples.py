@@ -9,7 +9,7 @@ import pytest
 
 from examples.common import Figure, conclude
 
-EXAMPLES = ["video", "ocr", "encoder", "two_tasks", "metric_learning", "vocoder"]
+EXAMPLES = ["video", "ocr", "encoder", "two_tasks", "metric_learning", "vocoder", "compression"]
 
 
 def run(name, out, *flags):

@@ -122,10 +122,12 @@ class Case:
         self.grad, self.steps, self.tolerance, self.names, self.shapes = True, 1, 1e-4, True, True
         self.lods = True
 
+    def compares(self, part):
+        return getattr(self, part) is True
+
     def but(self, **changes):
         """grad=False: there is no gradient. steps=N: run N times, for state such as an optimizer's.
-        tolerance=T. names=False, shapes=False: automatic names of results, or built shapes, differ.
-        lods=False: refluid keeps a LoD that Paddle 2.6 no longer gives.
+        tolerance=T. names=, shapes= or lods=, with one of `reasons`: that part is not compared.
         """
         assert set(changes) <= set(vars(self)), changes
         vars(self).update(changes)

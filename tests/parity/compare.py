@@ -12,9 +12,7 @@ def assert_same_arrays(actual, expected, tolerance, what):
 
 
 def assert_matches(actual, expected, case):
-    for part in (
-        ["parameters"] + ["lods"] * case.lods + ["names"] * case.names + ["shapes"] * case.shapes
-    ):
+    for part in ["parameters", *filter(case.compares, ["lods", "names", "shapes"])]:
         assert actual[part] == expected[part], part
     for part in ("outputs", "state"):
         assert_same_arrays(actual[part], expected[part], case.tolerance, part)

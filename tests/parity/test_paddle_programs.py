@@ -31,6 +31,6 @@ def test_paddles_own_graph_gives_paddles_outputs(name, exe):
         scope = fluid.global_scope()
         state = {key: np.array(scope.find_var(key).get_tensor()) for key in expected["state"]}
     outputs = {str(index): np.array(tensor) for index, tensor in enumerate(fetched)}
-    assert not case.lods or [tensor.lod() for tensor in fetched] == expected["lods"]
+    assert not case.compares("lods") or [tensor.lod() for tensor in fetched] == expected["lods"]
     assert_same_arrays(outputs, expected["outputs"], case.tolerance, "outputs")
     assert_same_arrays(state, expected["state"], case.tolerance, "state")

@@ -68,6 +68,12 @@ def cast_inputs(
     return {slot: [converted(slot, t) for t in tensors] for slot, tensors in inputs.items()}
 
 
+def _require_half(dtype: str) -> None:
+    """bfloat16 stands in for float16: it has the range of float32, and processors compute in it."""
+    if dtype not in ("float16", "bfloat16"):
+        raise ArgumentError(f"mixed precision is 'bfloat16' or 'float16', not {dtype!r}")
+
+
 def _require_level(level: str) -> str:
     if level.upper() not in ("O0", "O1", "O2"):
         raise ArgumentError(f"`level` must be 'O0', 'O1' or 'O2', but it is {level!r}")
@@ -83,6 +89,7 @@ def auto_cast(
     dtype: str = "bfloat16",
 ) -> Iterator[None]:
     """Inside the block, products and convolutions compute in bfloat16, at either level."""
+    _require_half(dtype)
     policy = Policy.custom(custom_white_list, custom_black_list)
     enable = _require_level(level) != "O0" and enable
     if not in_dygraph_mode():
@@ -111,6 +118,7 @@ def decorate(
 ) -> Any:
     """The parameters stay float32, and are their own master weights, so nothing changes."""
     _require_level(level)
+    _require_half(dtype)
     if save_dtype not in (None, "float32"):
         raise ArgumentError(
             f"parameters are kept and saved in float32, not in {save_dtype}",

@@ -128,6 +128,9 @@ class Parts:
         layers_set: Any = None,
     ) -> Iterator[tuple[str, Any]]:
         layers = _once(self._walk(prefix))
+        if layers_set:  # These are passed over, with all that they hold. The first is this layer.
+            seen = {id(inner) for layer in layers_set for _, inner in layer._walk("")}
+            layers = (pair for pair in layers if pair[1] is self or id(pair[1]) not in seen)
         return itertools.islice(layers, not include_self, None if include_sublayers else 1)
 
     def sublayers(self, include_sublayers: bool = True, include_self: bool = False) -> list[Any]:

@@ -41,7 +41,6 @@ FLUID_VERSION = 1_008_005  # Paddle writes major * 1000000 + minor * 1000 + patc
 PADDLE_2_VERSION = 2_002_002
 
 _KINDS = {int(kind): kind for kind in VarType if kind not in ELEMENT_TYPES}
-_BOOKKEEPING = {b"op_callstack", b"op_namescope"}
 _NO_VARIABLE = b"@EMPTY@"
 
 
@@ -95,8 +94,10 @@ def _read_operator(stored: Any, block: Block) -> None:
     attrs = {
         text(attribute.name): read_attribute(attribute, block.program.blocks)
         for attribute in stored.attrs
-        if attribute.name not in _BOOKKEEPING
+        if attribute.name != b"op_callstack"
     }
+    if attrs.get("op_namescope") == "/":  # Any other says which operators quantization skips.
+        del attrs["op_namescope"]
     role = attrs.pop("op_role", 0)
     # Paddle marks an operator that was given no role with 0x1000.
     role = OpRole(role & 0x11F if isinstance(role, int) else 0)

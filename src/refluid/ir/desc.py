@@ -67,6 +67,10 @@ class OpDesc:
         self._op.type = op_type
         self._op.block.program.touch()
 
+    def infer_shape(self, block: object = None) -> None:
+        """Declare the operator's results anew from its inputs, as after filters were pruned."""
+        self._op.block.infer_again(self._op)
+
     def set_input(self, slot: str, names: Sequence[str]) -> None:
         self._op.inputs[slot] = list(names)
         self._op.block.program.touch()

@@ -1,5 +1,6 @@
 import numpy as np
 
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, ragged, uniform
 
 L = fluid.layers
@@ -264,7 +265,7 @@ def beam_step(last, scores=None, ids=True, **options):
         end_id=0,
         return_parent_idx=True,
         **dict({"beam_size": 3}, **options),
-    ).but(grad=False, shapes=False)
+    ).but(grad=False, shapes=reasons.MISDECLARED)
 
 
 def whole_search(steps, end):
@@ -276,7 +277,7 @@ def whole_search(steps, end):
         state=normal(4, 3).batched(),
         steps=steps,
         end=end,
-    ).but(grad=False, shapes=False)
+    ).but(grad=False, shapes=reasons.UNDECLARED)
 
 
 CASES = {
@@ -285,9 +286,15 @@ CASES = {
     "while-never": Case(while_over_arrays, x=ROWS, turns=0).but(grad=False),
     "while_loop-nested": Case(nested_loops, x=ROWS).but(grad=False),
     "while_loop-nests": Case(loop_over_nests, x=ROWS).but(grad=False),
-    "tensor_array_to_tensor": Case(joined, x=[ROWS, normal(2, 1), ROWS]).but(shapes=False),
-    "tensor_array_to_tensor-rows": Case(joined, x=[ROWS, normal(1, 3)], axis=0).but(shapes=False),
-    "tensor_array_to_tensor-stack": Case(joined, x=[ROWS] * 4, use_stack=True).but(shapes=False),
+    "tensor_array_to_tensor": Case(joined, x=[ROWS, normal(2, 1), ROWS]).but(
+        shapes=reasons.UNDECLARED
+    ),
+    "tensor_array_to_tensor-rows": Case(joined, x=[ROWS, normal(1, 3)], axis=0).but(
+        shapes=reasons.UNDECLARED
+    ),
+    "tensor_array_to_tensor-stack": Case(joined, x=[ROWS] * 4, use_stack=True).but(
+        shapes=reasons.UNDECLARED
+    ),
     "cond-true": Case(two_branches, x=ROWS, flag=given([True], "bool")),
     "cond-false": Case(two_branches, x=ROWS, flag=given([False], "bool")),
     "select_output": Case(routed, x=ROWS, mask=given([2], "int32")),
@@ -384,4 +391,4 @@ for mode in ("plain", "is_test", "impute_finished"):
     )
     for kind in ("BeamSearchDecoder", "GreedyEmbeddingHelper"):
         COMPOSED[f"{kind}-{mode}"].but(grad=False)
-CASES.update({name: case.but(names=False) for name, case in COMPOSED.items()})
+CASES.update({name: case.but(names=reasons.OTHER_STEPS) for name, case in COMPOSED.items()})

@@ -3,6 +3,7 @@
 # ruff: noqa: C408
 import numpy as np
 
+from parity import reasons
 from parity.boxes import boxes, family, quadrilaterals, regions, rows
 from parity.case import given, normal, ones, op, ragged, uniform
 
@@ -172,7 +173,12 @@ CASES = {
         anchors=boxes(2, 3, 2, 4, extent=50),
         variances=uniform(2, 3, 2, 4, high=0.4),
     )(
-        top=dict(pre_nms_top_n=8, post_nms_top_n=3, return_rois_num=True, but={"shapes": False}),
+        top=dict(
+            pre_nms_top_n=8,
+            post_nms_top_n=3,
+            return_rois_num=True,
+            but={"shapes": reasons.UNDECLARED},
+        ),
         size=dict(min_size=9.0, nms_thresh=0.8, eta=0.6),
         unsuppressed=dict(nms_thresh=0.0, post_nms_top_n=3),
         nothing=dict(min_size=500.0),

@@ -3,6 +3,7 @@
 # ruff: noqa: C408
 import numpy as np
 
+from parity import reasons
 from parity.boxes import boxes, family, regions, rows
 from parity.case import Input, fluid, given, integers, normal, ones, op, ragged, uniform
 
@@ -101,7 +102,6 @@ CASES = {
     )(),
     **family(
         "ssd_loss",
-        but={"names": False},
         location=normal(2, 12, 4).batched(),
         confidence=normal(2, 12, 3).batched(),
         gt_box=regions([2, 1]).but(grad=False),
@@ -192,7 +192,7 @@ CASES = {
     **family(
         accumulated_map,
         "detection_map-state",
-        {"grad": False, "shapes": False},
+        {"grad": False, "shapes": reasons.UNDECLARED},
         detect_res=rows([5, 3], FOUND),
         more=rows([2, 2], FOUND[1::2]),
         label=rows([3, 2], TRUTH),

@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, ones, ragged, uniform
 
 WORDS = ragged([2, 0, 3], width=1, of=integers)
@@ -66,7 +67,7 @@ CASES = {
         "pad2d", input=IMAGE, paddings=[1, 2, 0, 1], mode="edge", data_format="NHWC"
     ),
     "pad2d-tensor": Case("pad2d", input=IMAGE, paddings=given([1, 0, 2, 1], "int32")).but(
-        shapes=False
+        shapes=reasons.MISDECLARED
     ),
     "pixel_shuffle": Case("pixel_shuffle", x=normal(2, 8, 2, 3).batched(), upscale_factor=2),
     "space_to_depth": Case("space_to_depth", x=normal(2, 8, 4, 2), blocksize=2),
@@ -102,16 +103,16 @@ CASES = {
         "continuous_value_model",
         input=ragged([2, 1], width=4, of=uniform),
         cvm=uniform(2, 2).but(grad=False),
-    ).but(names=False),
+    ).but(names=reasons.UNNAMED),
     "continuous_value_model-dropped": Case(
         "continuous_value_model",
         input=uniform(3, 4),
         cvm=uniform(3, 2).but(grad=False),
         use_cvm=False,
-    ).but(names=False),
-    "data_norm": Case(data_norm, x=SLOTS).but(names=False),
+    ).but(names=reasons.UNNAMED),
+    "data_norm": Case(data_norm, x=SLOTS).but(names=reasons.UNNAMED),
     "data_norm-slots": Case(data_norm, x=SLOTS, slot_dim=2, enable_scale_and_shift=True).but(
-        names=False
+        names=reasons.UNNAMED
     ),
     "filter_by_instag": filtered(ragged([2, 1, 3]), [1], is_lod=True),
     "filter_by_instag-rows": filtered(normal(3, 2), [3, 4], is_lod=False),
@@ -155,5 +156,5 @@ CASES = {
         keys=normal(2, 5, 4),
         values=normal(2, 5, 6),
         num_heads=2,
-    ).but(names=False),
+    ).but(names=reasons.OTHER_STEPS),
 }

@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, op, ragged, uniform
 
 LABELS = integers(4, 1, high=3).batched()
@@ -100,7 +101,7 @@ CASES = {
         positive=normal(4, 3),
         labels=given([1, 2, 1, 0]).but(grad=False),
         l2_reg=0.1,
-    ).but(names=False),
+    ).but(names=reasons.OTHER_STEPS),
     "dice_loss": Case("dice_loss", input=PROBABILITIES, label=LABELS),
     "center_loss": Case(
         "center_loss",
@@ -119,7 +120,7 @@ CASES = {
         input=given([[0.3], [-1], [2], [0.5], [4]]),
         label=given([[-2], [-1], [0.4], [1.7], [0.2]]).but(grad=False),
         soft_max_up_bound=3.0,
-    ).but(names=False),
+    ).but(names=reasons.UNNAMED),
     "label_smooth": Case("label_smooth", label=SOFT, epsilon=0.2),
     "label_smooth-prior": Case(
         "label_smooth", label=SOFT, prior_dist=uniform(1, 3).but(grad=False)
@@ -132,7 +133,7 @@ CASES = {
         use_customized_samples=True,
         customized_samples=given([[1, 0, 1, 5], [4, 0, 1, 5]], "int64"),
         customized_probabilities=uniform(2, 4).but(grad=False),
-    ).but(names=False),
+    ),
     "bce_loss": Case(op("bce_loss"), X=PROBABILITIES, Label=SOFT),
     "nll_loss": nll([0, 2, 1, 2], ignore_index=1),
     "nll_loss-none": nll([0, 2, 1, 2], reduction="none"),

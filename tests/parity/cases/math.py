@@ -4,6 +4,7 @@ import operator
 
 import numpy as np
 
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, op, ragged, uniform
 
 layers = fluid.layers
@@ -159,17 +160,19 @@ CASES.update(
         "pow-tensor": Case("pow", x=POSITIVE, factor=given([3]).but(grad=False)),
         "softmax": Case("softmax", input=ROWS),
         "softmax-axis": Case("softmax", input=CUBE, axis=1),
-        "log_softmax": Case("log_softmax", input=CUBE, axis=1, dtype="float64").but(names=False),
+        "log_softmax": Case("log_softmax", input=CUBE, axis=1, dtype="float64").but(
+            names=reasons.OTHER_STEPS
+        ),
         "scale": Case("scale", x=ROWS, scale=2.0, bias=1.0, act="relu"),
         "scale-bias-first": Case("scale", x=X, scale=2.0, bias=1.0, bias_after_scale=False),
         "scale-tensor": Case("scale", x=X, scale=given([3]).but(grad=False)),
         "scale-integers": Case("scale", x=SIGNED, scale=2.0, bias=3.0),
         "increment": Case("increment", x=given([3], "int64"), value=2, in_place=False),
         "clip": Case("clip", x=EDGES, min=-1.0, max=1.5),
-        "clamp": Case("clamp", input=X, min=0.1).but(names=False),
+        "clamp": Case("clamp", input=X, min=0.1),
         "clamp-tensors": Case(
             "clamp", input=X, min=given([-0.5]).but(grad=False), max=given([0.5]).but(grad=False)
-        ).but(names=False),
+        ),
         "clip_by_norm": Case("clip_by_norm", x=X, max_norm=1.0).but(grad=False),
         "clip_by_norm-within": Case("clip_by_norm", x=X, max_norm=100.0).but(grad=False),
         "squared_l2_norm": Case(op("squared_l2_norm"), X=X),
@@ -199,8 +202,10 @@ CASES.update(
         "sums": Case("sums", input=[X]),
         "cumsum": Case("cumsum", x=ROWS),
         "cumsum-options": Case("cumsum", x=CUBE, axis=1, exclusive=True, reverse=True),
-        "logsumexp": Case("logsumexp", x=CUBE).but(names=False),
-        "logsumexp-axis": Case("logsumexp", x=CUBE, dim=1, keepdim=True).but(names=False),
+        "logsumexp": Case("logsumexp", x=CUBE).but(names=reasons.OTHER_STEPS),
+        "logsumexp-axis": Case("logsumexp", x=CUBE, dim=1, keepdim=True).but(
+            names=reasons.OTHER_STEPS
+        ),
         "dist": Case("dist", x=CUBE, y=normal(3, 1), p=3),
         "allclose": Case(lambda x: [layers.allclose(x, x + 0.1, atol=t) for t in (0.01, 0.2)], x=X),
         "matmul-lod": Case("matmul", x=ROWS, y=normal(4, 2)),
@@ -230,26 +235,26 @@ CASES.update(
             first=[X, POSITIVE],
             second=[X, POSITIVE],
             value=X,
-        ).but(names=False),
+        ).but(names=reasons.OTHER_STEPS),
         "Normal-lists": Case(
             distribution("Normal", "entropy", "log_prob", "kl_divergence"),
             first=[0.5, [1.0, 2.0]],
             second=[1.0, 3.0],
             value=normal(2),
-        ).but(names=False),
+        ).but(names=reasons.OTHER_STEPS),
         "Uniform": Case(
             distribution("Uniform", "entropy", "log_prob"),
             first=[0.0, [1.0, 2.0]],
             second=[0.0, 1.0],
             value=given([0.5, 3]),
-        ).but(names=False, grad=False),
+        ).but(names=reasons.OTHER_STEPS, grad=False),
         "Categorical": Case(
             distribution("Categorical", "entropy", "kl_divergence"), first=[X], second=[X]
-        ).but(names=False),
+        ).but(names=reasons.OTHER_STEPS),
         "MultivariateNormalDiag": Case(
             distribution("MultivariateNormalDiag", "entropy", "kl_divergence"),
             first=[normal(2), given([[0.4, 0], [0, 2]])],
             second=[normal(2), given([[3, 0], [0, 0.5]])],
-        ).but(names=False, grad=False),
+        ).but(names=reasons.OTHER_STEPS, grad=False),
     }
 )

@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, fluid, normal, ragged, uniform
 
 IMAGE = normal(3, 4, 3, 2).batched()
@@ -8,7 +9,7 @@ def weight_norm(dim, shape=(4, 3, 2)):
         attr = fluid.WeightNormParamAttr(dim, "w")
         return fluid.layers.create_parameter(list(shape), "float32", attr=attr) * x
 
-    return Case(build, x=normal(*shape)).but(names=False)
+    return Case(build, x=normal(*shape))
 
 
 CASES = {
@@ -33,7 +34,7 @@ CASES = {
     "inplace_abn-elu": Case("inplace_abn", input=IMAGE, act="elu", is_test=True).but(grad=False),
     "group_norm": Case(
         "group_norm", input=IMAGE, groups=2, act="relu", param_attr="scale", bias_attr="shift"
-    ).but(names=False),
+    ).but(names=reasons.OTHER_STEPS),
     "group_norm-nhwc": Case(
         "group_norm",
         input=normal(2, 3, 2, 6),
@@ -41,12 +42,14 @@ CASES = {
         data_layout="NHWC",
         param_attr="scale",
         bias_attr="shift",
-    ).but(names=False),
-    "group_norm-bare": Case("group_norm", input=IMAGE, groups=4).but(names=False, grad=False),
+    ).but(names=reasons.UNNAMED),
+    "group_norm-bare": Case("group_norm", input=IMAGE, groups=4).but(
+        names=reasons.UNNAMED, grad=False
+    ),
     "instance_norm": Case("instance_norm", input=IMAGE),
     "instance_norm-3d": Case("instance_norm", input=normal(2, 3, 5), epsilon=1e-3),
     "spectral_norm": Case("spectral_norm", weight=normal(3, 4, 2), dim=1, power_iters=2).but(
-        names=False, grad=False
+        names=reasons.UNNAMED, grad=False
     ),
     "l2_normalize": Case("l2_normalize", x=IMAGE, axis=1),
     "l2_normalize-last": Case("l2_normalize", x=ragged([2, 1]), axis=-1, epsilon=0.5),

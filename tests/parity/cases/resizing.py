@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, given, normal, uniform
 
 IMAGE, VOLUME = normal(2, 2, 4, 3).batched(), normal(1, 2, 2, 3, 2)
@@ -19,7 +20,7 @@ CASES = {
     "resize_bilinear-tensor": Case("resize_bilinear", input=IMAGE, out_shape=SIZE),
     "resize_bilinear-tensor_item": Case(
         "resize_bilinear", input=IMAGE, out_shape=[given([5], "int32"), 2]
-    ).but(names=False),
+    ).but(names=reasons.OTHER_STEPS),
     "resize_bilinear-tensor_scale": Case(
         "resize_bilinear", input=IMAGE, scale=given([1.5]).but(grad=False)
     ),

@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, ones, op, ragged
 
 LENGTHS = [3, 1, 4]
@@ -172,8 +173,8 @@ CASES.update(
 )
 
 # Fluid builds these with one step, and with no LoD, which is not what they give.
-CASES["pad"].but(shapes=False)
-CASES["slice"].but(shapes=False)
+CASES["pad"].but(shapes=reasons.MISDECLARED)
+CASES["slice"].but(shapes=reasons.KNOWN_OTHERWISE)
 
 TAGGED = [30, 1, 25]
 for scheme, marks in {"IOB": 2, "IOE": 2, "IOBES": 4, "plain": 1}.items():
@@ -254,7 +255,7 @@ CASES.update(
             label=integers(3, 6),
             input_length=lengths(5, 0, 2),
             label_length=lengths(4, 3, 6),
-        ).but(shapes=False),
+        ).but(shapes=reasons.MISDECLARED),
         "edit_distance-unspelled": Case(
             spelled_distance, input=ragged([2, 3], width=1), label=ids([2, 1])
         ).but(grad=False),

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, op, ragged
 
 layers = fluid.layers
@@ -54,7 +55,7 @@ CASES = {
     "ones": Case("ones", shape=[2], dtype="float32"),
     "zeros_like": Case("zeros_like", x=ROWS).but(grad=False),
     "ones_like": Case("ones_like", x=ROWS).but(grad=False),
-    "full": Case("full", shape=[2], fill_value=3, dtype="int32").but(names=False),
+    "full": Case("full", shape=[2], fill_value=3, dtype="int32"),
     "full_like": Case("full_like", input=X, fill_value=3.0).but(grad=False),
     "assign": Case("assign", input=ROWS),
     "assign-array": Case("assign", input=np.arange(6, dtype="float32").reshape(2, 3)),
@@ -65,7 +66,7 @@ CASES = {
     "cast-bool": Case("cast", x=given([-1.7, 0, 0.1]), dtype="bool"),
     "shape": Case("shape", input=X),
     "size": Case("size", input=X),
-    "rank": Case("rank", input=X).but(shapes=False),
+    "rank": Case("rank", input=X).but(shapes=reasons.UNDECLARED),
     "is_empty": Case("is_empty", x=X),
     "create_parameter": Case(
         lambda: [
@@ -89,11 +90,11 @@ CASES = {
     "reshape-batch": Case("reshape", x=X, shape=[-1, 2, 2]),
     "reshape-lod": Case("reshape", x=ROWS, shape=[-1, 2, 2]),
     "reshape-lod-lost": Case("reshape", x=ROWS, shape=[-1, 2]),
-    "reshape-lod-fixed": Case("reshape", x=ROWS, shape=[6, 2]).but(shapes=False),
+    "reshape-lod-fixed": Case("reshape", x=ROWS, shape=[6, 2]).but(shapes=reasons.KNOWN_OTHERWISE),
     "reshape-tensor": Case("reshape", x=CUBE, shape=ints(4, 6)),
-    "reshape-list": Case("reshape", x=CUBE, shape=[0, ints(6), 2]).but(names=False),
+    "reshape-list": Case("reshape", x=CUBE, shape=[0, ints(6), 2]).but(names=reasons.OTHER_STEPS),
     "reshape-actual": Case("reshape", x=CUBE, shape=[6, 4], actual_shape=ints(4, 6)),
-    "reshape-inplace": Case("reshape", x=CUBE, shape=[6, 4], inplace=True).but(names=False),
+    "reshape-inplace": Case("reshape", x=CUBE, shape=[6, 4], inplace=True),
     "reshape-old": Case(op("reshape", attrs={"shape": [0, -1]}), X=CUBE),
     "transpose": Case("transpose", x=CUBE.batched(), perm=[2, 0, 1]),
     "transpose-lod": Case("transpose", x=ragged([2, 1], width=(2, 3)), perm=[0, 2, 1]),
@@ -124,7 +125,7 @@ CASES = {
     "split-sections": Case("split", input=CUBE, num_or_sections=[1, -1, 1], dim=2),
     "split-rows": Case("split", input=X, num_or_sections=[2, 1], dim=0),
     "split-tensors": Case("split", input=CUBE, num_or_sections=[ints(1), -1], dim=ints(1)).but(
-        names=False
+        names=reasons.OTHER_STEPS
     ),
     "partial_concat": Case(
         "fluid.contrib.layers.partial_concat", input=[X, X], start_index=1, length=2
@@ -133,16 +134,18 @@ CASES = {
     "expand": Case("expand", x=X, expand_times=[2, 3]),
     "expand-lod": Case("expand", x=ROWS, expand_times=[1, 2]),
     "expand-tensor": Case("expand", x=CUBE, expand_times=ints(1, 2, 1)),
-    "expand-list": Case("expand", x=CUBE, expand_times=[ints(2), 1, 2]).but(names=False),
+    "expand-list": Case("expand", x=CUBE, expand_times=[ints(2), 1, 2]).but(
+        names=reasons.OTHER_STEPS
+    ),
     "expand_as": Case("expand_as", x=normal(1, 3, 2), target_tensor=CUBE.but(grad=False)).but(
-        shapes=False
+        shapes=reasons.MISDECLARED
     ),
     "slice": Case("slice", input=CUBE, axes=[1, 2], starts=[-2, 1], ends=[1000, -1]),
     "slice-batch": Case("slice", input=X, axes=[0], starts=[0], ends=[2]),
     "slice-lod": Case("slice", input=ROWS, axes=[1], starts=[0], ends=[2]),
     "slice-tensors": Case("slice", input=CUBE, axes=[1, 2], starts=ints(0, 1), ends=ints(2, 3)),
     "slice-lists": Case("slice", input=CUBE, axes=[1, 2], starts=[ints(1), 1], ends=[3, 3]).but(
-        names=False
+        names=reasons.OTHER_STEPS
     ),
     "strided_slice": Case(
         "strided_slice", input=CUBE, axes=[1, 2], starts=[0, 3], ends=[3, 0], strides=[2, -2]
@@ -155,10 +158,12 @@ CASES = {
     ),
     "strided_slice-lists": Case(
         "strided_slice", input=CUBE, axes=[1, 2], starts=[ints(0), 1], ends=[3, 4], strides=[2, 2]
-    ).but(names=False),
+    ).but(names=reasons.OTHER_STEPS),
     "subscript": Case(lambda x: [x[1], x[-1, 1:], x[:, :, -2], x[0, 1, 2], x[:, 1:2]], x=CUBE),
-    "subscript-steps": Case(lambda x: [x[::-1], x[:, ::-1, 1]], x=CUBE).but(names=False),
-    "subscript-tensor": Case(lambda x, i: [x[i], x[:, i:]], x=CUBE, i=ints(1)).but(names=False),
+    "subscript-steps": Case(lambda x: [x[::-1], x[:, ::-1, 1]], x=CUBE).but(
+        names=reasons.OTHER_STEPS
+    ),
+    "subscript-tensor": Case(lambda x, i: [x[i], x[:, i:]], x=CUBE, i=ints(1)),
     "pad": Case("pad", x=X, paddings=[1, 0, 2, 1], pad_value=0.5),
     "pad-lod": Case("pad", x=ROWS, paddings=[0, 0, 2, 1]),
     "pad_constant_like": Case(
@@ -175,7 +180,7 @@ CASES = {
     "reverse-lod": Case("reverse", x=ROWS, axis=1),
     "flip": Case("flip", input=CUBE, dims=[-1, 0]),
     "roll": Case("roll", input=CUBE, shifts=[1, -1], dims=[1, 2]),
-    "roll-flat": Case("roll", input=CUBE, shifts=5).but(names=False),
+    "roll-flat": Case("roll", input=CUBE, shifts=5).but(names=reasons.OTHER_STEPS),
     "gather": Case("gather", input=X, index=longs(2, 0, 1, 1), overwrite=False),
     "gather-column": Case("gather", input=CUBE, index=ints([1], [0]).batched()),
     "gather-lod": Case("gather", input=ROWS, index=ints(2, 0, 1)),
@@ -206,7 +211,9 @@ CASES = {
         op("where"), Condition=integers(3, 4, high=2, dtype="bool"), X=normal(3, 4), Y=normal(3, 4)
     ),
     "nonzero": Case("nonzero", input=TIES).but(grad=False),
-    "nonzero-tuple": Case("nonzero", input=TIES, as_tuple=True).but(grad=False, names=False),
+    "nonzero-tuple": Case("nonzero", input=TIES, as_tuple=True).but(
+        grad=False, names=reasons.OTHER_STEPS
+    ),
     "one_hot": Case("one_hot", input=IDS, depth=5),
     "one_hot-outside": Case(
         "one_hot", input=longs([1], [7], [-1]), depth=ints(3), allow_out_of_range=True
@@ -222,10 +229,10 @@ CASES = {
     ),
     "topk": Case("topk", input=ROWS, k=2),
     "topk-ties": Case("topk", input=TIES, k=1),
-    "topk-tensor": Case("topk", input=CUBE, k=ints(3)).but(shapes=False),
+    "topk-tensor": Case("topk", input=CUBE, k=ints(3)).but(shapes=reasons.MISDECLARED),
     "argmax": Case("argmax", x=TIES, axis=-1),
     "argmin": Case("argmin", x=TIES.batched()),
-    "argmax-vector": Case("argmax", x=normal(4)).but(shapes=False),
+    "argmax-vector": Case("argmax", x=normal(4)).but(shapes=reasons.UNDECLARED),
     "argsort": Case("argsort", input=CUBE, axis=1, descending=True),
     "argsort-ties": Case("argsort", input=TIES),
     "argsort-lod": Case("argsort", input=ROWS),
@@ -239,12 +246,12 @@ CASES = {
     "linspace": Case("linspace", start=0, stop=1, num=5, dtype="float32"),
     "linspace-one": Case("linspace", start=2, stop=5, num=1, dtype="float64"),
     "eye": Case("eye", num_rows=2, num_columns=3, dtype="int32"),
-    "eye-batch": Case("eye", num_rows=2, batch_shape=[3]).but(names=False),
+    "eye-batch": Case("eye", num_rows=2, batch_shape=[3]).but(names=reasons.OTHER_STEPS),
     "meshgrid": Case("meshgrid", input=[normal(2), normal(3)]),
     "diag": Case("diag", diagonal=normal(3)),
     "diag_embed": Case("diag_embed", input=normal(2, 3), offset=-1, dim1=0, dim2=2),
-    "tril": Case("tril", input=CUBE, diagonal=1).but(names=False),
-    "triu": Case("triu", input=CUBE, diagonal=-1).but(names=False),
+    "tril": Case("tril", input=CUBE, diagonal=1).but(names=reasons.OTHER_STEPS),
+    "triu": Case("triu", input=CUBE, diagonal=-1).but(names=reasons.OTHER_STEPS),
 }
 # Rows of these widths take each path through xxHash64.
 for width, dtype in [(1, "int32"), (3, "int32"), (4, "int64"), (19, "int32")]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from parity import reasons
 from parity.case import Case, fluid, given
 
 # Item, layer, parent and children. Node 2 has one child, and node 5 holds no item.
@@ -34,7 +35,9 @@ def samples(x, **options):
 
 
 def case(layer, ids, **options):
-    return Case(layer, x=given(ids, "int32").batched(), **options).but(grad=False, names=False)
+    return Case(layer, x=given(ids, "int32").batched(), **options).but(
+        grad=False, names=reasons.OTHER_STEPS
+    )
 
 
 CASES = {

@@ -1,12 +1,15 @@
 """The detection operators and attributes that Paddle 2 added."""
 
 # ruff: noqa: C408
+from parity import reasons
 from parity.boxes import boxes, regions, rows
 from parity.case import Case, given, normal, op, uniform
 
 
 def case(op_type, outputs, attrs, grad=False, lods=True, **slots):
-    return Case(op(op_type, outputs, attrs), **slots).but(grad=grad, shapes=False, lods=lods)
+    return Case(op(op_type, outputs, attrs), **slots).but(
+        grad=grad, shapes=reasons.KNOWN_OTHERWISE, lods=lods
+    )
 
 
 def counts(*values):
@@ -33,18 +36,24 @@ SAMPLED = dict.fromkeys(
 
 CASES = {
     "multiclass_nms3": case(
-        "multiclass_nms3", dict(DETECTIONS, NmsRoisNum="int32"), NMS, lods=False, **SCORED
+        "multiclass_nms3",
+        dict(DETECTIONS, NmsRoisNum="int32"),
+        NMS,
+        lods=reasons.KEPT_LOD,
+        **SCORED,
     ),
     "multiclass_nms3-counts": case(
         "multiclass_nms3",
         dict(DETECTIONS, NmsRoisNum="int32"),
         NMS,
-        lods=False,
+        lods=reasons.KEPT_LOD,
         BBoxes=boxes(9, 3, 4),
         Scores=uniform(9, 3),
         RoisNum=counts(5, 0, 4),
     ),
-    "matrix_nms": case("matrix_nms", dict(DETECTIONS, RoisNum="int32"), NMS, lods=False, **SCORED),
+    "matrix_nms": case(
+        "matrix_nms", dict(DETECTIONS, RoisNum="int32"), NMS, lods=reasons.KEPT_LOD, **SCORED
+    ),
     "yolo_box": case(
         "yolo_box",
         {"Boxes": "float32", "Scores": "float32"},
@@ -67,7 +76,7 @@ CASES = {
             "generate_proposals_v2",
             PROPOSALS,
             dict(PROPOSE, **changes),
-            lods=False,
+            lods=reasons.KEPT_LOD,
             ImShape=given([[40, 48], [36, 30]]),
             **RPN,
         )

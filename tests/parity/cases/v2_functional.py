@@ -2,6 +2,7 @@
 
 import paddle
 
+from parity import reasons
 from parity.case import Case, given, integers, normal, uniform
 
 SIGNAL, IMAGE, VOLUME = normal(2, 4, 7), normal(2, 4, 5, 6), normal(1, 2, 3, 4, 5)
@@ -18,7 +19,7 @@ def add(name, grad=True, **arguments):
         return getattr(paddle.nn.functional, name.split("-")[0])(**fed)
 
     # Paddle 2.6 leaves many sizes unknown when it builds, and its temporaries have other names.
-    CASES[name] = Case(call, **arguments).but(grad=grad, names=False, shapes=False)
+    CASES[name] = Case(call, **arguments).but(grad=grad, names=reasons.LATER_NAMES)
 
 
 PLAIN = """celu elu gelu glu hardshrink hardsigmoid hardswish hardtanh leaky_relu log_sigmoid

@@ -2,6 +2,7 @@
 
 import paddle
 
+from parity import reasons
 from parity.case import Case, fluid, given, integers, normal, uniform
 from parity.cases.v2_functional import (
     BITS,
@@ -26,7 +27,7 @@ class LayerCase(Case):
     def __init__(self, make, call, inputs):
         super().__init__(self.build, inputs=list(inputs))
         self.make, self.call, self.keys = make, call, None
-        self.but(names=False, shapes=False)
+        self.but(names=reasons.LATER_NAMES, shapes=reasons.KNOWN_OTHERWISE)
 
     def build(self, inputs):
         layer = self.make()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from parity import reasons
 from parity.case import Case, given, integers, normal, op, uniform
 
 X = normal(3, 4)
@@ -166,4 +167,4 @@ row("histogram", {"bins": 3, "min": 0, "max": 3}, L, X=TIES)
 
 # Paddle declares shapes for these that its own results do not have.
 for name in ["determinant", "slogdeterminant", "matmul_v2", "expand_v2", "gather-axis-tensor"]:
-    CASES[name].but(shapes=False)
+    CASES[name].but(shapes=reasons.MISDECLARED)

@@ -1,5 +1,6 @@
 """The operators and attributes that models saved by Paddle 2 carry."""
 
+from parity import reasons
 from parity.case import Case, given, integers, normal, op, uniform
 
 IMAGE, VOLUME, F = normal(2, 4, 4, 3), normal(1, 2, 3, 3, 2), "float32"
@@ -10,7 +11,7 @@ HISTORY = {"InAccum": given([2.0]), "InState": given([1.5])}
 
 
 def case(kind, attrs, outputs=None, grad=True, **inputs):
-    return Case(op(kind, outputs, attrs), **inputs).but(grad=grad, shapes=False)
+    return Case(op(kind, outputs, attrs), **inputs).but(grad=grad, shapes=reasons.KNOWN_OTHERWISE)
 
 
 def resized(method, x=IMAGE, tensors=None, **attrs):
@@ -133,7 +134,7 @@ CASES["multiclass_nms3-inverted"] = case(
     False,
     BBoxes=normal(1, 80, 4),
     Scores=uniform(1, 1, 80),
-).but(lods=False)
+).but(lods=reasons.KEPT_LOD)
 BOXES = given(
     [[0, 0, 4, 4], [1, 0, 5, 4], [3, 3, 9, 9], [0, 1, 4, 5], [4, 3, 9, 8], [9, 9, 10, 10]]
 )

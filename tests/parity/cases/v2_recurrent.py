@@ -1,3 +1,4 @@
+from parity import reasons
 from parity.case import Case, given, normal, op, uniform
 
 GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
@@ -32,7 +33,7 @@ def viterbi(edges):
         Input=normal(4, 6, 5),
         Transition=normal(5, 5),
         Length=given([5, 1, 3, 2], "int64"),
-    ).but(grad=False, shapes=False)
+    ).but(grad=False, shapes=reasons.UNDECLARED)
 
 
 CASES = {"viterbi_decode": viterbi(False), "viterbi_decode-edges": viterbi(True)}

@@ -5,6 +5,7 @@ import functools
 import numpy as np
 import paddle
 
+from parity import reasons
 from parity.case import Case, given, integers, normal, uniform
 
 X = normal(3, 4)
@@ -30,7 +31,9 @@ def row(name, function=None, grad=True, shapes=True, **arguments):
         return functools.reduce(getattr, name.partition("-")[0].split("."), paddle)(**given)
 
     # Paddle 2 numbers its variables differently from one release to the next.
-    CASES[name] = Case(function or named, **arguments).but(grad=grad, shapes=shapes, names=False)
+    CASES[name] = Case(function or named, **arguments).but(
+        grad=grad, shapes=shapes, names=reasons.LATER_NAMES
+    )
 
 
 for name in [
@@ -138,7 +141,7 @@ row("full_like", x=X, fill_value=7, dtype="int64")
 row("empty", lambda: paddle.shape(paddle.empty([2, 3])))
 row("empty_like", lambda x: paddle.shape(paddle.empty_like(x)), x=X)
 row("arange", start=5)
-row("arange-fractions", start=1, end=2, step=0.25, dtype="float32", shapes=False)
+row("arange-fractions", start=1, end=2, step=0.25, dtype="float32", shapes=reasons.KNOWN_OTHERWISE)
 row("linspace", start=0, stop=1, num=5)
 row("eye", num_rows=2, num_columns=3)
 row("meshgrid", lambda x, y: paddle.meshgrid(x, y), x=normal(2), y=normal(3))
@@ -185,7 +188,7 @@ row("gather_nd", x=CUBE, index=longs([1, 2], [0, 0]))
 row("index_select", x=X, index=longs(3, 3, 0), axis=1)
 row("index_sample", x=X, index=integers(3, 2, high=4))
 row("index_add", x=X, index=longs(0, 0), axis=1, value=normal(3, 2))
-row("masked_select", x=X, mask=FLAGS, shapes=False)
+row("masked_select", x=X, mask=FLAGS)
 row("multiplex", inputs=[X, X], index=given([[1], [0], [1]], "int32"))
 row("scatter", x=X, index=longs(2, 0), updates=normal(2, 4))
 row("scatter_nd", index=longs([1], [1]), updates=normal(2, 4), shape=[3, 4])
@@ -233,8 +236,8 @@ row("inverse", x=SQUARE)
 row("cholesky", x=SQUARE, grad=False)
 
 row("linalg.inv", x=SQUARE)
-row("linalg.det", x=normal(2, 3, 3), shapes=False)
-row("linalg.slogdet", x=normal(2, 3, 3), grad=False, shapes=False)
+row("linalg.det", x=normal(2, 3, 3), shapes=reasons.MISDECLARED)
+row("linalg.slogdet", x=normal(2, 3, 3), grad=False, shapes=reasons.MISDECLARED)
 row("linalg.matrix_power", x=SQUARE, n=3)
 row("linalg.matrix_rank", x=SQUARE, tol=2.0)
 row("linalg.multi_dot", x=[X, normal(4, 2), normal(2, 3)])
@@ -254,6 +257,6 @@ for order in None, "fro", "nuc", -1, np.inf:
 
 row("methods", lambda x: x.t().reshape([2, 6]).exp().sum(1).unsqueeze(0).T, x=X)
 row("methods-logic", lambda x, y: [x & y, x | y, x ^ y, ~x], x=FLAGS, y=FLAGS)
-row("subscript-list", lambda x: x[:, [2, 0]], x=CUBE, shapes=False)
-row("subscript-lists", lambda x, i, j: x[i, j], x=CUBE, i=longs(1, 0), j=longs(2, 2), shapes=False)
-row("subscript-mask", lambda x, mask: x[mask], x=X, mask=FLAGS, shapes=False)
+row("subscript-list", lambda x: x[:, [2, 0]], x=CUBE)
+row("subscript-lists", lambda x, i, j: x[i, j], x=CUBE, i=longs(1, 0), j=longs(2, 2))
+row("subscript-mask", lambda x, mask: x[mask], x=X, mask=FLAGS)

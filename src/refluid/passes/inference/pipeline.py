@@ -10,7 +10,7 @@ from refluid.ir import Program
 from refluid.ir.dataflow import free_inputs, is_persistable, reads, walk, writes
 from refluid.passes import attention, products, separate, slices
 from refluid.passes.dead_code import remove_dead_code, remove_dead_temporaries
-from refluid.passes.inference import affine, cleaning, fusing, padding, shifts, tables
+from refluid.passes.inference import affine, cleaning, fusing, padding, quantized, shifts, tables
 from refluid.passes.inference.frozen import Frozen
 from refluid.passes.matcher import rewrite_graph, roots_of
 from refluid.passes.observed import observe
@@ -49,6 +49,7 @@ PASSES: dict[str, Pass] = {
     ),
     **_each([attention.fuse_attention, cleaning.remove_dropout, cleaning.remove_identity]),
     "constant_folding_pass": cleaning.fold_constants,
+    **_rewriting(quantized.scale_weights, quantized.join_pair),
     **_each(rule for name, rule in affine.RULES.items() if name.startswith("conv")),
     **_rewriting(shifts.split_stream, shifts.convolve_parts),
     **_rewriting(*products.RULES),

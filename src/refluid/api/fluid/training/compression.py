@@ -8,7 +8,7 @@ from refluid.build.parameters import state
 from refluid.build.training.optimizer import Clip, Parameters, Rate
 from refluid.build.training.rules import Accumulator, Rule
 from refluid.build.training.support import Pair
-from refluid.errors import ArgumentError
+from refluid.errors import ArgumentError, UnsupportedError
 from refluid.ir import Block, Variable, VarType, emit, emit_all
 from refluid.ops.math.activation import scale
 from refluid.ops.update.rules import compressed_momentum
@@ -40,6 +40,11 @@ class DGCMomentumOptimizer(MomentumOptimizer):
         if rampup_begin_step < 0 or rampup_step < 1 or not sparsity:
             raise ArgumentError(
                 "DGCMomentumOptimizer needs rampup_begin_step >= 0, rampup_step >= 1 and a sparsity"
+            )
+        if grad_clip is not None and num_trainers not in (None, 1):
+            raise UnsupportedError(
+                "DGCMomentumOptimizer does not scale its clipping by num_trainers",
+                fix="pass num_trainers=1, and a clip_norm that is divided by their square root",
             )
         super().__init__(
             learning_rate, momentum, parameter_list, use_nesterov, regularization, grad_clip, name

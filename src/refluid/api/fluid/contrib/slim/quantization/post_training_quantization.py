@@ -18,7 +18,7 @@ from refluid.compress.calibration import ALGORITHMS, Calibration, kl_threshold
 from refluid.compress.editing import Editor
 from refluid.compress.simulation import ACTIVATION_KINDS, BY_CHANNEL, Rounding
 from refluid.compress.thresholds import Histogram
-from refluid.data import DataLoader
+from refluid.data.loader import DataLoader
 from refluid.errors import ArgumentError, ProgramError
 from refluid.inference.batches import Array
 from refluid.io.inference import load_inference_model, save_inference_model

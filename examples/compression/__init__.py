@@ -1,0 +1,1 @@
+"""Pruning, distillation and quantization of a small classifier."""
