@@ -8,9 +8,10 @@ import pytest
 from fixtures import fluid_files, paddle2_pooling
 
 from refluid import fluid
-from refluid.formats.graph import parse_program, read_graph, serialize_program
+from refluid.formats.graph import parse_program, read_graph, runnable, serialize_program
 from refluid.formats.state_dicts import is_named_array, read_object, split_state
 from refluid.io.inference import load_prefixed_model, save_prefixed_model
+from refluid.io.models import fetch_names
 
 FIXTURES = pathlib.Path(fluid_files.__file__).parent
 FLUID, PADDLE_2 = FIXTURES / "paddle-1.8.5", FIXTURES / "paddle-2.6.2"
@@ -92,7 +93,7 @@ def test_a_layers_state_dict_loads_into_a_program_by_its_variables_names():
     assert np.array(weight).tolist() == expected(PADDLE_2)["weight"]
 
 
-@pytest.mark.parametrize("way", ["built", "loaded", "predicted"])
+@pytest.mark.parametrize("way", ["built", "loaded", "open sizes", "predicted"])
 def test_paddle_2s_averages_count_nothing_past_the_padding(exe, way):
     feed = paddle2_pooling.FEED
     if way == "built":
@@ -101,6 +102,12 @@ def test_paddle_2s_averages_count_nothing_past_the_padding(exe, way):
     elif way == "loaded":
         program, _, targets = load_prefixed_model(PADDLE_2 / "pooling", exe)
         results = exe.run(program, feed, targets)
+    elif way == "open sizes":
+        graph = read_graph((PADDLE_2 / "pooling.pdmodel").read_bytes())
+        x = graph.program.global_block().var("x")
+        x.spec = x.spec.with_shape([None, 2, None, None])
+        program = runnable(graph)
+        results = exe.run(program, feed, fetch_names(program))
     else:
         config = fluid.core.AnalysisConfig(str(PADDLE_2 / "pooling.pdmodel"), "")
         predictor = fluid.core.create_paddle_predictor(config)

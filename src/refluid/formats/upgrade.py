@@ -5,9 +5,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from refluid.errors import warn
+from refluid.errors import UnsupportedError
 from refluid.formats.attributes import VariableName
-from refluid.ir import Block, Operator, Program, Spec
+from refluid.ir import Block, Operator, Program, Spec, VarType
 
 CLIPPED_WINDOW_VERSION = 2_000_000  # From here on an average counts nothing past the padding.
 WHOLE_WINDOW = "whole_window"  # Marks an average of Fluid's in a file of a later version.
@@ -79,6 +79,64 @@ def _margins(op: Operator, last: bool) -> list[tuple[int, int]] | None:
     return [(total // 2, total - total // 2) for total in totals]
 
 
+def _with_measured_margins(op: Operator, last: bool) -> list[Operator]:
+    """ "SAME" over images of unknown size: pad both ends by the front margin, and clip the rest."""
+    lengths, strides, (image,), name = (
+        op.attrs["ksize"],
+        op.attrs["strides"],
+        op.input("X"),
+        op.output("Out")[0],
+    )
+    if op.type != "pool2d" or any(k < s for k, s in zip(lengths, strides, strict=True)):
+        raise UnsupportedError(
+            f'cannot give Paddle 2\'s numbers for `{name}`, an average with "SAME" padding and '
+            "exclusive=False over inputs of unknown size",
+            fix="export the model with a fixed input size",
+        )
+    ops: list[Operator] = []
+
+    def add(type: str, inputs: Mapping[str, str], spec: Spec | None = None, **attrs: Any) -> str:
+        out = op.block.create_var(
+            name=f"{name}@margins_{len(ops)}", spec=spec or Spec((4,), VarType.INT32)
+        )
+        ops.append(
+            _like(op, type, {slot: [v] for slot, v in inputs.items()}, {"Out": [out.name]}, **attrs)
+        )
+        return out.name
+
+    def for_each_side(pair: Sequence[int]) -> str:
+        values = [value for value in pair for _ in range(2)]
+        return add("assign_value", {}, shape=[4], dtype=int(VarType.INT32), int32_values=values)
+
+    # The margin is (length - 1 - (size - 1) % stride) // 2.
+    sizes = add(
+        "gather",
+        {"X": add("shape", {"Input": image}), "Index": for_each_side((1, 2) if last else (2, 3))},
+    )
+    ends = add("elementwise_sub", {"X": sizes, "Y": for_each_side((1, 1))})
+    spare = add("elementwise_mod", {"X": ends, "Y": for_each_side(strides)})
+    total = add("elementwise_sub", {"X": for_each_side([k - 1 for k in lengths]), "Y": spare})
+    margins = add("elementwise_floordiv", {"X": total, "Y": for_each_side((2, 2))})
+    spec, layout = op.block.var(image).spec, "NHWC" if last else "NCHW"
+    shape = [
+        size if axis in (0, 3 if last else 1) else None for axis, size in enumerate(spec.shape)
+    ]
+    # An odd total leaves the last window one short. Rounding up finds it, except at stride 1.
+    rest = [
+        n for k, s in zip(lengths, strides, strict=True) for n in (0, (k - 1) % 2 if s == 1 else 0)
+    ]
+    op.inputs["X"] = [
+        add("pad2d", {"X": image, "Paddings": margins}, spec.with_shape(shape), data_format=layout)
+    ]
+    op.attrs |= {
+        "exclusive": True,
+        "paddings": rest,
+        "padding_algorithm": "EXPLICIT",
+        "ceil_mode": True,
+    }
+    return [*ops, op]
+
+
 def _with_clipped_windows(op: Operator) -> list[Operator]:
     """Fluid divides by the whole window. Paddle 2 clips it to the front padding, at both ends."""
     if op.attrs.pop(WHOLE_WINDOW, False) or not counts_padding(op):
@@ -86,11 +144,7 @@ def _with_clipped_windows(op: Operator) -> list[Operator]:
     last = op.attrs.get("data_format", "NCHW").endswith("C")
     margins = _margins(op, last)
     if margins is None:
-        warn(
-            f'`{op.output("Out")[0]}` averages with "SAME" padding and exclusive=False over images '
-            "of unknown size: its last row and column may differ from Paddle 2's"
-        )
-        return [op]
+        return _with_measured_margins(op, last)
     if not op.attrs.get("ceil_mode") and all(after <= before for before, after in margins):
         return [op]
     rest = [size for before, after in margins for size in (0, after - before)]
