@@ -1,7 +1,7 @@
 """Nests: lists, tuples, named tuples and dicts of anything, to any depth. Dicts go by sorted key."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ __all__ = [
     "map_structure",
     "pack_sequence_as",
 ]
+
+IsNest: TypeAlias = Callable[[Any], bool]
 
 
 def is_sequence(seq: Any) -> bool:
@@ -34,33 +36,36 @@ def rebuilt(nest: Any, children: Iterable[Any]) -> Any:
     return type(nest)(*children) if hasattr(nest, "_fields") else type(nest)(children)
 
 
-def flatten(nest: Any) -> list[Any]:
+def flatten(nest: Any, is_nest: IsNest = is_sequence) -> list[Any]:
     """The leaves, in order."""
-    if not is_sequence(nest):
+    if not is_nest(nest):
         return [nest]
-    return [leaf for child in children(nest) for leaf in flatten(child)]
+    return [leaf for child in children(nest) for leaf in flatten(child, is_nest)]
 
 
-def _filled(nest: Any, leaves: Iterator[Any]) -> Any:
-    if not is_sequence(nest):
+def _filled(nest: Any, leaves: Iterator[Any], is_nest: IsNest = is_sequence) -> Any:
+    if not is_nest(nest):
         return next(leaves)
-    return rebuilt(nest, [_filled(child, leaves) for child in children(nest)])
+    return rebuilt(nest, [_filled(child, leaves, is_nest) for child in children(nest)])
 
 
-def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
+def pack_sequence_as(
+    structure: Any, flat_sequence: Sequence[Any], is_nest: IsNest = is_sequence
+) -> Any:
     """A nest like `structure`, whose leaves are the items of `flat_sequence`."""
-    if not is_sequence(flat_sequence) or len(flat_sequence) != len(flatten(structure)):
+    count = len(flatten(structure, is_nest))
+    if not is_sequence(flat_sequence) or len(flat_sequence) != count:
         raise ArgumentError(
-            f"the structure {_outline(structure)} needs a list of {len(flatten(structure))} items, "
+            f"the structure {_outline(structure)} needs a list of {count} items, "
             f"but it is given {_outline(flat_sequence)}"
         )
-    return _filled(structure, iter(flat_sequence))
+    return _filled(structure, iter(flat_sequence), is_nest)
 
 
-def map_structure(func: Callable[..., Any], *structure: Any) -> Any:
+def map_structure(func: Callable[..., Any], *structure: Any, is_nest: IsNest = is_sequence) -> Any:
     """A nest like the first, of what `func` gives for the matching leaves of all."""
-    leaves = zip(*map(flatten, structure), strict=False)
-    return pack_sequence_as(structure[0], [func(*matching) for matching in leaves])
+    leaves = zip(*(flatten(nest, is_nest) for nest in structure), strict=False)
+    return pack_sequence_as(structure[0], [func(*matching) for matching in leaves], is_nest)
 
 
 def copy_nest(nest: Any) -> Any:

@@ -28,6 +28,14 @@ def test_a_weight_is_read_and_written_by_its_name(exe):
     assert _fetch_var("w").tolist() == as_numpy([tensor])[0].tolist() == [5, 4]
 
 
+def test_a_script_may_say_for_a_while_what_counts_as_a_nest(monkeypatch):
+    def holds_shapes(value):
+        return isinstance(value, list) and not all(isinstance(item, int) for item in value)
+
+    monkeypatch.setattr(layers.utils, "is_sequence", holds_shapes)
+    assert layers.utils.map_structure(str, [[8], [2, 4]]) == ["[8]", "[2, 4]"]
+
+
 def test_a_copy_of_the_name_counters_goes_on_counting():
     with fluid.unique_name.guard():
         fluid.unique_name.generate("fc")
