@@ -53,6 +53,8 @@ class BatchNorm(Affine):
         self._act, self._is_test, self._momentum, self._epsilon = act, is_test, momentum, epsilon
         self._data_layout, self._use_global_stats = data_layout, use_global_stats
         self._trainable_statistics = trainable_statistics
+        self._param_attr, self._bias_attr = param_attr, bias_attr
+        self._in_place, self._fuse_with_relu, self._use_mkldnn = in_place, fuse_with_relu, False
         self.weight, self.bias = self._scale_and_shift(num_channels, param_attr, bias_attr)
         if use_global_stats and getattr(param_attr, "learning_rate", 1) == 0:
             self.weight.stop_gradient = self.bias.stop_gradient = True
@@ -90,7 +92,8 @@ class SpectralNorm(FluidLayer):
         dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__(dtype)
-        self._attrs: dict[str, Any] = {"dim": dim, "power_iters": power_iters, "eps": eps}
+        self._dim, self._power_iters, self._eps = dim, power_iters, eps
+        self._weight_shape = list(weight_shape)
         self.weight_u, self.weight_v = (
             stopped(self.create_parameter([size], default_initializer=Normal(0.0, 1.0)))
             for size in (weight_shape[dim], math.prod(weight_shape) // weight_shape[dim])
@@ -98,5 +101,11 @@ class SpectralNorm(FluidLayer):
 
     def forward(self, weight: Variable) -> Variable:
         return emit(
-            normalization.spectral_norm, weight, self.weight_u, self.weight_v, **self._attrs
+            normalization.spectral_norm,
+            weight,
+            self.weight_u,
+            self.weight_v,
+            dim=self._dim,
+            power_iters=self._power_iters,
+            eps=self._eps,
         )

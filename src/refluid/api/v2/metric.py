@@ -110,8 +110,8 @@ def _labelled(preds: ArrayLike, labels: ArrayLike) -> tuple[Any, Any]:
 
 
 class _Binary(Metric):
-    def __init__(self, name: str | None = None, *args: Any, **kwargs: Any) -> None:
-        self._name = name or type(self).__name__.lower()
+    def __init__(self, name: str) -> None:
+        self._name = name
         self.reset()
 
     def update(self, preds: ArrayLike, labels: ArrayLike) -> None:
@@ -135,12 +135,18 @@ class _Binary(Metric):
 class Precision(_Binary):
     """Of the samples that are predicted as 1, the share that are."""
 
+    def __init__(self, name: str = "precision", *args: Any, **kwargs: Any) -> None:
+        super().__init__(name or "precision")
+
     def accumulate(self) -> float:
         return self.tp / max(self.tp + self.fp, 1)
 
 
 class Recall(_Binary):
     """Of the samples that are 1, the share that are predicted so."""
+
+    def __init__(self, name: str = "recall", *args: Any, **kwargs: Any) -> None:
+        super().__init__(name or "recall")
 
     def _says_one(self, scores: Any) -> Any:
         return np.rint(scores) == 1  # As on Paddle, 0.5 itself is 0 here and 1 for Precision.

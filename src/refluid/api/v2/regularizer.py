@@ -1,6 +1,8 @@
 """`paddle.regularizer`."""
 
-from refluid.build.training.regularizers import L1DecayRegularizer as L1Decay
-from refluid.build.training.regularizers import L2DecayRegularizer as L2Decay
+from refluid.build.training.regularizers import L1DecayRegularizer, L2DecayRegularizer
 
 __all__ = ["L1Decay", "L2Decay"]
+
+L1Decay = L1DecayRegularizer
+L2Decay = L2DecayRegularizer

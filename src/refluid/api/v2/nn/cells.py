@@ -39,6 +39,8 @@ class GatedCell(RNNCellBase):
 
     mode: str
     _gates: ClassVar[int]
+    # For subclasses with a `forward` of their own.
+    _gate_activation, _activation = staticmethod(F.sigmoid), staticmethod(F.tanh)
 
     def __init__(
         self,
@@ -93,14 +95,24 @@ class SimpleRNNCell(GatedCell):
     _gates = 1
 
     def __init__(
-        self, input_size: int, hidden_size: int, activation: str = "tanh", *args: Any, **kwargs: Any
+        self,
+        input_size: int,
+        hidden_size: int,
+        activation: str = "tanh",
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
     ) -> None:
-        super().__init__(input_size, hidden_size, *args, **kwargs)
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(input_size, hidden_size, *attrs, name)
         self.activation = chosen(activation, ("tanh", "relu"), "activation")
+        self._activation_fn = F.tanh if activation == "tanh" else F.relu
         self.mode = f"RNN_{activation.upper()}"
 
     def _step(self, given: Variable, kept: Variable, states: Any) -> tuple[Variable, Any]:
-        hidden = (F.tanh if self.activation == "tanh" else F.relu)(given + kept)
+        hidden = self._activation_fn(given + kept)
         return hidden, hidden
 
 

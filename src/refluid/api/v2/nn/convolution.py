@@ -8,7 +8,7 @@ from refluid.api.v2.nn.functional.support import LAYOUTS, chosen
 from refluid.build.initializers import filter_default
 from refluid.build.parameters import AttrLike
 from refluid.build.support import repeated
-from refluid.build.windows import Padding, Size
+from refluid.build.windows import Padding, Size, padding_attrs
 from refluid.eager.layer import Layer
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
@@ -51,6 +51,13 @@ class _ConvNd(Layer):
         self._padding_mode = chosen(padding_mode, modes, "padding_mode")
         self._data_format = chosen(data_format or layouts[0], layouts, "data_format")
         self._param_attr, self._bias_attr = weight_attr, bias_attr
+        # What subclasses read, to call the operator themselves.
+        self._channel_dim = self._axes + 1 if self._data_format == layouts[1] else 1
+        self._op_type, self._use_cudnn = f"conv{self._axes}d", False
+        self.output_padding: Size = 0
+        attrs = padding_attrs(padding, self._axes, self._data_format)
+        self._updated_padding = attrs.get("paddings", [0] * self._axes)
+        self._padding_algorithm = attrs.get("padding_algorithm", "EXPLICIT")
         if self._transposed:
             shape, default = [in_channels, out_channels // groups], None
         else:
@@ -117,11 +124,45 @@ class Conv1D(_ConvNd):
 
     _axes, _function = 1, F.conv1d
 
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCL",
+    ) -> None:
+        window = kernel_size, stride, padding, dilation, groups, padding_mode
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
+
 
 class Conv2D(_ConvNd):
     """Learned filters that slide over images."""
 
     _axes, _function = 2, F.conv2d
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        window = kernel_size, stride, padding, dilation, groups, padding_mode
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 
 
 class Conv3D(_ConvNd):
@@ -129,15 +170,45 @@ class Conv3D(_ConvNd):
 
     _axes, _function = 3, F.conv3d
 
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        padding_mode: str = "zeros",
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        window = kernel_size, stride, padding, dilation, groups, padding_mode
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
+
 
 class Conv1DTranspose(_Transposed):
-    """Learned filters that enlarge signals. Alone of the three, it takes `groups` first."""
+    """Learned filters that enlarge signals."""
 
     _axes, _function = 1, F.conv1d_transpose
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        later = "groups", "dilation", "weight_attr", "bias_attr", "data_format"
-        super().__init__(*args[:6], **(kwargs | dict(zip(later, args[6:], strict=False))))
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        output_padding: Size = 0,
+        groups: int = 1,
+        dilation: Size = 1,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCL",
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 
 
 class Conv2DTranspose(_Transposed):
@@ -145,8 +216,42 @@ class Conv2DTranspose(_Transposed):
 
     _axes, _function = 2, F.conv2d_transpose
 
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        output_padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
+
 
 class Conv3DTranspose(_Transposed):
     """Learned filters that enlarge volumes and clips."""
 
     _axes, _function = 3, F.conv3d_transpose
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Padding = 0,
+        output_padding: Size = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCDHW",
+    ) -> None:
+        window = kernel_size, stride, padding, output_padding, dilation, groups
+        super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)

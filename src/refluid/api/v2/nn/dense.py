@@ -48,6 +48,9 @@ class Bilinear(Layer):
     ) -> None:
         super().__init__()
         self._name = name
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
+        self._in1_features, self._in2_features = in1_features, in2_features
+        self._out_features = out_features
         self.weight = self.create_parameter([out_features, in1_features, in2_features], weight_attr)
         self.bias = self.create_parameter([1, out_features], bias_attr, is_bias=True)
 
@@ -72,6 +75,7 @@ class Embedding(Layer):
             raise ArgumentError(f"an Embedding cannot be {num_embeddings} x {embedding_dim}")
         self._num_embeddings, self._embedding_dim = num_embeddings, embedding_dim
         self._padding_idx, self._sparse, self._name = padding_idx, sparse, name
+        self._size, self._weight_attr = [num_embeddings, embedding_dim], weight_attr
         row = padding_row(padding_idx, num_embeddings)
         self.weight = self.create_parameter([num_embeddings, embedding_dim], weight_attr)
         if row is not None and in_dygraph_mode():
@@ -97,6 +101,7 @@ class PReLU(Layer):
     ) -> None:
         super().__init__()
         self._data_format, self._name = data_format, name
+        self._num_parameters, self._init, self._weight_attr = num_parameters, init, weight_attr
         self._weight = self.create_parameter(
             [num_parameters], weight_attr, default_initializer=Constant(init)
         )
@@ -120,6 +125,8 @@ class HSigmoidLoss(Layer):
     ) -> None:
         super().__init__()
         self._num_classes, self._is_sparse, self._name = num_classes, is_sparse, name
+        self._feature_size, self._is_custom = feature_size, is_custom
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         nodes = num_classes - (not is_custom)
         self.weight = self.create_parameter([nodes, feature_size], weight_attr)
         self.bias = self.create_parameter([nodes, 1], bias_attr, is_bias=True)

@@ -63,6 +63,7 @@ class _BatchNormBase(_Normalization):
     """Normalizes each channel by the batch's statistics, or in `eval` by their moving averages."""
 
     _function = staticmethod(F.batch_norm)
+    _in_place = _fuse_with_relu = False
 
     def __init__(
         self,
@@ -95,6 +96,20 @@ class _BatchNormBase(_Normalization):
 class BatchNorm1D(_BatchNormBase):
     _ranks = 2, 3
 
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCL",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        given = num_features, momentum, epsilon, weight_attr, bias_attr, data_format
+        super().__init__(*given, use_global_stats, name)
+
 
 class BatchNorm2D(_BatchNormBase):
     _ranks = (4,)
@@ -102,6 +117,20 @@ class BatchNorm2D(_BatchNormBase):
 
 class BatchNorm3D(_BatchNormBase):
     _ranks = (5,)
+
+    def __init__(
+        self,
+        num_features: int,
+        momentum: float = 0.9,
+        epsilon: float = 1e-05,
+        weight_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        data_format: str = "NCDHW",
+        use_global_stats: bool | None = None,
+        name: str | None = None,
+    ) -> None:
+        given = num_features, momentum, epsilon, weight_attr, bias_attr, data_format
+        super().__init__(*given, use_global_stats, name)
 
 
 class SyncBatchNorm(_BatchNormBase):
@@ -149,6 +178,7 @@ class _InstanceNormBase(_Normalization):
     ) -> None:
         super().__init__()
         self._num_features, self._epsilon, self._data_format = num_features, epsilon, data_format
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         self.scale = self._vector(num_features, weight_attr, 1.0)
         self.bias = self._vector(num_features, bias_attr, 0.0, is_bias=True)
 
@@ -214,6 +244,7 @@ class LayerNorm(_Normalization):
         super().__init__()
         sizes = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
         self._normalized_shape, self._epsilon = list(sizes), epsilon
+        self._weight_attr, self._bias_attr = weight_attr, bias_attr
         self.weight = self._vector(math.prod(sizes), weight_attr, 1.0)
         self.bias = self._vector(math.prod(sizes), bias_attr, 0.0, is_bias=True)
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from refluid.api.v2.nn.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell
 from refluid.api.v2.nn.functional.support import chosen
 from refluid.build.control.scan import both_ways, scan
+from refluid.build.parameters import AttrLike
 from refluid.build.structures import flatten
 from refluid.build.tensor import (
     fill_constant_batch_size_like,
@@ -115,8 +116,11 @@ class RNNBase(LayerList):
         direction: str = "forward",
         time_major: bool = False,
         dropout: float = 0.0,
-        *attrs: Any,
-        **named_attrs: Any,
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
     ) -> None:
         super().__init__()
         both = chosen(direction, ("forward", "bidirect", "bidirectional"), "direction") != "forward"
@@ -124,9 +128,10 @@ class RNNBase(LayerList):
             raise ArgumentError(f"`num_layers` must be positive, but it is {num_layers}")
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
         self.time_major, self.dropout, self.num_directions = time_major, dropout, 1 + both
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         for level in range(num_layers):
             width = hidden_size * self.num_directions if level else input_size
-            cells = [self._cell(width, hidden_size, *attrs, **named_attrs) for _ in range(1 + both)]
+            cells = [self._new_cell(width, attrs) for _ in range(1 + both)]
             self.append(
                 BiRNN(cells[0], cells[1], time_major) if both else RNN(cells[0], False, time_major)
             )
@@ -134,6 +139,11 @@ class RNNBase(LayerList):
             for cell, suffix in zip(cells, ("", "_reverse"), strict=False):
                 for key, parameter in cell.named_parameters():
                     self.add_parameter(f"{key}_l{level}{suffix}", parameter)
+        self.mode, self.could_use_cudnn = cells[0].mode, True
+        self.state_components = 2 if self.mode == "LSTM" else 1
+
+    def _new_cell(self, width: int, attrs: Sequence[AttrLike]) -> GatedCell:
+        return self._cell(width, self.hidden_size, *attrs)
 
     def flatten_parameters(self) -> None:
         """On Paddle this packs the weights for cuDNN. It changes no result."""
@@ -162,7 +172,29 @@ class RNNBase(LayerList):
 
 
 class SimpleRNN(RNNBase):
-    _cell = SimpleRNNCell
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: AttrLike = None,
+        weight_hh_attr: AttrLike = None,
+        bias_ih_attr: AttrLike = None,
+        bias_hh_attr: AttrLike = None,
+        name: str | None = None,
+    ) -> None:
+        self.activation = activation
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(
+            input_size, hidden_size, num_layers, direction, time_major, dropout, *attrs, name
+        )
+
+    def _new_cell(self, width: int, attrs: Sequence[AttrLike]) -> GatedCell:
+        return SimpleRNNCell(width, self.hidden_size, self.activation, *attrs)
 
 
 class LSTM(RNNBase):

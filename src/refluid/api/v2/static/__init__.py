@@ -1,8 +1,10 @@
 """`paddle.static`: Fluid, under its names of Paddle 2."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from refluid.api import fluid
 from refluid.api.fluid import (
     BuildStrategy,
     CompiledProgram,
@@ -15,7 +17,6 @@ from refluid.api.fluid import (
     WeightNormParamAttr,
     cpu_places,
     cuda_places,
-    data,
     default_main_program,
     default_startup_program,
     device_guard,
@@ -25,14 +26,12 @@ from refluid.api.fluid import (
     load_program_state,
     name_scope,
     program_guard,
-    save,
     scope_guard,
     set_program_state,
 )
 from refluid.api.fluid.backward import append_backward
 from refluid.api.fluid.io import load_vars, save_vars
 from refluid.api.fluid.layers import (
-    Print,
     accuracy,
     auc,
     create_global_var,
@@ -42,6 +41,7 @@ from refluid.api.fluid.layers import (
 )
 from refluid.api.fluid.optimizer import ExponentialMovingAverage
 from refluid.api.v2.static import nn
+from refluid.build.functions.dtypes import chosen
 from refluid.formats.graph import parse_program
 from refluid.formats.saving import save_files
 from refluid.io.inference import load_prefixed_model as load_inference_model
@@ -52,8 +52,9 @@ from refluid.io.inference import (
 from refluid.io.inference import save_prefixed_model as save_inference_model
 from refluid.io.inference import serialize_inference_program as serialize_program
 from refluid.io.models import read_bytes
-from refluid.io.state import as_path
+from refluid.io.state import PathLike, as_path
 from refluid.io.variables import load_persistables
+from refluid.ir import Dim, DTypeLike
 from refluid.ir.input_spec import InputSpec
 
 __all__ = [
@@ -123,3 +124,50 @@ def save_to_file(path: str | Path, content: bytes) -> None:
 
 def load_from_file(path: str | Path) -> bytes:
     return read_bytes(as_path(path, "path"))
+
+
+def data(
+    name: str, shape: Sequence[Dim], dtype: DTypeLike | None = None, lod_level: int = 0
+) -> Variable:
+    """An input of the Program, which each run is fed.
+
+    Args:
+        name: the key of its value in `feed`.
+        shape: its sizes, where None or -1 is any size. Each feed is checked against them.
+        dtype: its element type, by default `paddle.get_default_dtype()`.
+        lod_level: how many levels of sequences it has.
+    """
+    return fluid.data(name, shape, chosen(dtype), lod_level)
+
+
+def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: Any) -> None:
+    """Write PATH.pdparams, PATH.pdopt and PATH.pdmodel, all or nothing, in this pickle `protocol`."""
+    fluid.save(program, model_path, protocol, **configs)
+
+
+def Print(
+    input: Variable,
+    first_n: int = -1,
+    message: str | None = None,
+    summarize: int = 20,
+    print_tensor_name: bool = True,
+    print_tensor_type: bool = True,
+    print_tensor_shape: bool = True,
+    print_tensor_layout: bool = True,
+    print_tensor_lod: bool = True,
+    print_phase: str = "both",
+) -> Variable:
+    """A copy of `input` that prints its first `summarize` values in the first `first_n` runs.
+
+    -1 means all of either. `print_phase` is "forward", "backward" for the gradient, or "both".
+    """
+    shown = print_tensor_name, print_tensor_type, print_tensor_shape, print_tensor_lod
+    return fluid.layers.Print(
+        input,
+        first_n,
+        message,
+        summarize,
+        *shown,
+        print_phase,
+        print_tensor_layout=print_tensor_layout,
+    )

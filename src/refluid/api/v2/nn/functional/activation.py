@@ -1,16 +1,15 @@
 """Activations, under Paddle 2's names and defaults."""
 
 from collections.abc import Callable
-from typing import Any
 
 from refluid.api.v2.nn.functional.support import named
+from refluid.build.functions.support import in_place
 from refluid.build.tensor import cast, split
 from refluid.errors import ArgumentError
 from refluid.ir import AnyOp, DTypeLike, Variable, emit
 from refluid.ops.math import activation as ops
 from refluid.ops.nn import features
 from refluid.ops.nn.layout import is_last
-from refluid.ops.tensor.creation import assign
 
 __all__ = [
     "celu",
@@ -154,11 +153,4 @@ softmax = _normalizing(ops.softmax)
 log_softmax = _normalizing(ops.log_softmax)
 
 
-def _in_place(plain: Callable[..., Variable]) -> Callable[..., Variable]:
-    def function(x: Variable, *args: Any, **kwargs: Any) -> Variable:
-        return emit(assign, plain(x, *args, **kwargs), into=x)
-
-    return named(f"{plain.__name__}_", function)
-
-
-elu_, relu_, softmax_, tanh_ = map(_in_place, (elu, relu, softmax, tanh))
+elu_, relu_, softmax_, tanh_ = in_place(elu), in_place(relu), in_place(softmax), in_place(tanh)

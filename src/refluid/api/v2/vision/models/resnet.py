@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from refluid.api.v2.nn import AdaptiveAvgPool2D, MaxPool2D, ReLU
 from refluid.api.v2.nn.convolution import Conv2D
 from refluid.api.v2.nn.dense import Linear
 from refluid.api.v2.nn.functional.support import named
 from refluid.api.v2.nn.normalization import BatchNorm2D
-from refluid.api.v2.nn.stateless import AdaptiveAvgPool2D, MaxPool2D, ReLU
 from refluid.api.v2.tensor import flatten
 from refluid.eager.containers import Sequential
 from refluid.eager.layer import Layer

@@ -1,0 +1,322 @@
+"""Layers that pad, resize or rearrange."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.stateless import Stateless
+from refluid.build.functions.shaping import flatten
+from refluid.build.windows import Size
+from refluid.ir import Variable
+
+__all__ = [
+    "ChannelShuffle",
+    "Flatten",
+    "Fold",
+    "LocalResponseNorm",
+    "Pad1D",
+    "Pad2D",
+    "Pad3D",
+    "PixelShuffle",
+    "PixelUnshuffle",
+    "Unfold",
+    "Upsample",
+    "UpsamplingBilinear2D",
+    "UpsamplingNearest2D",
+    "ZeroPad2D",
+]
+
+
+class ChannelShuffle(Stateless):
+    """`functional.channel_shuffle` as a layer."""
+
+    def __init__(self, groups: int, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self._groups = groups
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.channel_shuffle(x, self._groups, self._data_format, self._name)
+
+
+class Flatten(Stateless):
+    """`functional.flatten` as a layer."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis = start_axis
+        self.stop_axis = stop_axis
+
+    def forward(self, input: Variable) -> Variable:
+        return flatten(input, self.start_axis, self.stop_axis)
+
+
+class Fold(Stateless):
+    """`functional.fold` as a layer."""
+
+    def __init__(
+        self,
+        output_sizes: Size,
+        kernel_sizes: Size,
+        dilations: Size = 1,
+        paddings: Size = 0,
+        strides: Size = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.output_sizes = output_sizes
+        self.kernel_sizes = kernel_sizes
+        self.dilations = dilations
+        self.paddings = paddings
+        self.strides = strides
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.fold(
+            x,
+            self.output_sizes,
+            self.kernel_sizes,
+            self.strides,
+            self.paddings,
+            self.dilations,
+            self.name,
+        )
+
+
+class LocalResponseNorm(Stateless):
+    """`functional.local_response_norm` as a layer."""
+
+    def __init__(
+        self,
+        size: int,
+        alpha: float = 0.0001,
+        beta: float = 0.75,
+        k: float = 1.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, input: Variable) -> Variable:
+        return F.local_response_norm(
+            input, self.size, self.alpha, self.beta, self.k, self.data_format, self.name
+        )
+
+
+class Pad1D(Stateless):
+    """`functional.pad` as a layer."""
+
+    def __init__(
+        self,
+        padding: Size,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._pad = [padding] * 2 if isinstance(padding, int) else padding
+        self._mode = mode
+        self._value = value
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pad(x, self._pad, self._mode, self._value, self._data_format, self._name)
+
+
+class Pad2D(Stateless):
+    """`functional.pad` as a layer."""
+
+    def __init__(
+        self,
+        padding: Size,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._pad = [padding] * 4 if isinstance(padding, int) else padding
+        self._mode = mode
+        self._value = value
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pad(x, self._pad, self._mode, self._value, self._data_format, self._name)
+
+
+class Pad3D(Stateless):
+    """`functional.pad` as a layer."""
+
+    def __init__(
+        self,
+        padding: Size,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._pad = [padding] * 6 if isinstance(padding, int) else padding
+        self._mode = mode
+        self._value = value
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pad(x, self._pad, self._mode, self._value, self._data_format, self._name)
+
+
+class PixelShuffle(Stateless):
+    """`functional.pixel_shuffle` as a layer."""
+
+    def __init__(
+        self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self._upscale_factor = upscale_factor
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pixel_shuffle(x, self._upscale_factor, self._data_format, self._name)
+
+
+class PixelUnshuffle(Stateless):
+    """`functional.pixel_unshuffle` as a layer."""
+
+    def __init__(
+        self, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self._downscale_factor = downscale_factor
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pixel_unshuffle(x, self._downscale_factor, self._data_format, self._name)
+
+
+class Unfold(Stateless):
+    """`functional.unfold` as a layer."""
+
+    def __init__(
+        self,
+        kernel_sizes: Size,
+        dilations: Size = 1,
+        paddings: Size = 0,
+        strides: Size = 1,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_sizes = kernel_sizes
+        self.dilations = dilations
+        self.paddings = paddings
+        self.strides = strides
+        self.name = name
+
+    def forward(self, input: Variable) -> Variable:
+        return F.unfold(
+            input, self.kernel_sizes, self.strides, self.paddings, self.dilations, self.name
+        )
+
+
+class Upsample(Stateless):
+    """`functional.interpolate` as a layer."""
+
+    def __init__(
+        self,
+        size: Variable | Sequence[int | Variable] | None = None,
+        scale_factor: float | Sequence[float] | Variable | None = None,
+        mode: str = "nearest",
+        align_corners: bool = False,
+        align_mode: int = 0,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.scale_factor = scale_factor
+        self.mode = mode
+        self.align_corners = align_corners
+        self.align_mode = align_mode
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.interpolate(
+            x,
+            self.size,
+            self.scale_factor,
+            self.mode,
+            self.align_corners,
+            self.align_mode,
+            self.data_format,
+            self.name,
+        )
+
+
+class UpsamplingBilinear2D(Stateless):
+    """`functional.upsample` as a layer."""
+
+    def __init__(
+        self,
+        size: Any = None,
+        scale_factor: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.scale_factor = scale_factor
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.upsample(
+            x, self.size, self.scale_factor, "bilinear", True, 0, self.data_format, self.name
+        )
+
+
+class UpsamplingNearest2D(Stateless):
+    """`functional.upsample` as a layer."""
+
+    def __init__(
+        self,
+        size: Any = None,
+        scale_factor: Any = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.size = size
+        self.scale_factor = scale_factor
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.upsample(
+            x, self.size, self.scale_factor, "nearest", False, 0, self.data_format, self.name
+        )
+
+
+class ZeroPad2D(Stateless):
+    """`functional.pad` as a layer."""
+
+    def __init__(self, padding: Size, data_format: str = "NCHW", name: str | None = None) -> None:
+        super().__init__()
+        self._pad = [padding] * 4 if isinstance(padding, int) else padding
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.pad(x, self._pad, "constant", 0.0, self._data_format, self._name)

@@ -1,0 +1,236 @@
+"""Losses and distances as layers."""
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.stateless import Stateless
+from refluid.ir import Variable
+
+__all__ = [
+    "BCELoss",
+    "BCEWithLogitsLoss",
+    "CTCLoss",
+    "CosineSimilarity",
+    "CrossEntropyLoss",
+    "KLDivLoss",
+    "L1Loss",
+    "MSELoss",
+    "MarginRankingLoss",
+    "NLLLoss",
+    "PairwiseDistance",
+    "SmoothL1Loss",
+]
+
+
+class BCELoss(Stateless):
+    """`functional.binary_cross_entropy` as a layer."""
+
+    def __init__(
+        self, weight: Variable | None = None, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.reduction = reduction
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.binary_cross_entropy(input, label, self.weight, self.reduction, self.name)
+
+
+class BCEWithLogitsLoss(Stateless):
+    """`functional.binary_cross_entropy_with_logits` as a layer."""
+
+    def __init__(
+        self,
+        weight: Variable | None = None,
+        reduction: str = "mean",
+        pos_weight: Variable | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.reduction = reduction
+        self.pos_weight = pos_weight
+        self.name = name
+
+    def forward(self, logit: Variable, label: Variable) -> Variable:
+        return F.binary_cross_entropy_with_logits(
+            logit, label, self.weight, self.reduction, self.pos_weight, self.name
+        )
+
+
+class CTCLoss(Stateless):
+    """`functional.ctc_loss` as a layer."""
+
+    def __init__(self, blank: int = 0, reduction: str = "mean") -> None:
+        super().__init__()
+        self.blank = blank
+        self.reduction = reduction
+
+    def forward(
+        self,
+        log_probs: Variable,
+        labels: Variable,
+        input_lengths: Variable,
+        label_lengths: Variable,
+        norm_by_times: bool = False,
+    ) -> Variable:
+        return F.ctc_loss(
+            log_probs,
+            labels,
+            input_lengths,
+            label_lengths,
+            self.blank,
+            self.reduction,
+            norm_by_times,
+        )
+
+
+class CosineSimilarity(Stateless):
+    """`functional.cosine_similarity` as a layer."""
+
+    def __init__(self, axis: int = 1, eps: float = 1e-08) -> None:
+        super().__init__()
+        self._axis = axis
+        self._eps = eps
+
+    def forward(self, x1: Variable, x2: Variable) -> Variable:
+        return F.cosine_similarity(x1, x2, self._axis, self._eps)
+
+
+class CrossEntropyLoss(Stateless):
+    """`functional.cross_entropy` as a layer."""
+
+    def __init__(
+        self,
+        weight: Variable | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        soft_label: bool = False,
+        axis: int = -1,
+        use_softmax: bool = True,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.weight = weight
+        self.ignore_index = ignore_index
+        self.reduction = reduction
+        self.soft_label = soft_label
+        self.axis = axis
+        self.use_softmax = use_softmax
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.cross_entropy(
+            input,
+            label,
+            self.weight,
+            self.ignore_index,
+            self.reduction,
+            self.soft_label,
+            self.axis,
+            self.use_softmax,
+            self.name,
+        )
+
+
+class KLDivLoss(Stateless):
+    """`functional.kl_div` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction = reduction
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.kl_div(input, label, self.reduction, self.name)
+
+
+class L1Loss(Stateless):
+    """`functional.l1_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction = reduction
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.l1_loss(input, label, self.reduction, self.name)
+
+
+class MSELoss(Stateless):
+    """`functional.mse_loss` as a layer."""
+
+    def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
+        super().__init__()
+        self.reduction = reduction
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.mse_loss(input, label, self.reduction, self.name)
+
+
+class MarginRankingLoss(Stateless):
+    """`functional.margin_ranking_loss` as a layer."""
+
+    def __init__(
+        self, margin: float = 0.0, reduction: str = "mean", name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.margin = margin
+        self.reduction = reduction
+        self.name = name
+
+    def forward(self, input: Variable, other: Variable, label: Variable) -> Variable:
+        return F.margin_ranking_loss(input, other, label, self.margin, self.reduction, self.name)
+
+
+class NLLLoss(Stateless):
+    """`functional.nll_loss` as a layer."""
+
+    def __init__(
+        self,
+        weight: Variable | None = None,
+        ignore_index: int = -100,
+        reduction: str = "mean",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._weight = weight
+        self._ignore_index = ignore_index
+        self._reduction = reduction
+        self._name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.nll_loss(
+            input, label, self._weight, self._ignore_index, self._reduction, self._name
+        )
+
+
+class PairwiseDistance(Stateless):
+    """`functional.pairwise_distance` as a layer."""
+
+    def __init__(
+        self, p: float = 2.0, epsilon: float = 1e-06, keepdim: bool = False, name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.p = p
+        self.epsilon = epsilon
+        self.keepdim = keepdim
+        self.name = name
+
+    def forward(self, x: Variable, y: Variable) -> Variable:
+        return F.pairwise_distance(x, y, self.p, self.epsilon, self.keepdim, self.name)
+
+
+class SmoothL1Loss(Stateless):
+    """`functional.smooth_l1_loss` as a layer."""
+
+    def __init__(
+        self, reduction: str = "mean", delta: float = 1.0, name: str | None = None
+    ) -> None:
+        super().__init__()
+        self.reduction = reduction
+        self.delta = delta
+        self.name = name
+
+    def forward(self, input: Variable, label: Variable) -> Variable:
+        return F.smooth_l1_loss(input, label, self.reduction, self.delta, self.name)

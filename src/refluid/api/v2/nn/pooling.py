@@ -1,0 +1,373 @@
+"""Pooling as layers."""
+
+from collections.abc import Sequence
+
+from refluid.api.v2.nn import functional as F
+from refluid.api.v2.nn.functional.pooling import Pooled
+from refluid.api.v2.nn.stateless import Stateless
+from refluid.build.windows import Size
+from refluid.ir import Variable
+
+__all__ = [
+    "AdaptiveAvgPool1D",
+    "AdaptiveAvgPool2D",
+    "AdaptiveAvgPool3D",
+    "AdaptiveMaxPool1D",
+    "AdaptiveMaxPool2D",
+    "AdaptiveMaxPool3D",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+    "MaxPool1D",
+    "MaxPool2D",
+    "MaxPool3D",
+    "MaxUnPool2D",
+]
+
+
+class AdaptiveAvgPool1D(Stateless):
+    """`functional.adaptive_avg_pool1d` as a layer."""
+
+    def __init__(self, output_size: int | Sequence[int | None], name: str | None = None) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.name = name
+
+    def forward(self, input: Variable) -> Variable:
+        return F.adaptive_avg_pool1d(input, self.output_size, name=self.name)
+
+
+class AdaptiveAvgPool2D(Stateless):
+    """`functional.adaptive_avg_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int | None],
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._output_size = output_size
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.adaptive_avg_pool2d(x, self._output_size, self._data_format, self._name)
+
+
+class AdaptiveAvgPool3D(Stateless):
+    """`functional.adaptive_avg_pool3d` as a layer."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int | None],
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._output_size = output_size
+        self._data_format = data_format
+        self._name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.adaptive_avg_pool3d(x, self._output_size, self._data_format, self._name)
+
+
+class AdaptiveMaxPool1D(Stateless):
+    """`functional.adaptive_max_pool1d` as a layer."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int | None],
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.output_size = output_size
+        self.return_mask = return_mask
+        self.name = name
+
+    def forward(self, input: Variable) -> Pooled:
+        return F.adaptive_max_pool1d(input, self.output_size, self.return_mask, self.name)
+
+
+class AdaptiveMaxPool2D(Stateless):
+    """`functional.adaptive_max_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int | None],
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._output_size = output_size
+        self._return_mask = return_mask
+        self._name = name
+
+    def forward(self, x: Variable) -> Pooled:
+        return F.adaptive_max_pool2d(x, self._output_size, self._return_mask, self._name)
+
+
+class AdaptiveMaxPool3D(Stateless):
+    """`functional.adaptive_max_pool3d` as a layer."""
+
+    def __init__(
+        self,
+        output_size: int | Sequence[int | None],
+        return_mask: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self._output_size = output_size
+        self._return_mask = return_mask
+        self._name = name
+
+    def forward(self, x: Variable) -> Pooled:
+        return F.adaptive_max_pool3d(x, self._output_size, self._return_mask, self._name)
+
+
+class AvgPool1D(Stateless):
+    """`functional.avg_pool1d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        exclusive: bool = True,
+        ceil_mode: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.exclusive = exclusive
+        self.ceil_mode = ceil_mode
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.avg_pool1d(
+            x,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.exclusive,
+            self.ceil_mode,
+            self.name,
+        )
+
+
+class AvgPool2D(Stateless):
+    """`functional.avg_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.ksize = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.ceil_mode = ceil_mode
+        self.exclusive = exclusive
+        self.divisor = divisor_override
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.avg_pool2d(
+            x,
+            self.ksize,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.exclusive,
+            self.divisor,
+            self.data_format,
+            self.name,
+        )
+
+
+class AvgPool3D(Stateless):
+    """`functional.avg_pool3d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.ksize = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.ceil_mode = ceil_mode
+        self.exclusive = exclusive
+        self.divisor = divisor_override
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Variable:
+        return F.avg_pool3d(
+            x,
+            self.ksize,
+            self.stride,
+            self.padding,
+            self.ceil_mode,
+            self.exclusive,
+            self.divisor,
+            self.data_format,
+            self.name,
+        )
+
+
+class MaxPool1D(Stateless):
+    """`functional.max_pool1d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCL",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.return_mask = return_mask
+        self.ceil_mode = ceil_mode
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, input: Variable) -> Pooled:
+        return F.max_pool1d(
+            input,
+            self.kernel_size,
+            self.stride,
+            self.padding,
+            self.return_mask,
+            self.ceil_mode,
+            self.data_format,
+            self.name,
+        )
+
+
+class MaxPool2D(Stateless):
+    """`functional.max_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.ksize = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.return_mask = return_mask
+        self.ceil_mode = ceil_mode
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Pooled:
+        return F.max_pool2d(
+            x,
+            self.ksize,
+            self.stride,
+            self.padding,
+            self.return_mask,
+            self.ceil_mode,
+            self.data_format,
+            self.name,
+        )
+
+
+class MaxPool3D(Stateless):
+    """`functional.max_pool3d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: str | Size | Sequence[Sequence[int]] = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.ksize = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.return_mask = return_mask
+        self.ceil_mode = ceil_mode
+        self.data_format = data_format
+        self.name = name
+
+    def forward(self, x: Variable) -> Pooled:
+        return F.max_pool3d(
+            x,
+            self.ksize,
+            self.stride,
+            self.padding,
+            self.return_mask,
+            self.ceil_mode,
+            self.data_format,
+            self.name,
+        )
+
+
+class MaxUnPool2D(Stateless):
+    """`functional.max_unpool2d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        data_format: str = "NCHW",
+        output_size: Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.ksize = kernel_size
+        self.stride = stride
+        self.padding = padding
+        self.data_format = data_format
+        self.output_size = output_size
+        self.name = name
+
+    def forward(self, x: Variable, indices: Variable) -> Variable:
+        return F.max_unpool2d(
+            x,
+            indices,
+            self.ksize,
+            self.stride,
+            self.padding,
+            self.data_format,
+            self.output_size,
+            self.name,
+        )
