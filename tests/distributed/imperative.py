@@ -61,6 +61,10 @@ def exchange():
     dist.all_gather(found, paddle.to_tensor([rank]))
     dist.alltoall(parts, found)
     assert [part.numpy().tolist() for part in found] == [[0], [1], [rank] * 2, [rank + 2] * 2]
+    assert after(dist.recv if rank else dist.send, 1 - rank) == [2, 10]
+    assert dist.fleet.util.all_reduce([rank, 5], "max").tolist() == [1, 5]
+    assert dist.is_initialized()
+    dist.gloo_barrier()
     dist.barrier()
 
 

@@ -2,7 +2,7 @@
 
     PADDLE_PYTHON tests/eager/record.py
 
-Paddle 1.8.5 records `dygraph_scenarios`, and 2.6.2 records `v2_scenarios`.
+Paddle 1.8.5 records `dygraph_scenarios`, 2.2.2 `library_v2_scenarios`, and 2.6.2 `v2_scenarios`.
 """
 
 import gzip
@@ -14,7 +14,7 @@ import sys
 import numpy as np
 
 RECORDINGS = pathlib.Path(__file__).parent / "recordings"
-TOPICS = {"1.8.5": "dygraph_scenarios", "2.6.2": "v2_scenarios"}
+TOPICS = {"1.8.5": "dygraph_scenarios", "2.2.2": "library_v2_scenarios", "2.6.2": "v2_scenarios"}
 
 
 def plain(value):

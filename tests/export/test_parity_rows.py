@@ -31,6 +31,7 @@ DECLINED = (
     "each step is itself a sequence",
     "a threshold that adapts",
     "for polygons",
+    "for the largest or the least",
     "for integers",
     "for these types",
     "a size for each image",

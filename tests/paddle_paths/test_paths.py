@@ -8,7 +8,7 @@ import pytest
 from paddle import fluid
 
 import refluid
-from refluid.errors import UnsupportedError
+from refluid.errors import ProgramError, UnsupportedError
 from refluid.paddle._aliases import SAME, VIEWS
 
 
@@ -63,12 +63,43 @@ def test_star_import_hides_only_the_builtins_that_fluids_hid():
         ("fluid.conv2d", AttributeError, "paddle.fluid.layers.conv2d"),
         ("from paddle.fluid.optimizer import Adamm", ImportError, "optimizer.Adam`"),
         ("import paddle.fluid.optimiser", ImportError, "paddle.fluid.optimizer"),
-        ("fluid.DistributeTranspiler", AttributeError, "parameter-server.*\n.*collective"),
-        ("import paddle.fluid.contrib.slim.prune", ImportError, "refluid quantize"),
-        ("fluid.load_op_library", AttributeError, "py_func"),
+        ("fluid.DistributeTranspiler()", AttributeError, "parameter-server.*\n.*collective"),
+        ("import paddle.v2", ImportError, "rewrite the network"),
+        ("fluid.load_op_library('a.so')", AttributeError, "py_func"),
     ],
 )
 def test_a_missing_name_gives_the_nearest(code, kind, advice):
     with pytest.raises(kind, match=advice) as caught:
         exec(code, {"fluid": fluid})
     assert isinstance(caught.value, UnsupportedError)
+
+
+def test_what_is_out_of_scope_can_be_imported_but_not_used():
+    from paddle.fluid.incubate.fleet.parameter_server.distribute_transpiler import fleet
+    from paddle.utils.cpp_extension.cpp_extension import CUDA_HOME, BuildExtension
+
+    class Build(BuildExtension):
+        pass
+
+    assert not CUDA_HOME and not isinstance(fluid.CPUPlace(), fluid.XPUPlace)
+    assert not hasattr(paddle, "pir")
+    for use, feature in (Build, "C.. operators"), (fleet.init, "parameter-server"):
+        with pytest.raises(UnsupportedError, match=feature):
+            use()
+
+
+def test_names_that_libraries_only_import(paddle2_mode):
+    import paddle.amp.auto_cast as autocast
+    from paddle.common_ops_import import core
+    from paddle.fluid.dygraph.base import program_desc_tracing_guard
+    from paddle.fluid.framework import _dygraph_guard, _dygraph_tracer, dygraph_only
+    from paddle.utils.download import _get_unique_endpoints
+
+    assert autocast is paddle.amp.auto_cast and core is fluid.core
+    assert _get_unique_endpoints(["b:2", "a:1", "b:1"]) == {"a:1", "b:1"}
+    x = paddle.to_tensor([-1.0, 2.0])
+    with program_desc_tracing_guard(False):
+        _dygraph_tracer().trace_op("relu", {"X": x}, {"Out": x}, {})
+    assert x.tolist() == [0, 2]
+    with _dygraph_guard(None), pytest.raises(ProgramError, match="len works only in imperative"):
+        dygraph_only(len)([])

@@ -2,7 +2,8 @@
 
     PADDLE_PYTHON tests/parity/record.py TOPIC... [--only TEXT]
 
-PADDLE_PYTHON has Paddle 1.8.5, or 2.6.2 for a topic whose name starts with `v2_`.
+PADDLE_PYTHON has Paddle 1.8.5, or 2.2.2 for a topic whose name starts with `v2_`. The rows that
+later.py lists are recorded by a second run, with Paddle 2.6.2.
 """
 
 import argparse
@@ -29,13 +30,15 @@ def forward_program(case):
 
 
 def record(topic, only):
-    wanted = "2.6.2" if topic.startswith("v2_") else "1.8.5"
-    if paddle.__version__ != wanted or "refluid" in sys.modules:
-        sys.exit(f"{topic} is recorded from real Paddle {wanted}")
     cases, failed = store.table(topic), 0
+    wanted = {name: store.release(topic, name) for name in cases}
+    if paddle.__version__ not in wanted.values() or "refluid" in sys.modules:
+        sys.exit(
+            f"{topic} is recorded from real Paddle {' and '.join(sorted(set(wanted.values())))}"
+        )
     records = {name: old for name, old in store.recordings(topic).items() if name in cases}
     for name, case in cases.items():
-        if only in name:
+        if only in name and wanted[name] == paddle.__version__:
             try:
                 records[name] = dict(case.run(), program=forward_program(case))
             except Exception as error:

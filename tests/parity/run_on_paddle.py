@@ -2,7 +2,7 @@
 
     python tests/parity/run_on_paddle.py PADDLE_PYTHON [TOPIC...]
 
-Each must load there, and give the recorded outputs. With Paddle 2.6.2, name the `v2_` topics.
+Each must load there, and give the recorded outputs. With Paddle 2.2.2, name the `v2_` topics.
 """
 
 import argparse

@@ -10,12 +10,21 @@ import pathlib
 
 import numpy as np
 
+from parity.later import LATER
+
 HERE = pathlib.Path(__file__).parent
 TOPICS = sorted(path.stem for path in HERE.glob("cases/[!_]*.py"))
 
 
 def table(topic):
     return importlib.import_module("parity.cases." + topic).CASES
+
+
+def release(topic, name):
+    """The release of Paddle that a row is recorded from."""
+    if not topic.startswith("v2_"):
+        return "1.8.5"
+    return "2.6.2" if f"{topic}/{name}" in LATER else "2.2.2"
 
 
 def all_cases():

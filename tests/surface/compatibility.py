@@ -38,8 +38,8 @@ def _listing(title, names):
 
 def _sections():
     yield INTRODUCTION
-    yield "## Not supported\n\nEach of these raises an error that gives this advice.\n"
-    rows = (f"| {feature} | {instead} |" for feature, instead, _ in NOT_SUPPORTED)
+    yield "## Not supported\n\nUsing one raises an error that gives this advice.\n"
+    rows = (f"| {feature} | {instead} |" for feature, instead, *_ in NOT_SUPPORTED)
     yield "\n".join(["| Feature | Instead |", "|---|---|", *rows, ""])
     for api, modules in APIS.items():
         yield f"## {api}\n"

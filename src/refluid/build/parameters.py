@@ -30,6 +30,7 @@ class ParamAttr:
         regularizer: Any = None,
         trainable: bool = True,
         do_model_average: bool | None = True,
+        need_clip: bool = True,
         *,
         gradient_clip: Any = None,
     ) -> None:
@@ -39,7 +40,15 @@ class ParamAttr:
         self.regularizer = regularizer
         self.trainable = trainable
         self.do_model_average = do_model_average
+        self.need_clip = need_clip
         self.gradient_clip = gradient_clip
+
+    @staticmethod
+    def _to_attr(arg: "AttrLike") -> Any:
+        """A ParamAttr for what a layer takes in its place, a list of them for a list, or False."""
+        if isinstance(arg, list | tuple):
+            return [ParamAttr._to_attr(item) for item in arg]
+        return arg is not False and as_attr(arg)
 
     def create(self, name: str, spec: Spec, default: Initializer) -> Variable:
         """Declare the parameter with the current builder."""
@@ -54,6 +63,7 @@ class ParamAttr:
             "regularizer": self.regularizer,
             "gradient_clip_attr": self.gradient_clip,
             "do_model_average": self.do_model_average,
+            "need_clip": self.need_clip,
         }
         initializer = self.initializer or default
         return current_builder().declare(name, spec, lambda v: initializer(v, v.block), options)

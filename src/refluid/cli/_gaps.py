@@ -21,6 +21,7 @@ from refluid.ir import OPERATORS
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.paddle._aliases import FUNCTIONS
 from refluid.paddle._finder import explain, load
+from refluid.paddle._missing import StandIn
 
 _CODE = (".py", ".ipynb")
 _NOT_THE_PROJECT = ("__pycache__", "site-packages", "node_modules")
@@ -43,12 +44,13 @@ def _resolve(name: str) -> Any:
     if parent in FUNCTIONS:
         owner = load(parent)
     try:
-        return getattr(owner, last)
+        found = getattr(owner, last)
     except (AttributeError, ImportError):
         cause, fix = explain(name)
         if fix is None and (close := nearest(last, dir(owner))):
             fix = f"did you mean `{parent}.{close}`?"
         return Gap(cause, fix)
+    return Gap(*found._feature.explain(name)) if isinstance(found, StandIn) else found
 
 
 def _keyword_gaps(use: Use, function: Any) -> Iterator[Gap]:

@@ -4,6 +4,7 @@ import os
 import tarfile
 import tempfile
 import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from refluid.data.sets import common
@@ -51,6 +52,17 @@ def _unpacked(archive: Path) -> Path:
         if not target.exists():
             source.rename(target)
     return target
+
+
+def _decompress(fname: str) -> str:
+    """Unpack an archive beside itself, for libraries that download their own data."""
+    return str(_unpacked(Path(fname)))
+
+
+def _get_unique_endpoints(trainer_endpoints: Iterable[str]) -> set[str]:
+    """One worker's address for each machine, so that only that one downloads."""
+    by_host = {point.partition(":")[0]: point for point in sorted(trainer_endpoints, reverse=True)}
+    return set(by_host.values())
 
 
 def get_path_from_url(

@@ -303,10 +303,38 @@ class DataLoaderV2(DataLoader):
         feed_list: Iterable[Variable | str] | None = None,
         places: Places = None,
         return_list: bool = True,
-        *args: Any,
-        **kwargs: Any,
+        batch_sampler: Any = None,
+        batch_size: int | None = 1,
+        shuffle: bool = False,
+        drop_last: bool = False,
+        collate_fn: Callable[[Any], Any] | None = None,
+        num_workers: int = 0,
+        use_buffer_reader: bool = True,
+        use_shared_memory: bool = True,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], Any] | None = None,
+        persistent_workers: bool = False,
+        *,
+        prefetch_factor: int = _AHEAD,
     ) -> None:
-        super().__init__(dataset, feed_list, places, return_list, *args, **kwargs)
+        batching = batch_sampler, batch_size, shuffle, drop_last, collate_fn
+        workers = (
+            num_workers,
+            use_buffer_reader,
+            use_shared_memory,
+            timeout,
+            worker_init_fn,
+            persistent_workers,
+        )
+        super().__init__(
+            dataset,
+            feed_list,
+            places,
+            return_list,
+            *batching,
+            *workers,
+            prefetch_factor=prefetch_factor,
+        )
 
     def _feeds(self) -> Iterator[Any]:
         if not self.return_list:

@@ -21,8 +21,10 @@ __all__ = [
     "broadcast",
     "get_group",
     "new_group",
+    "recv",
     "reduce",
     "scatter",
+    "send",
     "wait",
 ]
 
@@ -168,6 +170,20 @@ def alltoall(
         out_tensor_list.extend(
             tensors.split(whole, group.nranks, 0)[group.rank] for whole in wholes
         )
+
+
+def send(
+    tensor: Variable, dst: int = 0, group: Group | None = None, use_calc_stream: bool = True
+) -> None:
+    """Give `tensor` to worker `dst`, which calls `recv`. No other worker takes part."""
+    emit(ops.send_v2, tensor, peer=dst, ring_id=(group or get_group()).id)
+
+
+def recv(
+    tensor: Variable, src: int = 0, group: Group | None = None, use_calc_stream: bool = True
+) -> None:
+    """`tensor` becomes what worker `src` sends, which must have its shape and type."""
+    tensors.assign(emit(ops.recv_v2, tensor, peer=src, ring_id=(group or get_group()).id), tensor)
 
 
 def barrier(group: Group | None = None) -> None:

@@ -102,7 +102,7 @@ class UserDefinedRoleMaker(UserDefinedCollectiveRoleMaker):
         server_endpoints: Sequence[str] | None = None,
         *,
         worker_endpoints: Sequence[str] | None = None,
-        is_collective: bool = True,
+        is_collective: bool = False,
         init_gloo: bool = False,
     ) -> None:
         if role != Role.WORKER or server_endpoints:

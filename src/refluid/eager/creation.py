@@ -34,8 +34,11 @@ def _as_torch(data: Any, floats: torch.dtype | None) -> torch.Tensor:
         raise DTypeError(
             "cannot make a tensor from rows of different lengths", fix="pad them to one length"
         ) from None
-    plain = value.dtype == torch.float64 and not isinstance(data, np.ndarray | LoDTensor)
-    return value.to(floats) if plain and floats else value
+    if floats is None or isinstance(data, np.ndarray | LoDTensor):
+        return value
+    if value.dtype == torch.complex128 and floats != torch.float64:
+        return value.to(torch.complex64)
+    return value.to(floats) if value.dtype == torch.float64 else value
 
 
 def _in_program(what: str, data: Any, dtype: DTypeLike | None, floats: Any) -> Variable:

@@ -48,11 +48,13 @@ class HookRemoveHelper:
 class Layer(Parts):
     """A subclass makes its parts in `__init__` and uses them in `forward`, in either mode."""
 
-    def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = None) -> None:
+    def __init__(self, name_scope: str | None = None, dtype: DTypeLike | None = _FLOAT32) -> None:
         super().__init__()
         self.training = True
         self._full_name = unique_name.generate(name_scope or _snake_case(type(self).__name__))
-        self._dtype: DTypeLike = get_default_dtype() if dtype is None else dtype
+        self._dtype: DTypeLike = (
+            get_default_dtype() if dtype is None or dtype is _FLOAT32 else dtype
+        )
         self._built = False
         self._forward_pre_hooks: dict[int, Callable[..., Any]] = {}
         self._forward_post_hooks: dict[int, Callable[..., Any]] = {}

@@ -348,7 +348,17 @@ class Tensor(Methods, Variable):
                 return None
             return result._data.to_sparse(1) if gradient.is_sparse else result._data
 
-        return dense(self._data).register_hook(on_gradient)
+        data = dense(self._data)
+        if data.grad_fn is None:
+            return data.register_hook(on_gradient)
+        # An inner tensor's own `grad` is what reaches it. The hook changes only what flows on.
+        index = data.output_nr
+
+        def on_gradients(gradients: tuple[Any, ...]) -> tuple[Any, ...] | None:
+            result = None if gradients[index] is None else on_gradient(gradients[index])
+            return None if result is None else (*gradients[:index], result, *gradients[index + 1 :])
+
+        return data.grad_fn.register_prehook(on_gradients)
 
     def __getstate__(self) -> dict[str, Any]:
         data = dense(self._data)

@@ -258,5 +258,6 @@ class Parameter(Variable):
         self.optimize_attr: dict[str, Any] = kwargs.get("optimize_attr") or {"learning_rate": 1.0}
         self.regularizer: Any = kwargs.get("regularizer")
         self.gradient_clip_attr: Any = kwargs.get("gradient_clip_attr")
+        self.need_clip: bool = kwargs.get("need_clip", True)
         self.do_model_average: bool | None = kwargs.get("do_model_average")
         self.is_distributed = False

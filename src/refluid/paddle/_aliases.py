@@ -55,6 +55,20 @@ VIEWS: dict[str, tuple[str, ...]] = {
     f"{_FLUID}.proto.framework_pb2": ("refluid.ir.dtypes",),
     **_files("paddle.amp", ["auto_cast", "grad_scaler"]),
     **_files("paddle.distributed", ["collective", "parallel"]),
+    **_files("paddle.framework", ["framework", "io", "random"], "paddle.tensor"),
+    **_files("paddle.incubate.nn", ["layer"]),
+    **_files("paddle.text", ["viterbi_decode"]),
+    **_files(
+        "paddle.text.datasets",
+        ["conll05", "imdb", "imikolov", "movielens", "uci_housing", "wmt14", "wmt16"],
+    ),
+    **_files("paddle.utils", ["deprecated"]),
+    **_files("paddle.vision.datasets", ["cifar", "flowers", "mnist", "voc2012"]),
+    **_files(f"{_FLUID}.dygraph.amp", ["auto_cast", "loss_scaler"]),
+    "paddle.common_ops_import": tuple(
+        f"{_FLUID}.{name}"
+        for name in ("framework", "data_feeder", "layer_helper", "param_attr", "initializer")
+    ),
     **_files("paddle.hapi", ["model"]),
     **_files("paddle.metric", ["metrics"]),
     **_files("paddle.nn", ["decode", "loss"]),
@@ -159,7 +173,14 @@ SAME: dict[str, str] = {
 }
 
 # Both a module and a function. As an attribute, each is the function.
-FUNCTIONS = ("paddle.amp.auto_cast", "paddle.batch", f"{_FLUID}.data", f"{_LAYERS}.rnn")
+FUNCTIONS = (
+    "paddle.text.viterbi_decode",
+    "paddle.utils.deprecated",
+    "paddle.amp.auto_cast",
+    "paddle.batch",
+    f"{_FLUID}.data",
+    f"{_LAYERS}.rnn",
+)
 
 # `import *` from one of Fluid's files of layers hides only the built-ins that that file defined.
 HOMES_OF_BUILTINS = {

@@ -14,9 +14,10 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 from refluid.paddle._aliases import FUNCTIONS, HOMES_OF_BUILTINS, SAME, VIEWS
-from refluid.paddle._missing import MissingImport, MissingName, advice
+from refluid.paddle._missing import MissingImport, MissingName, advice, stand_in
 
 _PACKAGES = {
     "refluid.paddle": "paddle",
@@ -136,6 +137,8 @@ def _serve(module: ModuleType, path: str) -> None:
         for home in _homes(path):
             if name in vars(home):
                 return vars(home)[name]
+        if (substitute := stand_in(f"{path}.{name}")) is not None:
+            return substitute
         raise MissingName(*explain(f"{path}.{name}"))
 
     vars(module).setdefault("__getattr__", find)
@@ -160,7 +163,8 @@ class _Loader(importlib.abc.Loader):
         self.path = path
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = load(self.path)
+        served: Any = load(self.path) if exists(self.path) else stand_in(self.path)
+        sys.modules[module.__name__] = served
         _register_functions(self.path)
 
     def get_code(self, fullname: str) -> CodeType | None:
@@ -177,7 +181,8 @@ class _Finder(importlib.abc.MetaPathFinder):
         public = _paddles_path(fullname)
         if public is None:
             return None
-        if fullname.startswith("refluid.paddle.") and exists(public):
+        is_served = exists(public) or stand_in(public) is not None
+        if fullname.startswith("refluid.paddle.") and is_served:
             return ModuleSpec(fullname, _Loader(public))
         if spec := PathFinder.find_spec(fullname, path):
             return spec

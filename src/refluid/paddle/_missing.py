@@ -1,8 +1,10 @@
 """What to say of a Paddle name that refluid lacks."""
 
 import fnmatch
+import functools
 from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from importlib.machinery import ModuleSpec
+from typing import NamedTuple, NoReturn
 
 from refluid.errors import UnsupportedError, nearest
 
@@ -13,6 +15,12 @@ class Feature(NamedTuple):
     title: str
     instead: str
     patterns: list[str]
+    # Paddle 1.5 to 2.5 had it, so scripts import it whether or not they use it.
+    is_importable: bool = True
+
+    def explain(self, path: str) -> tuple[str, str]:
+        """The cause and the fix, for one of its names."""
+        return f"refluid has no `{path}`: it does not support {self.title}", self.instead
 
 
 NOT_SUPPORTED = [
@@ -26,6 +34,10 @@ NOT_SUPPORTED = [
             "*.parameter_server*",
             "*.pslib*",
             "*.ps_dispatcher",
+            "*.CountFilterEntry",
+            "*.ProbabilityEntry",
+            "*.DistributedInfer",
+            "*.sparse_embedding",
             "*.transpiler.HashName",
             "*.transpiler.RoundRobin",
             "*.communicator*",
@@ -41,9 +53,30 @@ NOT_SUPPORTED = [
         ["*.PipelineOptimizer"],
     ),
     Feature(
+        "model-parallel and sharded training",
+        "give each worker the whole model, with paddle.DataParallel",
+        [
+            "*.fleet.meta_parallel",
+            "*.fleet.meta_optimizers",
+            "*.hybrid_parallel_util",
+            "*.CommunicateTopology",
+            "*.HybridCommunicateGroup",
+            "*.get_hybrid_communicate_group",
+            "paddle.distributed.sharding",
+            "paddle.distributed.split",
+            "*.collective._c_*",
+            "*.collective._mp_*",
+        ],
+    ),
+    Feature(
+        "paddle.hub, which downloads code and runs it",
+        "fetch the repository yourself, and import its hubconf.py",
+        ["paddle.hub"],
+    ),
+    Feature(
         "HDFS",
         "copy the files to a local folder with `hadoop fs -get`",
-        ["*.HDFSClient", "*.fleet.utils", "*.hdfs*", "*.multi_download", "*.multi_upload"],
+        ["*.HDFSClient", "*.hdfs*", "*.multi_download", "*.multi_upload"],
     ),
     Feature(
         "C++ operators",
@@ -74,11 +107,13 @@ NOT_SUPPORTED = [
         "AsyncExecutor, which Fluid 1.5 dropped",
         "use Executor.train_from_dataset",
         ["*.AsyncExecutor"],
+        is_importable=False,
     ),
     Feature(
         "ParallelDo, which Fluid 1.3 dropped",
         "use CompiledProgram.with_data_parallel",
         ["*.ParallelDo", "*.get_places"],
+        is_importable=False,
     ),
     Feature(
         "RecordIO files, which Fluid 1.6 dropped",
@@ -89,16 +124,19 @@ NOT_SUPPORTED = [
             "*.recordio_writer*",
             "*.layers.Preprocessor",
         ],
+        is_importable=False,
     ),
     Feature(
         "Paddle 3's JSON programs",
         "export the model from Paddle 3 with FLAGS_enable_pir_api=0",
         ["paddle.pir*", "paddle.base.libpaddle.pir*"],
+        is_importable=False,
     ),
     Feature(
         "the API before Fluid",
         "rewrite the network with paddle.fluid.layers",
         ["paddle.v2*", "paddle.trainer*", "paddle.proto*"],
+        is_importable=False,
     ),
 ]
 _CHECK = "`refluid check PATH` lists all that a script or a project lacks"
@@ -120,13 +158,52 @@ class MissingImport(UnsupportedError, ModuleNotFoundError):
         self.name = name
 
 
-def advice(path: str, known: Mapping[str, Collection[str]]) -> tuple[str, str | None]:
-    """The cause and the fix for a missing name, from the names of its own and of other modules."""
-    cause = f"refluid has no `{path}`"
+def _unsupported(path: str) -> Feature | None:
     for feature in NOT_SUPPORTED:
         if any(fnmatch.fnmatchcase(path, pattern) for pattern in feature.patterns):
-            return f"{cause}: it does not support {feature.title}", feature.instead
-    parent, _, name = path.rpartition(".")
+            return feature
+    return None
+
+
+class StandIn(type):
+    """In the place of a module, class or function of a feature that refluid does not support.
+
+    It can be imported from, subclassed and asked about with `isinstance`. To call it is an error.
+    """
+
+    _path: str
+    _feature: Feature
+
+    def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
+        raise MissingName(*cls._feature.explain(cls._path))
+
+    def __getattr__(cls, name: str) -> "StandIn | None":
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return stand_in(f"{cls._path}.{name}")
+
+    def __bool__(cls) -> bool:
+        return False  # As a setting, such as CUDA_HOME, it is unset.
+
+
+@functools.cache
+def stand_in(path: str) -> StandIn | None:
+    """What stands for a name that is missing, if that or a name above it is a feature's."""
+    parts = path.split(".")
+    for length in range(2, len(parts) + 1):
+        feature = _unsupported(".".join(parts[:length]))
+        if feature is not None and feature.is_importable:
+            as_package = {"__path__": [], "__spec__": ModuleSpec(path, None)}
+            members = {"_path": path, "_feature": feature, **as_package}
+            return type.__new__(StandIn, parts[-1], (), members)
+    return None
+
+
+def advice(path: str, known: Mapping[str, Collection[str]]) -> tuple[str, str | None]:
+    """The cause and the fix for a missing name, from the names of its own and of other modules."""
+    if feature := _unsupported(path):
+        return feature.explain(path)
+    cause, (parent, _, name) = f"refluid has no `{path}`", path.rpartition(".")
     for home, names in known.items():
         if home != parent and name in names:
             return cause, f"did you mean `{home}.{name}`?"

@@ -22,8 +22,12 @@ def treat(treatment: Treatment, run: Run, name: str, value: Any) -> Any:
     return value.with_data(treatment(run, name, value.data)) if isinstance(value, Ragged) else value
 
 
+def _is_differentiable(value: Tensor) -> bool:
+    return value.is_floating_point() or value.is_complex()
+
+
 def _watch(run: Run, name: str, value: Tensor) -> Tensor:
-    if name in run.watched or not value.is_floating_point():
+    if name in run.watched or not _is_differentiable(value):
         return value
     # A kernel may have returned its input itself, and each name needs a gradient of its own.
     # `.data` has its own version counter, so an update does not spoil a graph that is kept.
@@ -36,7 +40,7 @@ def _watch_again(run: Run, name: str, value: Tensor) -> Tensor:
     """A weight is assigned to. As on Fluid, its gradient is the sum over all of its values."""
     if name not in run.watched or not run.recording:
         return value
-    if value is not run.watched[name] and value.is_floating_point():
+    if value is not run.watched[name] and _is_differentiable(value):
         value = value.view_as(value) if value.requires_grad else value.data.requires_grad_()
         run.reassigned.setdefault(name, []).append(value)
     return value

@@ -43,3 +43,5 @@ add("Grayscale", 3, arrays=False)
 for name in ("Brightness", "Contrast", "Saturation", "Hue"):
     add(name + "Transform", 0.4, arrays=False)
 add("ColorJitter", 0.4, 0.5, 0.3, 0, arrays=False)
+add("RandomRotation", 40, arrays=False)
+add("RandomRotation-expand", (10, 80), "bilinear", True, (2, 3), (9, 8, 7), arrays=False)

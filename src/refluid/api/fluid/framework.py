@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from refluid.api.common import unique_name
 from refluid.api.common.version import require_version
 from refluid.api.fluid import core
+from refluid.api.fluid.dygraph.tracer import _dygraph_guard, _dygraph_tracer, dygraph_only
 from refluid.eager import Parameter as ParamBase
 from refluid.eager import current_place
 from refluid.errors import ArgumentError
@@ -36,6 +37,8 @@ __all__ = [
     "Parameter",
     "Program",
     "Variable",
+    "_dygraph_guard",
+    "_dygraph_tracer",
     "core",
     "cpu_places",
     "cuda_pinned_places",
@@ -43,6 +46,7 @@ __all__ = [
     "default_main_program",
     "default_startup_program",
     "device_guard",
+    "dygraph_only",
     "get_flags",
     "in_dygraph_mode",
     "is_compiled_with_cuda",

@@ -43,11 +43,12 @@ class WeightNormParamAttr(ParamAttr):
         regularizer: Any = None,
         trainable: bool = True,
         do_model_average: bool | None = False,
+        need_clip: bool = True,
         *,
         gradient_clip: Any = None,
     ) -> None:
         given = name, initializer, learning_rate, regularizer, trainable, do_model_average
-        super().__init__(*given, gradient_clip=gradient_clip)
+        super().__init__(*given, need_clip, gradient_clip=gradient_clip)
         self.dim = dim
 
     def create(self, name: str, spec: Spec, default: Initializer) -> Variable:

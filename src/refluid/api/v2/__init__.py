@@ -1,6 +1,7 @@
 """Paddle 2.0 to 2.5: all of `paddle` but `paddle.fluid`."""
 
 from refluid.api.common import version
+from refluid.api.common.checks import check_shape
 from refluid.api.common.devices import (
     disable_signal_handler,
     is_compiled_with_npu,
@@ -14,24 +15,29 @@ from refluid.api.v2 import (
     device,
     distributed,
     distribution,
+    fft,
     framework,
     hapi,
+    incubate,
     inference,
     io,
     jit,
     linalg,
     metric,
     nn,
+    onnx,
     optimizer,
     reader,
     regularizer,
+    signal,
     static,
     tensor,
+    text,
     utils,
     vision,
 )
 from refluid.api.v2.device import *
-from refluid.api.v2.hapi import Model, callbacks, summary
+from refluid.api.v2.hapi import Model, callbacks, flops, summary
 from refluid.api.v2.tensor.functions import *
 from refluid.build.parameters import ParamAttr
 from refluid.data.decorators import batch

@@ -10,6 +10,8 @@ from refluid.ops.autodiff import backward
 
 Named = Variable | str
 
+_DIFFERENTIABLE = FLOATS | {VarType.COMPLEX64, VarType.COMPLEX128}
+
 
 def _names(items: Iterable[Named] | None) -> set[str]:
     return {item if isinstance(item, str) else item.name for item in items or ()}
@@ -50,7 +52,7 @@ def _append(
     """Append the backward operator, and give the gradient of each variable that the targets depend on."""
     program = targets[0].block.program
     block, excluded = program.current_block(), _names(no_grad_set)
-    floats = [variable for variable in program.list_vars() if variable.dtype in FLOATS]
+    floats = [variable for variable in program.list_vars() if variable.dtype in _DIFFERENTIABLE]
     stops = {v.name for v in floats if v.stop_gradient or v.name in excluded}
     passable = {variable.name for variable in floats} - stops
     ops = _history(block)

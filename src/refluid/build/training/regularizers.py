@@ -19,8 +19,8 @@ class WeightDecayRegularizer:
 
 
 class _ScaledDecay(WeightDecayRegularizer):
-    def __init__(self, regularization_coeff: float = 0.0, *, coeff: float | None = None) -> None:
-        self._regularization_coeff = regularization_coeff if coeff is None else coeff
+    def __init__(self, regularization_coeff: float = 0.0, *, coeff: float = 0.0) -> None:
+        self._regularization_coeff = coeff or regularization_coeff
 
     @property
     def _coeff(self) -> float:

@@ -17,15 +17,21 @@ CIFAR100_URL = URL_PREFIX + "cifar-100-python.tar.gz"
 CIFAR100_MD5 = "eb9058c3a382ffc7106e4002c42a8d85"
 
 
+def samples(filename: str, sub_name: str) -> Iterator[tuple[str, Any, int]]:
+    """The file, the 3,072 bytes and the class of each picture in the files whose names hold this."""
+    for name, content in members(filename, lambda name: sub_name in name):
+        stored = read_pickle(content, f"{name} in {filename}")
+        batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in stored.items()}
+        labels = batch["labels" if "labels" in batch else "fine_labels"]
+        for pixels, label in zip(batch["data"], labels, strict=True):
+            yield name, pixels, int(label)
+
+
 def reader_creator(filename: str, sub_name: str, cycle: bool = False) -> Reader:
     def read() -> Iterator[tuple[Any, int]]:
         while True:
-            for name, content in members(filename, lambda name: sub_name in name):
-                stored = read_pickle(content, f"{name} in {filename}")
-                batch = {k.decode() if isinstance(k, bytes) else k: v for k, v in stored.items()}
-                labels = batch["labels" if "labels" in batch else "fine_labels"]
-                for pixels, label in zip(batch["data"], labels, strict=True):
-                    yield (pixels / 255).astype("float32"), int(label)
+            for _, pixels, label in samples(filename, sub_name):
+                yield (pixels / 255).astype("float32"), label
             if not cycle:
                 return
 

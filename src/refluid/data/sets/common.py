@@ -50,6 +50,18 @@ def download(url: str, module_name: str, md5sum: str | None, save_name: str | No
     return keep_copy(url, os.path.join(DATA_HOME, module_name, name), md5sum)
 
 
+def located(
+    path: str | os.PathLike[str] | None, url: str, md5sum: str, module_name: str, fetch: bool
+) -> str:
+    """The file that a script names, or else the cache's, which only `fetch` lets be downloaded."""
+    if path is None and fetch:
+        return download(url, module_name, md5sum)
+    wanted = os.fspath(path or os.path.join(DATA_HOME, module_name, url.rpartition("/")[2]))
+    if not os.path.isfile(wanted):
+        raise FileError(f"there is no file {wanted}", fix=f"get {url}, and save it there")
+    return wanted
+
+
 def keep_copy(url: str, path: str, md5sum: str | None, reuse: bool = True) -> str:
     """Make `path` a whole copy of `url`. A failure leaves what was there."""
     found = md5file(path) if reuse and os.path.exists(path) else None

@@ -8,6 +8,7 @@ import gzip
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from refluid.data.sets import common
 from refluid.data.sets._archives import member, numbered
@@ -23,18 +24,24 @@ TRGDICT_URL, TRGDICT_MD5 = _HOST + "conll05st%2FtargetDict.txt", "d8c7f03ceb5fc2
 EMB_URL, EMB_MD5 = _HOST + "conll05st%2Femb", "bf436eb0faa1f6f9103017f8be57cdb7"
 UNK_IDX = 0
 
-
-def _lines(url: str, md5sum: str) -> list[str]:
-    content = Path(common.download(url, "conll05st", md5sum)).read_bytes()
-    return [line.decode().strip() for line in content.splitlines()]
+Ids: TypeAlias = dict[str, int]
 
 
-def get_dict() -> tuple[dict[str, int], dict[str, int], dict[str, int]]:
+def _lines(path: str) -> list[str]:
+    return [line.decode().strip() for line in Path(path).read_bytes().splitlines()]
+
+
+def read_dicts(word_file: str, verb_file: str, label_file: str) -> tuple[dict[str, int], ...]:
     """The ids of words, of verbs and of labels."""
-    words, verbs = _lines(WORDDICT_URL, WORDDICT_MD5), _lines(VERBDICT_URL, VERBDICT_MD5)
-    roles = {line[2:] for line in _lines(TRGDICT_URL, TRGDICT_MD5) if line[:2] in ("B-", "I-")}
+    roles = {line[2:] for line in _lines(label_file) if line[:2] in ("B-", "I-")}
     labels = [f"{place}-{role}" for role in sorted(roles) for place in "BI"]
-    return numbered(words), numbered(verbs), numbered([*labels, "O"])
+    return numbered(_lines(word_file)), numbered(_lines(verb_file)), numbered([*labels, "O"])
+
+
+def get_dict() -> tuple[dict[str, int], ...]:
+    """The ids of words, of verbs and of labels."""
+    files = (WORDDICT_URL, WORDDICT_MD5), (VERBDICT_URL, VERBDICT_MD5), (TRGDICT_URL, TRGDICT_MD5)
+    return read_dicts(*(common.download(url, "conll05st", md5sum) for url, md5sum in files))
 
 
 def get_embedding() -> str:
@@ -71,10 +78,7 @@ def _propositions(path: str) -> Iterator[tuple[list[str], str, list[str]]]:
                 yield list(words), verb, list(_labels(column))
 
 
-def test() -> Reader:
-    word_ids, verb_ids, label_ids = get_dict()
-    path = common.download(DATA_URL, "conll05st", DATA_MD5)
-
+def reader_of(path: str, word_ids: Ids, verb_ids: Ids, label_ids: Ids) -> Reader:
     def read() -> Iterator[tuple[Sequence[int | None], ...]]:
         for words, verb, labels in _propositions(path):
             at, length = labels.index("B-V"), len(words)
@@ -88,6 +92,10 @@ def test() -> Reader:
             )
 
     return read
+
+
+def test() -> Reader:
+    return reader_of(common.download(DATA_URL, "conll05st", DATA_MD5), *get_dict())
 
 
 def fetch() -> None:

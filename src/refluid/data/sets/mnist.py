@@ -22,7 +22,7 @@ TRAIN_LABEL_URL = URL_PREFIX + "train-labels-idx1-ubyte.gz"
 TRAIN_LABEL_MD5 = "d53e105ee54ea40749a09fcbcd1e9432"
 
 
-def _rows(path: str) -> np.ndarray[Any, Any]:
+def rows(path: str) -> np.ndarray[Any, Any]:
     """An IDX file of bytes: four bytes that end with the rank, the sizes, and the values."""
     with gzip.open(path) as file:
         sizes = np.frombuffer(file.read(4 * file.read(4)[3]), ">u4")
@@ -31,7 +31,7 @@ def _rows(path: str) -> np.ndarray[Any, Any]:
 
 def reader_creator(image_filename: str, label_filename: str, buffer_size: int = 100) -> Reader:
     def read() -> Iterator[tuple[Any, int]]:
-        for pixels, label in zip(_rows(image_filename), _rows(label_filename), strict=True):
+        for pixels, label in zip(rows(image_filename), rows(label_filename), strict=True):
             yield pixels.astype("float32") / 255 * 2 - 1, int(label[0])
 
     return read

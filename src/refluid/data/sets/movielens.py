@@ -24,7 +24,7 @@ class MovieInfo:
     index: int
     categories: list[str]
     title: str
-    catalogue: "_Catalogue" = field(repr=False)
+    catalogue: "Catalogue" = field(repr=False)
 
     def value(self) -> list[Any]:
         kinds = [self.catalogue.categories[name] for name in self.categories]
@@ -42,7 +42,7 @@ class UserInfo:
         return [self.index, int(not self.is_male), self.age, self.job_id]
 
 
-class _Catalogue:
+class Catalogue:
     def __init__(self, path: str) -> None:
         self.path = path
         self.movies = {
@@ -65,15 +65,17 @@ class _Catalogue:
         return (line.decode("latin-1").strip().split("::") for line in lines)
 
 
-_catalogue_at = functools.lru_cache(1)(_Catalogue)
+_catalogue_at = functools.lru_cache(1)(Catalogue)
 
 
-def _catalogue() -> _Catalogue:
+def _catalogue() -> Catalogue:
     return _catalogue_at(common.download(URL, "movielens", MD5))
 
 
-def _ratings(is_test: bool, rand_seed: int, test_ratio: float) -> Iterator[list[Any]]:
-    catalogue, draws = _catalogue(), np.random.RandomState(rand_seed)
+def ratings(
+    is_test: bool, rand_seed: int, test_ratio: float, catalogue: Catalogue | None = None
+) -> Iterator[list[Any]]:
+    catalogue, draws = catalogue or _catalogue(), np.random.RandomState(rand_seed)
     for user, movie, stars, _ in catalogue.rows("ratings"):
         if (draws.random_sample() < test_ratio) == is_test:
             fields = catalogue.users[int(user)].value() + catalogue.movies[int(movie)].value()
@@ -81,11 +83,11 @@ def _ratings(is_test: bool, rand_seed: int, test_ratio: float) -> Iterator[list[
 
 
 def train(rand_seed: int = 0, test_ratio: float = 0.1) -> Reader:
-    return functools.partial(_ratings, False, rand_seed, test_ratio)
+    return functools.partial(ratings, False, rand_seed, test_ratio)
 
 
 def test(rand_seed: int = 0, test_ratio: float = 0.1) -> Reader:
-    return functools.partial(_ratings, True, rand_seed, test_ratio)
+    return functools.partial(ratings, True, rand_seed, test_ratio)
 
 
 def get_movie_title_dict() -> dict[str, int]:

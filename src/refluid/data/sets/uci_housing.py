@@ -18,8 +18,8 @@ _TRAIN_SHARE = 0.8
 feature_names = _FEATURES.split()
 
 
-def _parts() -> list[np.ndarray[Any, Any]]:
-    numbers = Path(common.download(URL, "uci_housing", MD5)).read_text("utf-8-sig").split()
+def parts(path: str | None = None) -> list[np.ndarray[Any, Any]]:
+    numbers = Path(path or common.download(URL, "uci_housing", MD5)).read_text("utf-8-sig").split()
     table = np.array(numbers, float).reshape(-1, len(feature_names) + 1)
     features = table[:, :-1]
     features[:] = (features - features.mean(0)) / np.ptp(features, axis=0)
@@ -31,16 +31,16 @@ def _reader(rows: np.ndarray[Any, Any]) -> Reader:
 
 
 def train() -> Reader:
-    return _reader(_parts()[0])
+    return _reader(parts()[0])
 
 
 def test() -> Reader:
-    return _reader(_parts()[1])
+    return _reader(parts()[1])
 
 
 def predict_reader() -> tuple[Any]:
     """The features of the first test sample."""
-    return (_parts()[1][0, :-1],)
+    return (parts()[1][0, :-1],)
 
 
 def fetch() -> None:

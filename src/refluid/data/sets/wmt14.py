@@ -49,9 +49,11 @@ def gen(dict_size: int) -> Reader:
     return reader_creator(_archive(), "gen/gen", dict_size)
 
 
-def get_dict(dict_size: int, reverse: bool = True) -> tuple[dict[Any, Any], ...]:
+def get_dict(
+    dict_size: int, reverse: bool = True, path: str | None = None
+) -> tuple[dict[Any, Any], ...]:
     """For the source and the target: words by id, or if not `reverse`, ids by word."""
-    path = _archive()
+    path = path or _archive()
     sides = [_words(path, side, dict_size) for side in ("src", "trg")]
     return tuple(dict(enumerate(words)) if reverse else numbered(words) for words in sides)
 

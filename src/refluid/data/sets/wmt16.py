@@ -34,8 +34,10 @@ def _words(path: str, column: int, size: int) -> list[str]:
     return words[: min(size, (TOTAL_EN_WORDS, TOTAL_DE_WORDS)[column])]
 
 
-def _reader(part: str, source_size: int, target_size: int, lang: str) -> Reader:
-    first, path = _column(lang), _archive()
+def reader_of(
+    part: str, source_size: int, target_size: int, lang: str, path: str | None = None
+) -> Reader:
+    first, path = _column(lang), path or _archive()
     sources = numbered(_words(path, first, source_size))
     targets = numbered(_words(path, 1 - first, target_size))
 
@@ -51,20 +53,22 @@ def _reader(part: str, source_size: int, target_size: int, lang: str) -> Reader:
 
 
 def train(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reader:
-    return _reader("train", src_dict_size, trg_dict_size, src_lang)
+    return reader_of("train", src_dict_size, trg_dict_size, src_lang)
 
 
 def test(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reader:
-    return _reader("test", src_dict_size, trg_dict_size, src_lang)
+    return reader_of("test", src_dict_size, trg_dict_size, src_lang)
 
 
 def validation(src_dict_size: int, trg_dict_size: int, src_lang: str = "en") -> Reader:
-    return _reader("val", src_dict_size, trg_dict_size, src_lang)
+    return reader_of("val", src_dict_size, trg_dict_size, src_lang)
 
 
-def get_dict(lang: str, dict_size: int, reverse: bool = False) -> dict[Any, Any]:
+def get_dict(
+    lang: str, dict_size: int, reverse: bool = False, path: str | None = None
+) -> dict[Any, Any]:
     """Ids by word, or if `reverse`, words by id."""
-    words = _words(_archive(), _column(lang), dict_size)
+    words = _words(path or _archive(), _column(lang), dict_size)
     return dict(enumerate(words)) if reverse else numbered(words)
 
 

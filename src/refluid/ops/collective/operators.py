@@ -69,3 +69,23 @@ def average_gradients(
 ) -> list[Tensor | SelectedRows]:
     """Those numbered in `sparse` travel as rows: all workers must agree, whatever their batch gave."""
     return averaged([as_rows(g) if i in sparse else dense(g) for i, g in enumerate(x)])
+
+
+def _require_peer(peer: int) -> None:
+    if peer == world.rank() or not 0 <= peer < world.size():
+        raise ArgumentError(
+            f"needs another of the job's {world.size()} workers, but is given {peer}"
+        )
+
+
+@operator(shape_rule=same, inert=_HINTS, effect=True)
+def send_v2(x: Tensor, *, peer: int = 0, ring_id: int = 0) -> Tensor:
+    _require_peer(peer)
+    return _on_a_copy(x, ring_id, lambda y, group: dist.send(y, peer, group))
+
+
+@operator(shape_rule=same, inert=_HINTS, effect=True)
+def recv_v2(x: Tensor, *, peer: int = 0, ring_id: int = 0) -> Tensor:
+    """`x` gives the shape and the type of what arrives."""
+    _require_peer(peer)
+    return _on_a_copy(x, ring_id, lambda y, group: dist.recv(y, peer, group))

@@ -1,5 +1,7 @@
 """`paddle.distributed`."""
 
+from refluid.api.v2.distributed import fleet
+from refluid.api.v2.distributed.datasets import *
+from refluid.api.v2.distributed.parallel import *
 from refluid.distributed.collectives import *
-from refluid.distributed.environment import ParallelEnv, get_rank, get_world_size, init_parallel_env
 from refluid.distributed.spawning import spawn

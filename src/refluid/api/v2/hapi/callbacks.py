@@ -7,9 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from refluid.api.v2.optimizer import scheduler
+from refluid.api.v2.utils.lazy_import import try_import
 from refluid.errors import ArgumentError, listing, warn
+from refluid.ops.collective import world
 
-__all__ = ["Callback", "EarlyStopping", "LRScheduler", "ModelCheckpoint", "ProgBarLogger"]
+__all__ = [
+    "Callback",
+    "EarlyStopping",
+    "LRScheduler",
+    "ModelCheckpoint",
+    "ProgBarLogger",
+    "ReduceLROnPlateau",
+    "VisualDL",
+]
 
 Logs: TypeAlias = Any  # The loss and the metrics by name, with `step` and `batch_size`.
 
@@ -104,8 +114,42 @@ class LRScheduler(Callback):
         self._step_if(self.by_epoch)
 
 
-class EarlyStopping(Callback):
-    """Ends training when `patience` evaluations in a row have not improved `monitor`."""
+class _Watching(Callback):
+    """Follows whether each evaluation improves `monitor` by more than `min_delta`."""
+
+    def __init__(
+        self, monitor: str, mode: str, patience: int, verbose: int, min_delta: float
+    ) -> None:
+        if mode not in ("auto", "min", "max"):
+            raise ArgumentError(f"`mode` must be 'auto', 'min' or 'max', but it is {mode!r}")
+        self.monitor, self.patience, self.verbose = monitor, patience, verbose
+        self.min_delta = abs(min_delta)
+        self._sign = 1 if mode == "max" or (mode == "auto" and "acc" in monitor) else -1
+
+    def _watched(self, logs: Logs) -> float | None:
+        if self.monitor not in logs:
+            warn(
+                f"{type(self).__name__} watches `{self.monitor}`, but the logs have only {listing(logs)}"
+            )
+            return None
+        return float(np.ravel(logs[self.monitor])[0])
+
+    def _improves(self, value: float, best: float) -> bool:
+        return self._sign * (value - best) > self.min_delta
+
+
+class EarlyStopping(_Watching):
+    """Ends training when `patience` evaluations in a row have not improved `monitor`.
+
+    Args:
+        monitor: "loss", or the name of a metric.
+        mode: whether "min" or "max" is better. "auto" takes "max" for a name that holds "acc".
+        patience: how many evaluations to wait.
+        verbose: 0 prints nothing.
+        min_delta: the least change that counts.
+        baseline: the value to improve on at first.
+        save_best_model: save each improvement as SAVE_DIR/best_model.
+    """
 
     def __init__(
         self,
@@ -117,12 +161,8 @@ class EarlyStopping(Callback):
         baseline: float | None = None,
         save_best_model: bool = True,
     ) -> None:
-        if mode not in ("auto", "min", "max"):
-            raise ArgumentError(f"`mode` must be 'auto', 'min' or 'max', but it is {mode!r}")
-        self.monitor, self.patience, self.verbose = monitor, patience, verbose
-        self.min_delta, self.baseline = abs(min_delta), baseline
-        self.save_best_model = save_best_model
-        self._sign = 1 if mode == "max" or (mode == "auto" and "acc" in monitor) else -1
+        super().__init__(monitor, mode, patience, verbose, min_delta)
+        self.baseline, self.save_best_model = baseline, save_best_model
         self.on_train_begin()
 
     def on_train_begin(self, logs: Logs = None) -> None:
@@ -130,11 +170,9 @@ class EarlyStopping(Callback):
         self.best_value = -self._sign * math.inf if self.baseline is None else self.baseline
 
     def on_eval_end(self, logs: Logs = None) -> None:
-        if self.monitor not in logs:
-            warn(f"EarlyStopping watches `{self.monitor}`, but the logs have only {listing(logs)}")
+        if (value := self._watched(logs)) is None:
             return
-        value = float(np.ravel(logs[self.monitor])[0])
-        if self._sign * (value - self.best_value) > self.min_delta:
+        if self._improves(value, self.best_value):
             self.best_value, self.wait_epoch = value, 0
             if self.save_best_model and self.params.get("save_dir"):
                 self.model.save(os.path.join(self.params["save_dir"], "best_model"))
@@ -144,3 +182,98 @@ class EarlyStopping(Callback):
             self.model.stop_training = True
             if self.verbose:
                 print(f"Early stopping: the best {self.monitor} is {self.best_value:.4f}")
+
+
+class ReduceLROnPlateau(_Watching):
+    """Lowers the learning rate when `patience` evaluations in a row have not improved `monitor`.
+
+    Args:
+        monitor, patience, verbose, mode, min_delta: as in `EarlyStopping`.
+        factor: what the rate is multiplied by, below 1.
+        cooldown: how many evaluations after that do not count.
+        min_lr: the lowest rate.
+    """
+
+    def __init__(
+        self,
+        monitor: str = "loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: int = 1,
+        mode: str = "auto",
+        min_delta: float = 0.0001,
+        cooldown: int = 0,
+        min_lr: float = 0,
+    ) -> None:
+        super().__init__(monitor, mode, patience, verbose, min_delta)
+        if factor >= 1:
+            raise ArgumentError(f"ReduceLROnPlateau needs a `factor` below 1, but it is {factor}")
+        self.factor, self.cooldown, self.min_lr = factor, cooldown, min_lr
+        self.on_train_begin()
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self.best, self.wait, self.cooldown_counter = -self._sign * math.inf, 0, 0
+
+    def in_cooldown(self) -> bool:
+        """Whether the rate was lowered within the last `cooldown` evaluations."""
+        return self.cooldown_counter > 0
+
+    def on_eval_end(self, logs: Logs = None) -> None:
+        if (value := self._watched(logs)) is None:
+            return
+        if self.in_cooldown():
+            self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0
+        if self._improves(value, self.best):
+            self.best, self.wait = value, 0
+        elif not self.in_cooldown():
+            self.wait += 1
+            if self.wait >= self.patience:
+                self._lower(self.model._optimizer)
+
+    def _lower(self, optimizer: Any) -> None:
+        if isinstance(optimizer._learning_rate, scheduler.LRScheduler):
+            warn("as on Paddle, ReduceLROnPlateau leaves alone a rate that a scheduler gives")
+        elif optimizer.get_lr() > self.min_lr:
+            optimizer.set_lr(max(optimizer.get_lr() * self.factor, self.min_lr))
+            self.cooldown_counter, self.wait = self.cooldown, 0
+            if self.verbose:
+                print(f"ReduceLROnPlateau: the learning rate is now {optimizer.get_lr():g}")
+
+
+class VisualDL(Callback):
+    """Logs the loss and the metrics in `log_dir`, of each step and evaluation. It needs `visualdl`."""
+
+    def __init__(self, log_dir: str) -> None:
+        self.log_dir, self.epoch, self.train_step = log_dir, 0, 0
+        self._writer: Any = None
+        self._is_fitting = False
+
+    def _write(self, part: str, step: int, logs: Logs) -> None:
+        if world.rank() != 0:
+            return
+        if self._writer is None:
+            self._writer = try_import("visualdl").LogWriter(self.log_dir)
+        for name in self.params["metrics"]:
+            if name in logs:
+                value = float(np.ravel(logs[name])[0])
+                self._writer.add_scalar(tag=f"{part}/{name}", step=step, value=value)
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._is_fitting, self.train_step = True, 0
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self.epoch = epoch
+
+    def on_train_batch_end(self, step: int, logs: Logs = None) -> None:
+        self.train_step += 1
+        self._write("train", self.train_step, logs)
+
+    def on_eval_end(self, logs: Logs = None) -> None:
+        self._write("eval", self.epoch, logs)
+        if not self._is_fitting:
+            self.on_train_end()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        writer, self._writer, self._is_fitting = self._writer, None, False
+        if writer is not None:
+            writer.close()

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -29,12 +30,18 @@ def _examples(input_size: Any, dtypes: Any) -> list[Any]:
     ]
 
 
-def _count(parameters: list[Any]) -> int:
+def parameter_count(parameters: list[Any]) -> int:
     return sum(math.prod(parameter.shape) for parameter in parameters)
 
 
-def _shapes(given: Any) -> str:
+def shapes_in(given: Any) -> str:
     return ", ".join(str(tensor.shape) for tensor in leaves(given, Variable))
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def summary(
@@ -47,18 +54,18 @@ def summary(
     rows = [("Layer", "Input", "Output", "Parameters")]
 
     def note(layer: Layer, inputs: Any, outputs: Any) -> None:
-        count = f"{_count(layer.parameters()):,}"
-        rows.append((layer.full_name(), _shapes(inputs), _shapes(outputs), count))
+        count = f"{parameter_count(layer.parameters()):,}"
+        rows.append((layer.full_name(), shapes_in(inputs), shapes_in(outputs), count))
 
     with contextlib.ExitStack() as hooks, evaluating(net), torch.no_grad():
         for layer in net.sublayers(include_self=True):
             if not layer.sublayers():
                 hooks.callback(layer.register_forward_post_hook(note).remove)
         net(*(_examples(input_size, dtypes) if input is None else [input]))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
-    total = _count(net.parameters())
-    trainable = _count([parameter for parameter in net.parameters() if parameter.trainable])
+    print_table(rows)
+    total = parameter_count(net.parameters())
+    trainable = parameter_count(
+        [parameter for parameter in net.parameters() if parameter.trainable]
+    )
     print(f"Total params: {total:,}\nTrainable params: {trainable:,}")
     return {"total_params": total, "trainable_params": trainable}

@@ -9,8 +9,8 @@ from refluid.api.v2.nn.attention import MultiHeadAttention
 from refluid.api.v2.nn.dense import Linear
 from refluid.api.v2.nn.functional import activation as activations
 from refluid.api.v2.nn.functional.support import chosen
+from refluid.api.v2.nn.noise import Dropout
 from refluid.api.v2.nn.normalization import LayerNorm
-from refluid.api.v2.nn.stateless import Dropout
 from refluid.build.parameters import AttrLike, as_attr
 from refluid.build.support import stopped
 from refluid.build.tensor import fill_constant, triu

@@ -55,6 +55,7 @@ from refluid.io.models import read_bytes
 from refluid.io.state import PathLike, as_path
 from refluid.io.variables import load_persistables
 from refluid.ir import Dim, DTypeLike
+from refluid.ir.dialect import PADDLE_2, current_dialect
 from refluid.ir.input_spec import InputSpec
 
 __all__ = [
@@ -145,7 +146,7 @@ def save(program: Program, model_path: PathLike, protocol: int = 4, **configs: A
     fluid.save(program, model_path, protocol, **configs)
 
 
-def Print(
+def _print(
     input: Variable,
     first_n: int = -1,
     message: str | None = None,
@@ -171,3 +172,7 @@ def Print(
         print_phase,
         print_tensor_layout=print_tensor_layout,
     )
+
+
+# Paddle 2.2 takes `print_tensor_layout` by position, where Fluid has `print_tensor_lod`.
+Print = _print if current_dialect() is PADDLE_2 else fluid.layers.Print

@@ -22,7 +22,6 @@ from refluid.api.fluid.layers import (
     layer_norm,
     multi_box_head,
     nce,
-    prelu,
     py_func,
     row_conv,
     sequence_concat,
@@ -44,8 +43,10 @@ from refluid.api.fluid.layers import (
     switch_case,
     while_loop,
 )
+from refluid.api.v2.nn.functional.support import LAYOUTS
 from refluid.build.parameters import AttrLike
 from refluid.ir import Variable
+from refluid.ir.dialect import PADDLE_2, current_dialect
 
 __all__ = [
     "StaticRNN",
@@ -103,6 +104,22 @@ def fc(
 ) -> Variable:
     """`fluid.layers.fc`."""
     return layers.fc(x, size, num_flatten_dims, weight_attr, bias_attr, activation, name=name)
+
+
+def _prelu(
+    x: Variable,
+    mode: str,
+    param_attr: AttrLike = None,
+    data_format: str = "NCHW",
+    name: str | None = None,
+) -> Variable:
+    """A leaky ReLU whose slope is learned: one for "all", or for each "channel" or "element"."""
+    if not any(data_format in layouts for layouts in (("NC",), *LAYOUTS.values())):
+        data_format, name = "NCHW", data_format  # Up to Paddle 2.1, this was the name's place.
+    return layers.prelu(x, mode, param_attr, name, data_format=data_format)
+
+
+prelu = _prelu if current_dialect() is PADDLE_2 else layers.prelu
 
 
 def deform_conv2d(

@@ -1,5 +1,8 @@
 """`paddle.vision`."""
 
+from refluid.api.v2.vision import datasets, ops
+from refluid.api.v2.vision.datasets import *
+from refluid.api.v2.vision.image import *
 from refluid.api.v2.vision.models import *
 from refluid.api.v2.vision.transforms.functional import *
 from refluid.api.v2.vision.transforms.transforms import *

@@ -10,5 +10,6 @@ from refluid.api.v2.nn.functional.images import *
 from refluid.api.v2.nn.functional.noise import *
 from refluid.api.v2.nn.functional.normalization import *
 from refluid.api.v2.nn.functional.pooling import *
+from refluid.api.v2.nn.functional.sparse import *
 
 _checked.check_operands(globals())

@@ -9,9 +9,10 @@ from refluid.api.v2.nn.dense import Linear
 from refluid.api.v2.nn.functional.support import named
 from refluid.api.v2.nn.normalization import BatchNorm2D
 from refluid.api.v2.tensor import flatten
+from refluid.api.v2.vision.models.pretrained import with_weights
 from refluid.eager.containers import Sequential
 from refluid.eager.layer import Layer
-from refluid.errors import ArgumentError, UnsupportedError
+from refluid.errors import ArgumentError
 from refluid.ir import Variable
 
 __all__ = [
@@ -23,6 +24,14 @@ __all__ = [
     "resnet50",
     "resnet101",
     "resnet152",
+    "resnext50_32x4d",
+    "resnext50_64x4d",
+    "resnext101_32x4d",
+    "resnext101_64x4d",
+    "resnext152_32x4d",
+    "resnext152_64x4d",
+    "wide_resnet50_2",
+    "wide_resnet101_2",
 ]
 
 Norm: TypeAlias = Callable[[int], Layer]
@@ -151,16 +160,26 @@ class ResNet(Layer):
         return self.fc(flatten(x, 1)) if self.num_classes > 0 else x
 
 
-def _resnet(depth: int) -> Callable[..., ResNet]:
+def _resnet(name: str, depth: int, width: int = 64, groups: int = 1) -> Callable[..., ResNet]:
     def function(pretrained: bool = False, **kwargs: Any) -> ResNet:
-        if pretrained:
-            raise UnsupportedError(
-                "refluid does not download pretrained weights",
-                fix=f"build it without them, then call set_state_dict(paddle.load('resnet{depth}.pdparams'))",
-            )
-        return ResNet(BasicBlock if depth < 50 else BottleneckBlock, depth, **kwargs)
+        """A `ResNet`, which takes the keywords. `pretrained` downloads its weights from ImageNet."""
+        block = BasicBlock if depth < 50 else BottleneckBlock
+        network = ResNet(block, depth, **{"width": width, "groups": groups, **kwargs})
+        return with_weights(network, name, pretrained)
 
-    return named(f"resnet{depth}", function)
+    return named(name, function)
 
 
-resnet18, resnet34, resnet50, resnet101, resnet152 = map(_resnet, _BLOCKS_BY_STAGE)
+resnet18 = _resnet("resnet18", 18)
+resnet34 = _resnet("resnet34", 34)
+resnet50 = _resnet("resnet50", 50)
+resnet101 = _resnet("resnet101", 101)
+resnet152 = _resnet("resnet152", 152)
+resnext50_32x4d = _resnet("resnext50_32x4d", 50, 4, 32)
+resnext50_64x4d = _resnet("resnext50_64x4d", 50, 4, 64)
+resnext101_32x4d = _resnet("resnext101_32x4d", 101, 4, 32)
+resnext101_64x4d = _resnet("resnext101_64x4d", 101, 4, 64)
+resnext152_32x4d = _resnet("resnext152_32x4d", 152, 4, 32)
+resnext152_64x4d = _resnet("resnext152_64x4d", 152, 4, 64)
+wide_resnet50_2 = _resnet("wide_resnet50_2", 50, 128)
+wide_resnet101_2 = _resnet("wide_resnet101_2", 101, 128)

@@ -1,6 +1,7 @@
 """Functions of one picture: a Pillow image, an [H, W, C] array, or a [C, H, W] tensor."""
 
 import importlib
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -20,16 +21,19 @@ __all__ = [
     "adjust_saturation",
     "center_crop",
     "crop",
+    "erase",
     "hflip",
     "normalize",
     "pad",
     "resize",
+    "rotate",
     "to_grayscale",
     "to_tensor",
     "vflip",
 ]
 
 Picture: TypeAlias = Any
+Fill: TypeAlias = float | Sequence[float]
 
 _PACKAGES = {"PIL": "Pillow", "cv2": "opencv-python"}
 _OPENCV_FILTERS = {
@@ -43,7 +47,8 @@ _PILLOW_FILTERS = "nearest", "bilinear", "bicubic", "box", "lanczos", "hamming"
 _MID_GREY = 74  # About which Paddle stretches the contrast of an array.
 
 
-def _library(name: str) -> Any:
+def library(name: str) -> Any:
+    """One of the optional libraries for pictures."""
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError:
@@ -64,6 +69,19 @@ def _is_pillow(img: Picture) -> bool:
     return True
 
 
+# Libraries' own transforms ask these.
+def _is_pil_image(img: Picture) -> bool:
+    return hasattr(img, "getbands")
+
+
+def _is_tensor_image(img: Picture) -> bool:
+    return isinstance(img, imperative.Tensor)
+
+
+def _is_numpy_image(img: Picture) -> bool:
+    return isinstance(img, np.ndarray) and img.ndim in (2, 3)
+
+
 def _pixels(img: Picture) -> Any:
     """As an array with the channels, if any, last."""
     if _is_pillow(img) or isinstance(img, np.ndarray):
@@ -77,7 +95,7 @@ def _like(img: Picture, pixels: Any) -> Picture:
         return imperative.to_tensor(np.moveaxis(pixels, -1, -3).copy())
     if not _is_pillow(img):
         return np.ascontiguousarray(pixels)
-    made = _library("PIL.Image").fromarray(pixels)
+    made = library("PIL.Image").fromarray(pixels)
     if img.mode == "P":
         made.putpalette(img.getpalette())
     return made
@@ -124,11 +142,11 @@ def resize(img: Picture, size: int | Sequence[int], interpolation: str = "biline
     height, width = repeated(new, 2, "size")
     if _is_pillow(img):
         method = chosen(interpolation, _PILLOW_FILTERS, "interpolation").upper()
-        return img.resize((width, height), _library("PIL.Image").Resampling[method])
+        return img.resize((width, height), library("PIL.Image").Resampling[method])
     if isinstance(img, imperative.Tensor):
         return F.interpolate(tensor.unsqueeze(img, 0), [height, width], mode=interpolation)[0]
     cv2, method = (
-        _library("cv2"),
+        library("cv2"),
         _OPENCV_FILTERS[chosen(interpolation, _OPENCV_FILTERS, "interpolation")],
     )
     pixels = cv2.resize(img, (width, height), interpolation=getattr(cv2, f"INTER_{method}"))
@@ -181,6 +199,91 @@ def pad(
     return _like(img, padded)
 
 
+def _turned_sides(
+    img: Picture, angle: float, about: Sequence[float], expand: bool
+) -> tuple[int, int]:
+    """The height and the width that hold the picture when it is turned about (x, y)."""
+    height, width = sides(img)
+    if not expand:
+        return height, width
+    cos, sin = (round(f(math.radians(angle)), 15) for f in (math.cos, math.sin))
+    corners = np.array([[0, 0], [width, 0], [width, height], [0, height]]) - about
+    turned = corners @ [[cos, sin], [-sin, cos]] + about
+    new_width, new_height = np.ceil(turned.max(0)) - np.floor(turned.min(0))
+    return int(new_height), int(new_width)
+
+
+def _rotate_tensor(
+    img: Picture, angle: float, mode: str, expand: bool, center: Sequence[float] | None, fill: Fill
+) -> Picture:
+    """Each pixel of the result is sampled where it came from, counted from the middle."""
+    old = np.array(sides(img)[::-1])
+    about = np.zeros(2) if center is None else center - old / 2
+    height, width = sides(img)
+    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
+    back = np.array([[cos, sin], [-sin, cos]])
+    if expand:
+        corners = (old / 2 * [[1, 1], [1, -1], [-1, 1], [-1, -1]] - about) @ back + about
+        corners = corners.round(4)
+        width, height = (np.ceil(corners.max(0)) - np.floor(corners.min(0))).astype(int)
+    pixels = np.stack(np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in (width, height))), -1)
+    grid = imperative.to_tensor(((pixels - about) @ back + about)[None] / (old / 2), img.dtype)
+    covered = tensor.concat([img, tensor.ones_like(img[:1])])
+    sampled = F.grid_sample(covered.unsqueeze(0), grid, mode, align_corners=False)[0]
+    ground = imperative.to_tensor(np.reshape(fill or 0, [-1, 1, 1]), img.dtype)
+    return sampled[:-1] * sampled[-1:] + ground * (1 - sampled[-1:])
+
+
+def rotate(
+    img: Picture,
+    angle: float,
+    interpolation: str = "nearest",
+    expand: bool = False,
+    center: Sequence[float] | None = None,
+    fill: Fill = 0,
+) -> Picture:
+    """Turn a picture counter-clockwise.
+
+    Args:
+        img: the picture.
+        angle: in degrees.
+        interpolation: "nearest", "bilinear" or, but for a tensor, "bicubic".
+        expand: enlarge the result, so that it holds the whole picture.
+        center: the (x, y) to turn about, from the top left. By default the middle.
+        fill: the colour of what the picture leaves uncovered.
+    """
+    if isinstance(img, imperative.Tensor):
+        return _rotate_tensor(img, angle, interpolation, expand, center, fill)
+    if _is_pillow(img):
+        method = chosen(interpolation, _PILLOW_FILTERS[:3], "interpolation").upper()
+        colour = tuple(fill) if isinstance(fill, Sequence) else (fill,) * len(img.getbands())
+        return img.rotate(
+            angle, library("PIL.Image").Resampling[method], expand, center, fillcolor=colour
+        )
+    cv2, (rows, columns) = library("cv2"), sides(img)
+    method = _OPENCV_FILTERS[chosen(interpolation, _OPENCV_FILTERS, "interpolation")]
+    about = (columns / 2, rows / 2) if center is None else tuple(center)
+    height, width = _turned_sides(img, angle, about, expand)
+    matrix = cv2.getRotationMatrix2D(about, angle, 1)
+    matrix[:, 2] += (width - columns) / 2, (height - rows) / 2
+    # OpenCV would give one number to the first channel alone.
+    colour = tuple(fill) if isinstance(fill, Sequence) else (fill,) * 4
+    flags = getattr(cv2, f"INTER_{method}")
+    turned = cv2.warpAffine(img, matrix, (width, height), flags=flags, borderValue=colour)
+    return turned.reshape(height, width, *img.shape[2:])
+
+
+def erase(img: Picture, i: int, j: int, h: int, w: int, v: Any, inplace: bool = False) -> Picture:
+    """Overwrite `h` rows from row `i` and `w` columns from column `j` with the values `v`."""
+    if isinstance(img, imperative.Tensor):
+        img = img if inplace else img.clone()
+        img[..., i : i + h, j : j + w] = v
+        return img
+    pixels = img if inplace and isinstance(img, np.ndarray) else _pixels(img).copy()
+    pixels[i : i + h, j : j + w] = v
+    return _like(img, pixels)
+
+
 def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
     if num_output_channels not in (1, 3):
         raise ArgumentError(f"a grey picture has 1 or 3 channels, not {num_output_channels}")
@@ -203,7 +306,7 @@ def _bytes(img: Picture) -> Any:
 
 
 def _enhance(img: Picture, quality: str, factor: float) -> Picture:
-    return getattr(_library("PIL.ImageEnhance"), quality)(img).enhance(factor)
+    return getattr(library("PIL.ImageEnhance"), quality)(img).enhance(factor)
 
 
 def _stretch(img: Picture, about: float, factor: float) -> Picture:
@@ -224,7 +327,7 @@ def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
 
 
 def _through_pillow(function: Any, img: Picture, factor: float) -> Picture:
-    return _like(img, np.array(function(_library("PIL.Image").fromarray(_bytes(img)), factor)))
+    return _like(img, np.array(function(library("PIL.Image").fromarray(_bytes(img)), factor)))
 
 
 def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
@@ -243,4 +346,4 @@ def adjust_hue(img: Picture, hue_factor: float) -> Picture:
         return img
     hue, *others = img.convert("HSV").split()
     turned = hue.point([(level + int(hue_factor * 255)) % 256 for level in range(256)])
-    return _library("PIL.Image").merge("HSV", (turned, *others)).convert(img.mode)
+    return library("PIL.Image").merge("HSV", (turned, *others)).convert(img.mode)

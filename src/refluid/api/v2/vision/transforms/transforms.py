@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from refluid.api.v2.tensor import transpose
+from refluid.api.v2.tensor import randn, to_tensor, transpose
 from refluid.api.v2.vision.transforms import functional as F
 from refluid.api.v2.vision.transforms.functional import Picture
 from refluid.build.support import repeated
@@ -26,8 +26,10 @@ __all__ = [
     "Normalize",
     "Pad",
     "RandomCrop",
+    "RandomErasing",
     "RandomHorizontalFlip",
     "RandomResizedCrop",
+    "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
     "SaturationTransform",
@@ -232,6 +234,104 @@ class RandomResizedCrop(Resize):
         return super()._apply_image(F.crop(image, *self._part(*F.sides(image))))
 
 
+class RandomRotation(BaseTransform):
+    """`rotate` by an angle that is drawn from the range `degrees`, or from within ±`degrees`."""
+
+    def __init__(
+        self,
+        degrees: Amount,
+        interpolation: str = "nearest",
+        expand: bool = False,
+        center: Sequence[float] | None = None,
+        fill: Amount = 0,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        self.degrees = _check_input(degrees, "degrees", 0, (-math.inf, math.inf), False) or (0, 0)
+        self.interpolation, self.expand, self.center, self.fill = (
+            interpolation,
+            expand,
+            center,
+            fill,
+        )
+
+    def _apply_image(self, image: Picture) -> Picture:
+        angle = random.uniform(*self.degrees)
+        return F.rotate(image, angle, self.interpolation, self.expand, self.center, self.fill)
+
+
+class RandomErasing(BaseTransform):
+    """With the probability `prob`, overwrite a rectangle.
+
+    Args:
+        prob: how often a picture is changed.
+        scale: the range of the rectangle's share of the area.
+        ratio: the range of its height over its width.
+        value: a number, one for each channel, or "random" for normal noise.
+        inplace: change the picture itself.
+    """
+
+    def __init__(
+        self,
+        prob: float = 0.5,
+        scale: Sequence[float] = (0.02, 0.33),
+        ratio: Sequence[float] = (0.3, 3.3),
+        value: Amount | str = 0,
+        inplace: bool = False,
+        keys: Keys = None,
+    ) -> None:
+        super().__init__(keys)
+        if isinstance(value, str) and value != "random":
+            raise ArgumentError(f"`value` must be numbers or 'random', but it is {value!r}")
+        self.prob, self.scale, self.ratio, self.value, self.inplace = (
+            prob,
+            scale,
+            ratio,
+            value,
+            inplace,
+        )
+
+    def _values(self, image: Picture, height: int, width: int) -> Any:
+        if isinstance(image, Tensor):
+            if self.value == "random":
+                return randn([image.shape[-3], height, width], image.dtype)
+            return to_tensor(np.reshape(self.value, [-1, 1, 1]), image.dtype)
+        if self.value == "random":
+            return np.random.normal(size=[height, width, *np.shape(image)[2:]]) * 255
+        return self.value
+
+    def _apply_image(self, image: Picture) -> Picture:
+        rows, columns = F.sides(image)
+        for _ in range(10 if random.random() < self.prob else 0):
+            area = rows * columns * random.uniform(*self.scale)
+            ratio = math.exp(random.uniform(*map(math.log, self.ratio)))
+            height, width = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if height < rows and width < columns:
+                top, left = random.randint(0, rows - height), random.randint(0, columns - width)
+                values = self._values(image, height, width)
+                return F.erase(image, top, left, height, width, values, self.inplace)
+        return image
+
+
+def _check_input(
+    value: Amount,
+    name: str,
+    center: float = 1,
+    bound: Sequence[float] = (0, math.inf),
+    clip_first_on_zero: bool = True,
+) -> Sequence[float] | None:
+    """A range, from a range or a distance to `center`. None if it holds only `center`."""
+    if not isinstance(value, Sequence):
+        least = center - value
+        value = [max(least, 0) if clip_first_on_zero else least, center + value]
+    if len(value) != 2 or not bound[0] <= value[0] <= value[1] <= bound[1]:
+        raise ArgumentError(
+            f"{name} cannot be drawn from {value}",
+            fix=f"pass a positive amount, or a range within {list(bound)}",
+        )
+    return None if value[0] == value[1] == center else value
+
+
 class _Jitter(BaseTransform):
     """Adjusts by a factor that is drawn from a range, or from within `value` of no change."""
 
@@ -240,14 +340,8 @@ class _Jitter(BaseTransform):
 
     def __init__(self, value: Amount, keys: Keys = None) -> None:
         super().__init__(keys)
-        if not isinstance(value, Sequence):
-            value = max(self._neutral - value, self._least), self._neutral + value
-        if len(value) != 2 or not self._least <= value[0] <= value[1] <= self._most:
-            raise ArgumentError(
-                f"{type(self).__name__} cannot draw its factor from {value}",
-                fix=f"pass a positive amount, or a range within [{self._least}, {self._most}]",
-            )
-        self.value = None if value[0] == value[1] == self._neutral else value
+        name, bound = f"the factor of {type(self).__name__}", (self._least, self._most)
+        self.value = _check_input(value, name, self._neutral, bound, self._least == 0)
 
     def _apply_image(self, image: Picture) -> Picture:
         return type(self)._adjust(image, random.uniform(*self.value)) if self.value else image

@@ -1,10 +1,24 @@
 """`paddle.distributed.fleet`."""
 
+from refluid.api.v2.distributed.fleet import utils
+from refluid.api.v2.distributed.fleet.exchange import UtilBase
+from refluid.data.slots.generator import MultiSlotDataGenerator, MultiSlotStringDataGenerator
 from refluid.distributed.fleet import Fleet, fleet
 from refluid.distributed.roles import PaddleCloudRoleMaker, Role, UserDefinedRoleMaker
 from refluid.distributed.strategy import DistributedStrategy
 
-__all__ = ["DistributedStrategy", "Fleet", "PaddleCloudRoleMaker", "Role", "UserDefinedRoleMaker"]
+__all__ = [
+    "DistributedStrategy",
+    "Fleet",
+    "MultiSlotDataGenerator",
+    "MultiSlotStringDataGenerator",
+    "PaddleCloudRoleMaker",
+    "Role",
+    "UserDefinedRoleMaker",
+    "UtilBase",
+]
+
+util = UtilBase()
 
 # Paddle 2 gives the module the methods of its one Fleet.
 init = fleet.init
