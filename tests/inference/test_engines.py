@@ -4,6 +4,7 @@ import dataclasses
 import gc
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
@@ -169,8 +170,11 @@ def test_an_assertion_stops_the_predictor_and_the_export(save, tmp_path):
     assert call(predictor, [[5.0, 5.0]]).shape == [1, 2]
     with pytest.raises(ArgumentError, match="is false"):
         call(predictor, [[5.0, 1.0]])
-    with pytest.raises(UnsupportedError, match="has an Assert"):
-        export(read_model(folder), tmp_path / "model.onnx")
+    export(read_model(folder), tmp_path / "model.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    assert session.run(None, {"x": np.float32([[5, 5]])})[0].shape == (1, 2)
+    with pytest.raises(Exception, match="out of data bounds"):
+        session.run(None, {"x": np.float32([[5, 1]])})
 
 
 @pytest.mark.parametrize("engine", ENGINES)

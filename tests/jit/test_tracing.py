@@ -11,7 +11,7 @@ from paddle import fluid, nn
 from paddle.static import InputSpec
 
 from refluid.cli import main
-from refluid.errors import ArgumentError, ProgramError
+from refluid.errors import ArgumentError
 
 pytestmark = pytest.mark.usefixtures("paddle2_mode")
 
@@ -103,29 +103,6 @@ def branching(x):
     return -x
 
 
-@pytest.mark.parametrize(
-    ("function", "line"),
-    [
-        (branching, "if x.mean() > 0:"),
-        (lambda x: x * float(x.sum()), "float(x.sum())"),
-        (lambda x: x * x.numpy().max(), "x.numpy().max()"),
-        (lambda x: max(x.sum(), x.mean()), "max(x.sum()"),
-        (lambda x: [x[i] for i in range(x.shape[0])], "leaves open"),
-        (lambda x: x / len(x), "leaves open"),
-    ],
-)
-def test_python_that_needs_a_value_is_refused_with_its_line(function, line, tmp_path):
-    static = paddle.jit.to_static(function, [InputSpec([None, 2])])
-    for use in (
-        lambda: static(paddle.ones([3, 2])),
-        lambda: paddle.jit.save(static, tmp_path / "m"),
-    ):
-        with pytest.raises(ProgramError, match="cannot trace") as caught:
-            use()
-        assert line in str(caught.value)
-    assert paddle.in_dynamic_mode() and not list(tmp_path.iterdir())
-
-
 def test_cond_and_while_loop_are_traced():
     @paddle.jit.to_static
     def halved(x):
@@ -197,21 +174,22 @@ def test_a_declarative_function_adds_to_the_program_in_static_mode(exe):
     x = fluid.data("x", [2])
     y = fluid.dygraph.declarative(lambda x: x * 2)(x)
     assert exe.run(feed={"x": np.ones(2, "float32")}, fetch_list=[y])[0].tolist() == [2, 2]
-    with pytest.raises(ProgramError, match="control flow"):
-        fluid.dygraph.declarative(branching)(x)
+    z = fluid.dygraph.declarative(branching)(x)
+    for values in ([1, 2], [-1, -2]):
+        assert exe.run(feed={"x": np.float32(values)}, fetch_list=[z])[0].tolist() == [1, 2]
 
 
-def test_a_traced_layer_refuses_control_flow_and_keeps_a_batch_size_that_python_needs():
+def test_a_traced_layer_keeps_control_flow_and_a_batch_size_that_python_needs():
     class Applied(nn.Layer):
         def __init__(self, function):
             super().__init__()
             self.forward = function
 
     x = paddle.ones([4, 2])
-    with pytest.raises(ProgramError, match="control flow"):
-        fluid.dygraph.TracedLayer.trace(Applied(branching), [x])
-    _, traced = fluid.dygraph.TracedLayer.trace(Applied(lambda x: x / len(x)), [x])
-    assert traced.program.global_block().var("feed_0").shape == [4, 2]
+    _, traced = fluid.dygraph.TracedLayer.trace(Applied(branching), [x])
+    assert_close(traced([-x])[0], x)
+    _, traced = fluid.dygraph.TracedLayer.trace(Applied(lambda x: x / len([*x])), [x])
+    assert list(traced.program.global_block().var("feed_0").shape) == [4, 2]
     assert_close(traced([x])[0], np.full((4, 2), 0.25))
 
 
@@ -229,6 +207,8 @@ def test_a_buffer_that_forward_replaces_moves_on_in_each_call(tmp_path):
     assert [net(x).item() for _ in range(3)] == [1, 2, 3]
     paddle.jit.save(net, tmp_path / "m")
     assert net.state_dict()["calls"].item() == 3
+    loaded = paddle.jit.load(tmp_path / "m")
+    assert [loaded(x).item() for _ in range(2)] == [4, 5]
 
 
 def test_a_function_without_weights_uses_open_sizes(tmp_path):
@@ -239,3 +219,154 @@ def test_a_function_without_weights_uses_open_sizes(tmp_path):
     paddle.jit.save(enlarged, tmp_path / "m", [InputSpec([None, 2, None, None])])
     x = paddle.randn([1, 2, 6, 8])
     assert_close(paddle.jit.load(tmp_path / "m")(x), enlarged(x))
+
+
+class Heads(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 2)
+
+    def forward(self, batch):
+        self.batch = batch
+        y = self.linear(batch["image"])
+        return {"score": y, "geometry": y * batch["gain"]}
+
+    @paddle.jit.to_static(input_spec=[InputSpec([None, 3])])
+    def encode(self, x):
+        return self.linear(x) * 2
+
+
+SPECS = {
+    name: InputSpec([None, 3 if name == "image" else 1], name=name)
+    for name in ("image", "unused", "gain")
+}
+
+
+def test_dicts_go_by_key_and_every_static_method_is_saved(tmp_path):
+    net, x, gain = Heads(), paddle.rand([2, 3]), paddle.full([2, 1], 3.0)
+    paddle.jit.save(net, tmp_path / "m", [SPECS])
+    assert not hasattr(net, "batch")
+    loaded = paddle.jit.load(tmp_path / "m")
+    geometry, score = loaded(gain, x, gain)
+    assert_close(score, net.linear(x))
+    assert_close(geometry, score * 3)
+    assert_close(loaded.encode(x), score * 2)
+    assert len(loaded.parameters()) == 2
+
+
+def test_a_static_function_names_its_ends_and_is_saved_with_those_that_it_needs(tmp_path):
+    net = paddle.jit.to_static(Heads(), input_spec=[SPECS])
+    assert [feed.name for feed in net.forward.inputs] == ["gain", "image", "unused"]
+    block = net.forward.main_program.clone()._prune(targets=net.forward.outputs).global_block()
+    needed = {name: spec for name, spec in SPECS.items() if block.has_var(name)}
+    assert list(needed) == ["image", "gain"]
+    paddle.jit.save(net, tmp_path / "m", [needed])
+    x = paddle.rand([2, 3])
+    assert_close(paddle.jit.load(tmp_path / "m")(paddle.ones([2, 1]), x)[0], net.linear(x))
+
+
+def test_saving_says_what_is_wrong_with_the_inputs(tmp_path):
+    with pytest.raises(ArgumentError, match=r"(?s)key 'image'.*dict in input_spec"):
+        paddle.jit.save(Heads(), tmp_path / "m", [InputSpec([None, 3])])
+    with pytest.raises(ArgumentError, match=r"Heads\.forward, whose inputs are not known"):
+        paddle.jit.save(Heads(), tmp_path / "m")
+
+
+def test_a_change_of_pythons_state_is_never_frozen():
+    class Tuned(nn.Layer):
+        def __init__(self):
+            super().__init__()
+            self.gain, self.steps, self.counts = 1.0, 0, False
+
+        def forward(self, x):
+            self.steps += self.counts
+            self.latest = x * self.gain
+            return self.latest + self.steps
+
+    net, x = paddle.jit.to_static(Tuned()), paddle.ones([1])
+    assert [net(x * n).item() for n in (1, 2, 3, 4)] == [1, 2, 3, 4]
+    assert net.latest.item() == 4 and net.forward.get_traced_count() == 2
+    net.gain = 5.0
+    assert net(x).item() == 5
+    net.counts = True
+    assert [net(x).item() for _ in range(12)] == list(range(6, 18))
+
+
+def test_pythons_random_numbers_are_drawn_in_each_call_and_never_saved(tmp_path):
+    static = paddle.jit.to_static(lambda x: x * np.random.rand(), [InputSpec([1])])
+    assert len({static(paddle.ones([1])).item() for _ in range(3)}) == 3
+    with pytest.raises(ValueError, match=r"(?s)random numbers.*np\.random\.rand"):
+        paddle.jit.save(static, tmp_path / "m")
+
+
+def test_a_write_to_an_argument_reaches_the_caller():
+    def cleared(x):
+        x[0] = 0.0
+
+    x = paddle.ones([2])
+    assert paddle.jit.to_static(cleared)(x) is None
+    assert x.tolist() == [0, 1]
+
+
+def test_stop_gradient_holds_from_where_it_is_set():
+    def function(x):
+        before = x * 2
+        x.stop_gradient = True
+        return before + x * 10
+
+    x = paddle.to_tensor([1.0], stop_gradient=False)
+    paddle.jit.to_static(function)(x).backward()
+    assert x.grad.item() == 2
+
+
+def test_a_call_runs_the_executors_passes(capfd, monkeypatch):
+    monkeypatch.setenv("REFLUID_DEBUG_PASSES", "1")
+    net, x = nn.TransformerEncoderLayer(8, 2, 16, dropout=0), paddle.rand([2, 3, 8])
+    (net(x) * x).sum().backward()
+    expected = [parameter.grad.numpy() for parameter in net.parameters()]
+    net.clear_gradients()
+    (paddle.jit.to_static(net)(x) * x).sum().backward()
+    assert "changed" in capfd.readouterr().err
+    for parameter, gradient in zip(net.parameters(), expected, strict=True):
+        assert_close(parameter.grad, gradient)
+
+
+def test_the_program_translator_switches_conversion_and_shows_it(tmp_path, exe, capsys):
+    translator, x = paddle.jit.ProgramTranslator(), paddle.to_tensor([-1.0, -2.0])
+    assert translator is paddle.jit.ProgramTranslator.get_instance()
+    static = paddle.jit.to_static(branching)
+    translator.enable(False)
+    assert static(x).tolist() == [1, 2] and static.get_traced_count() == 0
+    translator.reset()
+    paddle.jit.set_code_level(100)
+    assert translator.get_output(branching, x).tolist() == [1, 2]
+    paddle.jit.set_verbosity(0)
+    assert capsys.readouterr().out.strip() == translator.get_code(branching) == static.code
+    assert len(translator.get_program_cache()) == 1
+    translator.save_inference_model(tmp_path)
+    main, _, (feed,), (result,) = translator.get_program(branching, x)
+    paddle.enable_static()
+    assert exe.run(main, {feed.name: -x.numpy()}, [result])[0].tolist() == [1, 2]
+    program, feeds, fetches = fluid.io.load_inference_model(tmp_path, exe)
+    assert exe.run(program, {feeds[0]: -x.numpy()}, fetches)[0].tolist() == [1, 2]
+    for convert in (translator.get_func, fluid.dygraph.dygraph_to_static_func):
+        with fluid.program_guard(fluid.Program()):
+            y = convert(branching)(fluid.data("x", [2]))
+            assert exe.run(feed={"x": x.numpy()}, fetch_list=[y])[0].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes", "expected"),
+    [
+        (
+            lambda x, w: paddle.einsum("btm,hm->bth", x, w),
+            ([None, None, None], [3, 16]),
+            (-1, -1, 3),
+        ),
+        (lambda x, w: paddle.einsum("bij,ij->b", x, w), ([None, None, None], [3, 16]), (-1,)),
+        (paddle.diagonal, ([None, 5],), (-1,)),
+    ],
+)
+def test_an_open_size_stays_open(function, shapes, expected):
+    static = paddle.jit.to_static(function, list(map(InputSpec, shapes)))
+    assert tuple(static.outputs[0].shape) == expected

@@ -36,11 +36,11 @@ def padding_attrs(padding: Any, axes: int, layout: str) -> dict[str, Any]:
 
 def channel_count(x: Variable, layout: str, layer: str) -> int:
     """The size that a layer's parameters are made for."""
-    channels = x.shape[-1 if is_last(layout) else 1] if x.ndim > 1 else -1
+    channels = (x.spec.shape[-1 if is_last(layout) else 1] or -1) if x.ndim > 1 else -1
     if channels < 0:
         raise ShapeError(
             f"{layer} needs to know the number of channels of `{x.name}`, "
-            f"whose shape is {show_shape(x.shape)} in {layout} order",
+            f"whose shape is {show_shape(x.spec.shape)} in {layout} order",
             fix="declare that size in fluid.data, or reshape the input to known sizes first",
         )
     return channels

@@ -17,11 +17,12 @@ from refluid.errors import (
     UnsupportedError,
     listing,
 )
+from refluid.export.assertions import with_checked_outputs
 from refluid.export.checking import Candidate, Reference, depth_in
 from refluid.export.folding import Array
 from refluid.export.model import Lowered, lod_name
 from refluid.export.probing import Example, Probe, Specs
-from refluid.export.program import lower, refuse_assertions
+from refluid.export.program import lower
 from refluid.export.samples import Batch
 from refluid.formats.content import identify
 from refluid.formats.saving import save_file
@@ -59,12 +60,13 @@ def _lowerer(model: Model, reference: Reference) -> Callable[[Specs], Lowered]:
             f"the model changes {listing(state)} from one call to the next, and ONNX keeps no state",
             fix="feed and fetch that state, or save a program cloned with for_test=True",
         )
-    refuse_assertions(frozen.program)
     weights: dict[str, Stored | Array] = {
         **model.weights,
         **{name: value.numpy() for name, value in frozen.constants.items()},
     }
-    return functools.partial(lower, frozen.program, weights, feeds, fetches)
+    return functools.partial(
+        lower, with_checked_outputs(frozen.program, fetches), weights, feeds, fetches
+    )
 
 
 def _fitted(given: Batch, reference: Reference, specs: Specs) -> Batch:

@@ -92,8 +92,12 @@ def inference_program(
     targets: Sequence[Variable],
     argument: str = "feeded_var_names",
     suffix: str = "",
+    prune: bool = True,
 ) -> tuple[Program, list[str]]:
-    """A copy that computes just `targets` from `feeds`, and the names that it fetches."""
+    """A copy that computes just `targets` from `feeds`, and the names that it fetches.
+
+    Without `prune` it keeps every operator, for a caller that has chosen them itself.
+    """
     _check_ends(program, feeds, targets)
     whole = program.copy(
         lambda op: op.type not in ("feed", "fetch", "read") and not op.role & _TRAINING
@@ -110,7 +114,8 @@ def inference_program(
             block.create_var(name=fetches[-1], spec=target.spec)
             attrs = {"scale": 1.0, "bias": 0.0, "bias_after_scale": True}
             block.add(Operator(block, "scale", {"X": [target.name]}, {"Out": fetches[-1:]}, attrs))
-    pruned = whole.prune(fetches, feeds)
+    pruned = whole.prune(fetches, feeds) if prune else whole
+    pruned.drop_unused_variables(feeds)
     pruned.set_test_mode()
     _check_sources(pruned, feeds, fetches, argument)
     if any(op.type == "auc" for op in walk(pruned.global_block().ops)):

@@ -1,70 +1,83 @@
-"""`to_static`: a function that is traced once for each kind of input, and then runs as a Program."""
+"""`to_static`: a function that is traced once for each kind of call, and then runs as a Program."""
 
-import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from refluid.build.noise import mode
+from refluid.build.structures import flatten
 from refluid.eager.creation import to_tensor
 from refluid.eager.layer import Layer
 from refluid.eager.tensor import Tensor
-from refluid.errors import ArgumentError, ShapeError
-from refluid.ir import (
-    BlockBuilder,
-    Mode,
-    Spec,
-    Variable,
-    building,
-    current_builder,
-    in_dygraph_mode,
-)
-from refluid.jit.running import Runner
-from refluid.jit.tracing import Input, Trace, TraceBuilder, bound, leaves, nested, trace
+from refluid.errors import ArgumentError
+from refluid.ir import Mode, Program, Variable, building, current_builder, in_dygraph_mode
+from refluid.jit.arguments import Input, as_inputs, bound, fitted, map_leaves, name_of
+from refluid.jit.builder import ProgramBuilder
+from refluid.jit.conversion import converted, converted_source, converting
+from refluid.jit.replay import Replay
+from refluid.jit.symbols import Traced, Unknown
+from refluid.jit.tracing import Trace, trace
+
+_MOST_STATES = 8  # Traces for one kind of call, in as many states of Python's.
+_MOST_KINDS = 64  # Of calls whose traces are kept.
 
 
-def as_input(given: Any) -> Any:
-    """An InputSpec, a tensor or an array as an Input. Anything else is a constant."""
-    if isinstance(given, Variable):
-        return Input(given.spec)
-    if hasattr(given, "shape") and hasattr(given, "dtype") and not np.isscalar(given):
-        return Input(Spec.of(given.shape, given.dtype), getattr(given, "name", None))
-    return given
+@dataclass
+class Options:
+    """What ProgramTranslator and `set_code_level` set, and Fluid's way to save reads."""
+
+    enabled: bool = True
+    shows_code: bool = False
+    latest: Trace | None = None
 
 
-def _fitted(actual: Any, declared: Any) -> Any:
-    """The declared Input in the place of each actual one."""
-    if isinstance(actual, dict) and isinstance(declared, dict):
-        return {key: _fitted(item, declared.get(key)) for key, item in actual.items()}
-    if isinstance(actual, list | tuple) and isinstance(declared, list | tuple):
-        return type(actual)([*map(_fitted, actual, declared), *actual[len(declared) :]])
-    if not (isinstance(actual, Input) and isinstance(declared, Input)):
-        return actual
-    given, wanted = actual.spec, declared.spec
-    if given.ndim != wanted.ndim:
-        raise ShapeError(f"the function is given {given}, but its InputSpec says {wanted}")
-    sizes = (size and have for size, have in zip(wanted.shape, given.shape, strict=True))
-    return Input(given.with_shape(sizes), declared.name)
+options = Options()
 
 
-def _key(leaf: Any) -> Any:
-    plain = isinstance(leaf, Input | str | bytes | int | float | None)
-    return (type(leaf), leaf) if plain else id(leaf)
+def _key(value: Any) -> object:
+    if isinstance(value, dict):
+        return type(value), *((key, _key(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return type(value), *map(_key, value)
+    is_plain = isinstance(value, Input | str | bytes | int | float | np.generic | range | None)
+    return (type(value), value) if is_plain else id(value)  # The trace keeps the object alive.
+
+
+def in_program(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Call a function converted, so that it adds to the Program that is being built."""
+    if current_builder().mode is Mode.TRACING:
+        return converted(function)(*args, **kwargs)
+
+    def as_variable(value: Any) -> Any:
+        if isinstance(value, Unknown):
+            value.refuse()
+        return value.variable if isinstance(value, Traced) else value
+
+    args, kwargs = map_leaves(lambda v: Traced(v) if type(v) is Variable else v, (args, kwargs))
+    with building(ProgramBuilder()), converting():
+        return map_leaves(as_variable, converted(function)(*args, **kwargs))
 
 
 class StaticFunction:
-    """What `to_static` gives. Python's side effects happen only while it is traced."""
+    """What `to_static` gives: a function that runs as a Program, with gradients.
+
+    It is traced again when its arguments' kinds change, or an attribute or a variable that it can
+    reach. If no Program could be used twice, as when it counts its calls in Python or draws
+    Python's random numbers, it runs imperatively.
+    """
 
     def __init__(self, function: Callable[..., Any], input_spec: Any = None) -> None:
         if not isinstance(input_spec, list | tuple | None):
             raise ArgumentError(f"`input_spec` must be a list, but it is {input_spec!r:.60}")
         functools.update_wrapper(self, function)
         self.dygraph_function, self._input_spec = function, input_spec
-        self._traces: dict[str, tuple[Trace, Runner, Any]] = {}
+        self._replays: dict[object, list[Replay] | None] = {}  # None: it runs imperatively.
         self._latest: inspect.BoundArguments | None = None
+        self._shown: Replay | None = None  # What `concrete_program` gave last.
 
     def __get__(self, instance: Any, owner: type | None = None) -> "StaticFunction":
         if instance is None:
@@ -72,72 +85,134 @@ class StaticFunction:
         methods: dict[str, StaticFunction] = vars(instance).setdefault("_static_methods", {})
         name = self.dygraph_function.__qualname__
         if name not in methods:
-            methods[name] = StaticFunction(
-                self.dygraph_function.__get__(instance), self._input_spec
-            )
+            method = self.dygraph_function.__get__(instance)
+            methods[name] = StaticFunction(method, self._input_spec)
         return methods[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_traces": {}}  # They hold this layer's tensors, not its copy's.
+        return vars(self) | {"_replays": {}, "_shown": None}  # They hold this layer's tensors.
 
     @property
     def layer(self) -> Layer | None:
         owner = getattr(self.dygraph_function, "__self__", None)
         return owner if isinstance(owner, Layer) else None
 
+    @property
+    def knows_inputs(self) -> bool:
+        """Whether it has an `input_spec`, or has been called."""
+        return self._input_spec is not None or self._latest is not None
+
     def arguments(self, input_spec: Sequence[Any] | None = None) -> inspect.BoundArguments:
         """What to trace with: these inputs, or the declared ones, or those of the latest call."""
         chosen = self._input_spec if input_spec is None else input_spec
         if chosen is not None:
-            return bound(self.dygraph_function, nested(list(chosen), as_input), {})
+            return bound(self.dygraph_function, as_inputs(list(chosen)), {})
         if self._latest is None:
             raise ArgumentError(
-                "cannot trace a function whose inputs are not known",
+                f"cannot trace {name_of(self.dygraph_function)}, whose inputs are not known",
                 fix="pass input_spec=[paddle.static.InputSpec([None, ...], 'float32')]",
             )
         return self._latest
 
-    @property
-    def concrete_program(self) -> Trace:
-        return trace(self.dygraph_function, self.arguments(), self.layer)
+    def _traced(self, arguments: inspect.BoundArguments) -> Trace:
+        if options.shows_code:
+            print(self.code)
+        options.latest = trace(self.dygraph_function, arguments, self.layer)
+        return options.latest
 
     @property
-    def main_program(self) -> Any:
+    def concrete_program(self) -> Trace:
+        """The trace for the declared inputs, or else for those of the latest call."""
+        if self._shown is None or not self._shown.is_current():
+            found = self._traced(self.arguments())
+            found.state.undo()
+            self._shown = Replay(found)
+        return self._shown.trace
+
+    def get_concrete_program(self, *args: Any, **kwargs: Any) -> tuple[Trace, Replay]:
+        """The trace for these tensors or InputSpecs, and what runs it on a list of tensors."""
+        self._note_call(bound(self.dygraph_function, args, kwargs))
+        assert self._latest is not None
+        found = self._traced(self._latest)
+        return found, Replay(found)
+
+    def concrete_program_specify_input_spec(self, input_spec: Any = None) -> Trace:
+        """The trace for this list of InputSpecs."""
+        return self._traced(self.arguments(input_spec))
+
+    @property
+    def main_program(self) -> Program:
         return self.concrete_program.main_program
+
+    @property
+    def inputs(self) -> list[Variable]:
+        """The feeds of `main_program`."""
+        return self.concrete_program.inputs
+
+    @property
+    def outputs(self) -> list[Variable]:
+        """The results of `main_program`."""
+        return self.concrete_program.outputs
+
+    @property
+    def code(self) -> str | None:
+        """The function's source after conversion."""
+        return converted_source(self.dygraph_function)
+
+    def get_traced_count(self) -> int:
+        """How many Programs calls have made."""
+        return sum(len(replays or ()) for replays in self._replays.values())
+
+    def _note_call(self, given: inspect.BoundArguments) -> inspect.BoundArguments:
+        args = fitted(as_inputs(given.args), as_inputs(self._input_spec))
+        self._latest = bound(self.dygraph_function, args, as_inputs(given.kwargs))
+        self._shown = None if self._input_spec is None else self._shown
+        return self._latest
+
+    def _replay(self, arguments: inspect.BoundArguments) -> Replay | None:
+        key = _key(dict(arguments.arguments)), mode.training
+        replays = self._replays.pop(key, [])
+        self._replays[key] = replays
+        if len(self._replays) > _MOST_KINDS:
+            del self._replays[next(iter(self._replays))]
+        if replays is None:
+            return None
+        for replay in reversed(replays):
+            if replay.is_current():
+                return replay
+        if len(replays) < _MOST_STATES:
+            found = self._traced(arguments)
+            found.state.undo()
+            if found.is_repeatable:
+                replays.append(Replay(found))
+                return replays[-1]
+        self._replays[key] = None
+        return None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         function = self.dygraph_function
         if not in_dygraph_mode():
-            traced = current_builder().mode is Mode.TRACING
-            with contextlib.nullcontext() if traced else building(_InProgram()):
-                return function(*args, **kwargs)
-        args, kwargs = nested(
-            (args, kwargs), lambda v: to_tensor(v) if type(v) is np.ndarray else v
+            return in_program(function, *args, **kwargs)
+        if not options.enabled:
+            return function(*args, **kwargs)
+        args, kwargs = map_leaves(
+            lambda v: to_tensor(v) if type(v) is np.ndarray else v, (args, kwargs)
         )
         given = bound(function, args, kwargs)
-        declared = _fitted(nested(given.args, as_input), nested(self._input_spec, as_input))
-        self._latest = arguments = bound(function, declared, nested(given.kwargs, as_input))
-        layers = [] if self.layer is None else self.layer.sublayers(include_self=True)
-        modes = [mode.training, *(layer.training for layer in layers)]
-        key = repr((nested(dict(arguments.arguments), _key), modes))
-        if key not in self._traces:
-            found = trace(function, arguments, self.layer)
-            names = [[variable.name for variable in end] for end in (found.inputs, found.outputs)]
-            runner = Runner(found.main_program, names[0], names[1], found.captured)
-            self._traces[key] = found, runner, arguments  # The arguments keep the key's ids alive.
-        found, runner, _ = self._traces[key]
-        results = iter(runner(leaves(dict(given.arguments), Tensor)))
-        return nested(found.returned, lambda v: next(results) if isinstance(v, Variable) else v)
-
-
-class _InProgram(TraceBuilder):
-    """For a call in static mode: it adds to the current Program, and refuses control flow too."""
-
-    declare = BlockBuilder.declare
+        replay = self._replay(self._note_call(given))
+        if replay is None:
+            return function(*args, **kwargs)
+        options.latest = replay.trace
+        return replay([v for v in flatten([*given.arguments.values()]) if isinstance(v, Tensor)])
 
 
 def to_static(function: Any = None, input_spec: Any = None, build_strategy: Any = None) -> Any:
-    """Have a function, a method or a Layer's `forward` run as a traced Program."""
+    """Have a function, a method or a Layer's `forward` run as a Program.
+
+    Python's control flow on tensors becomes the Program's, in all that the function calls.
+    `input_spec` has an InputSpec for each argument, in lists and dicts like the arguments' own.
+    Its open sizes let one Program serve inputs of any such size.
+    """
     if function is None:
         return functools.partial(to_static, input_spec=input_spec)
     target = function.forward if isinstance(function, Layer) else function
@@ -154,5 +229,5 @@ def declarative(func: Any = None, input_spec: Any = None) -> Any:
 
 
 def not_to_static(func: Any = None) -> Any:
-    """Paddle leaves such a function's source alone. Tracing rewrites none, so this does nothing."""
+    """Gives the function itself. Conversion changes no function's meaning, so none needs sparing."""
     return not_to_static if func is None else func

@@ -3,22 +3,25 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import torch
+
 from refluid.eager.state import current_place
 from refluid.eager.tensor import Tensor, computed
 from refluid.ir import Operator, Program
 from refluid.ir.dataflow import walk, writes
 from refluid.ops.context import Run
-from refluid.passes.dead_code import remove_dead_code
+from refluid.passes import optimize_for_run
 from refluid.runtime.plan import Plan
 from refluid.runtime.steps import Step
 from refluid.runtime.tape import treat
-from refluid.values import Scope
+from refluid.settings import is_plain
+from refluid.values import Scope, TensorArray
 
 
 def _stopping(op: Operator, step: Step) -> Step:
     """No gradient passes a variable whose `stop_gradient` is set."""
-    variables = filter(None, map(op.block.find, op.output_arg_names))
-    names = [variable.name for variable in variables if variable.stop_gradient]
+    variables = [op.block.find(name) for name in op.output_arg_names]
+    names = [v.name for v in variables if v is not None and v.stop_gradient]
 
     def stop(run: Run) -> None:
         step(run)
@@ -28,8 +31,19 @@ def _stopping(op: Operator, step: Step) -> Step:
     return stop if names else step
 
 
+def _tensor(run: Run, value: Any) -> Any:
+    """A result may be a parameter's own memory, which the next update would change."""
+    if isinstance(value, TensorArray):
+        return [_tensor(run, item) for item in value]
+    return computed(treat(lambda _, __, x: x.clone(), run, "", value))
+
+
 class Runner:
-    """`state` holds the tensors that the program's persistable variables stand for."""
+    """Runs a Program with the Executor's passes and plans.
+
+    `state` holds the tensors that the persistable variables stand for. What the Program writes to
+    those, or to a feed, reaches the tensor. Without `stops`, `stop_gradient` has no effect.
+    """
 
     def __init__(
         self,
@@ -39,28 +53,39 @@ class Runner:
         state: Mapping[str, Tensor],
         stops: bool = True,
     ) -> None:
-        program = program.copy(lambda op: op.type not in ("feed", "fetch"))
-        block = program.global_block()
-        self._feeds, self._count, self._state = feeds, len(fetches), state
-        changed = {name for op in walk(block.ops) for name in writes(op)}
-        self._changed = sorted(changed & state.keys())
+        self._program = program.copy(lambda op: op.type not in ("feed", "fetch"))
+        self._feeds, self._fetches, self._state, self._stops = feeds, fetches, state, stops
+        block = self._program.global_block()
+        written = {name for op in walk(block.ops) for name in writes(op)}
+        self._changed = sorted(written & {*state, *(feeds if stops else ())})
         for name in state.keys() & block.vars.keys():
             block.vars[name].persistable = False
-        self._fetches = [*fetches, *self._changed]
-        remove_dead_code(program, self._fetches)
-        self._plan = Plan(program, {*feeds, *state}, self._fetches, _stopping if stops else None)
+        self._plans: dict[object, Plan] = {}
 
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        given = {**self._state, **dict(zip(self._feeds, inputs, strict=True))}
+    def _plan(self, ranks: Mapping[str, int]) -> Plan:
+        records = torch.is_grad_enabled()
+        key = records, is_plain(), *ranks.values()
+        if key not in self._plans:
+            program = self._program.copy(lambda op: True)
+            feeds, fetches = {*self._feeds, *self._state}, [*self._fetches, *self._changed]
+            stopped = [v.name for v in program.list_vars() if v.stop_gradient and self._stops]
+            optimize_for_run(
+                program, feeds, fetches, stops=stopped if records else None, ranks=ranks
+            )
+            instrument = _stopping if records and self._stops else None
+            self._plans[key] = Plan(program, feeds, fetches, instrument)
+        return self._plans[key]
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Any]:
+        """A tensor for each fetch, or a list of them for a tensor array."""
+        fed = dict(zip(self._feeds, inputs, strict=True))
+        plan = self._plan({name: tensor.ndim for name, tensor in fed.items()})
+        given = {**self._state, **fed}
         values = {name: tensor._data for name, tensor in given.items()}
-        run = self._plan.start(values, Scope(), current_place().device)
-        for _, step in (*self._plan.reversible, *self._plan.irreversible):
+        run = plan.start(values, Scope(), current_place().device)
+        for _, step in (*plan.reversible, *plan.irreversible):
             step(run)
-        results: list[Any] = [run.values[name] for name in self._fetches]
-        for name, value in zip(self._changed, results[self._count :], strict=True):
-            self._state[name]._store(value)
-        # A result may be a parameter's own memory, which the next update would change.
-        return [
-            computed(treat(lambda _, __, x: x.clone(), run, "", value))
-            for value in results[: self._count]
-        ]
+        results = [_tensor(run, run.values[name]) for name in self._fetches]
+        for name in self._changed:
+            given[name]._store(run.values[name])
+        return results

@@ -1,34 +1,32 @@
-"""`jit.save`, `jit.load` and Fluid's TracedLayer."""
+"""`jit.save`."""
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
-
 from refluid.build.noise import mode
-from refluid.eager.creation import to_tensor
-from refluid.eager.files import INFO, read_info
+from refluid.eager.files import INFO
 from refluid.eager.layer import Layer
-from refluid.eager.state import require_imperative
 from refluid.eager.tensor import Parameter, Tensor
-from refluid.errors import ArgumentError, RefluidError, listing
+from refluid.errors import ArgumentError, ProgramError, listing
 from refluid.formats.graph import PADDLE_2_VERSION, serialize_program
 from refluid.formats.pickling import write_pickle
-from refluid.formats.saving import save_files
+from refluid.formats.saving import Content, save_files
 from refluid.formats.weights import weight_files
 from refluid.io import inference
-from refluid.io.models import Model, read_model, saved_variables
-from refluid.io.state import PathLike, as_path, collect
-from refluid.ir import FLOATS, Program, Variable, as_list, emit_all, in_dygraph_mode
-from refluid.ir.attributes import complete
+from refluid.io.models import saved_variables
+from refluid.io.state import PathLike, collect
+from refluid.ir import BlockBuilder, Program, Variable, building, emit, lookup
 from refluid.ir.dataflow import walk
-from refluid.jit.functions import StaticFunction, as_input
-from refluid.jit.running import Runner
-from refluid.jit.tracing import Input, Trace, bound, leaves, nested, trace
-from refluid.runtime import Executor
-from refluid.values import CPUPlace, Scope, dense, scope_guard
+from refluid.jit.arguments import Input, as_inputs, inputs_in, map_leaves
+from refluid.jit.builder import require
+from refluid.jit.functions import StaticFunction
+from refluid.jit.loading import TranslatedLayer
+from refluid.jit.pruning import needed_for, pruned
+from refluid.jit.tracing import Trace, symbols_in, trace
+from refluid.values import Scope, dense
 
 
 @contextlib.contextmanager
@@ -46,7 +44,7 @@ def evaluating(layer: Layer | None) -> Iterator[None]:
             inner.training = training
 
 
-def _scope(tensors: dict[str, Tensor]) -> Scope:
+def scope_of(tensors: dict[str, Tensor]) -> Scope:
     scope = Scope()
     for name, tensor in tensors.items():
         scope.write(name, dense(tensor._data).detach())
@@ -67,168 +65,102 @@ def _chosen_outputs(found: Trace, output_spec: Sequence[Any] | None) -> list[Var
     return found.outputs
 
 
+def _arguments(static: StaticFunction, input_spec: Any) -> tuple[inspect.BoundArguments, set[str]]:
+    """What to trace with, and the inputs to leave out: `input_spec` may name some of those declared."""
+    given = {item.name: item for item in inputs_in(as_inputs(input_spec))}
+    if input_spec is None or not static.knows_inputs:
+        return static.arguments(input_spec), set()
+    declared = static.arguments()
+    names = {item.name for item in inputs_in([*declared.arguments.values()])}
+    if None in names or not given.keys() < names:
+        return static.arguments(input_spec), set()
+
+    def chosen(leaf: Any) -> Any:
+        return given.get(leaf.name, leaf) if isinstance(leaf, Input) else leaf
+
+    arguments: Any = {key: map_leaves(chosen, value) for key, value in declared.arguments.items()}
+    left_out = {name for name in names - given.keys() if name is not None}
+    return inspect.BoundArguments(declared.signature, arguments), left_out
+
+
+def _model(found: Trace, left_out: set[str], output_spec: Sequence[Any] | None) -> Program:
+    """The Program with what computes its outputs, keeps its state and checks its assertions."""
+    program, outputs = found.main_program.clone(), _chosen_outputs(found, output_spec)
+    chosen, block = {output.name for output in outputs}, program.global_block()
+    with building(BlockBuilder(block)):
+        for value in symbols_in(found.returned):
+            if value.absent is not None and value.name in chosen:  # A model cannot give None.
+                absent = block.var(value.absent.name)
+                require(emit(lookup("logical_not"), absent, name=absent.name))
+    checks = [
+        op
+        for op in walk(program.global_block().ops)
+        if op.type == "assert" and not (left_out and left_out & needed_for(program, (), [op])[0])
+    ]
+    program = pruned(program, [output.name for output in outputs], checks)
+    feeds = [feed.name for feed in found.inputs if feed.name not in left_out]
+    options: dict[str, Any] = {"argument": "input_spec", "suffix": ".tmp_0", "prune": False}
+    return inference.inference_program(program, feeds, outputs, **options)[0]
+
+
+def _methods(layer: Layer) -> dict[str, StaticFunction]:
+    """The methods other than `forward` that are marked `to_static`."""
+    found = ((name, inspect.getattr_static(layer, name, None)) for name in dir(layer))
+    names = [name for name, value in found if isinstance(value, StaticFunction)]
+    return {name: getattr(layer, name) for name in names if name != "forward"}
+
+
+def _repeatably(function: Any, arguments: inspect.BoundArguments, layer: Layer | None) -> Trace:
+    """A trace that holds no number which Python drew at random, or read from a clock."""
+    found = trace(function, arguments, layer)
+    if found.chance is not None:
+        again = trace(function, arguments, layer)
+        if serialize_program(found.main_program) != serialize_program(again.main_program):
+            raise ProgramError(
+                "cannot save a model that depends on Python's random numbers or its clock: "
+                "it would keep one draw for every input",
+                details=found.chance.describe("drawn"),
+                fix="draw with paddle.rand or paddle.randint",
+            )
+    return found
+
+
 def save(layer: Any, path: PathLike, input_spec: Any = None, **configs: Any) -> None:
-    """Trace a Layer or a function for prediction, and write PATH.pdmodel and PATH.pdiparams."""
+    """Trace a Layer or a function for prediction, and write PATH.pdmodel and PATH.pdiparams.
+
+    `input_spec` describes the arguments of `forward`; by default those of its `to_static`, or of its
+    latest call, are taken. Each other method that is marked `to_static` goes to PATH.METHOD.pdmodel.
+    `output_spec` may name some of the outputs. Those in a dict go by the order of their keys.
+    """
     prefix = inference.as_prefix(path)
     layer = getattr(layer, "_layers", layer) if type(layer).__name__ == "DataParallel" else layer
     function = layer.forward if isinstance(layer, Layer) else layer
     if not callable(function):
         raise ArgumentError(f"jit.save needs a Layer or a function, not {layer!r:.60}")
+    if not isinstance(input_spec, list | tuple | None):
+        raise ArgumentError(f"`input_spec` must be a list, but it is {input_spec!r:.60}")
     static = function if isinstance(function, StaticFunction) else StaticFunction(function)
     owner = layer if isinstance(layer, Layer) else static.layer
     if isinstance(layer, TranslatedLayer) and input_spec is None:
-        input_spec = layer._inputs
+        input_spec = layer._methods["forward"].inputs
+    arguments, left_out = _arguments(static, input_spec)
     with evaluating(owner):  # Through the layer, so that its hooks run too.
-        found = trace(layer, static.arguments(input_spec), owner)
-    outputs = _chosen_outputs(found, configs.get("output_spec"))
-    program = inference.normalize_program(found.main_program, found.inputs, outputs)
-    tensors = collect(saved_variables(program), _scope(found.captured))
+        found = _repeatably(layer, arguments, owner)
+        models = {prefix.name: (found, _model(found, left_out, configs.get("output_spec")))}
+        for name, method in (_methods(layer) if isinstance(layer, Layer) else {}).items():
+            if method.knows_inputs or input_spec is None:  # Otherwise it is a part of `forward`.
+                found = _repeatably(method.dygraph_function, method.arguments(), owner)
+                models[f"{prefix.name}.{name}"] = found, _model(found, set(), None)
     keys = {id(tensor): key for key, tensor in (owner.state_dict() if owner else {}).items()}
-    info = {}
-    for name in tensors:
-        tensor = found.captured[name]
-        info[name] = {
-            "structured_name": keys.get(id(tensor), name),
-            "stop_gradient": tensor.stop_gradient,
-        } | ({"trainable": tensor.trainable} if isinstance(tensor, Parameter) else {})
-    files: dict[str, Any] = {
-        f"{prefix.name}.pdmodel": serialize_program(program, PADDLE_2_VERSION),
-        prefix.name + INFO: functools.partial(write_pickle, info),
-    }
-    weights = weight_files(tensors, f"{prefix.name}.pdiparams") if tensors else {}
-    save_files(prefix.parent, files | weights)
-
-
-class TranslatedLayer(Layer):
-    """A saved model as a Layer, which predicts and can be trained further."""
-
-    def __init__(self, model: Model, info: dict[str, dict[str, Any]]) -> None:
-        super().__init__()
-        self._model, self._runners = model, dict[bool, Runner]()
-        block = model.program.global_block()
-        self._inputs = [Input(block.var(name).spec, name) for name in model.feed_names]
-        written = {name for op in walk(block.ops) for name in op.output_arg_names}
-        for name, stored in model.weights.items():
-            tensor = to_tensor(stored.array)
-            fixed = info.get(name, {}).get("stop_gradient", name in written)
-            parameter = Parameter.of(tensor._data, not fixed and tensor.dtype in FLOATS)
-            parameter.name = name
-            self.add_parameter(name, parameter)
-        self.training = False
-
-    def program(self, method_name: str = "forward") -> Program:
-        return self._model.program
-
-    def _runner(self) -> Runner:
-        if self.training not in self._runners:
-            model = self._model
-            program = model.program.copy(lambda op: True)
-            for op in walk(program.global_block().ops):
-                if "is_test" in op.definition.attributes:
-                    op._set_attr("is_test", not self.training)
-            ends = model.feed_names, model.fetch_names
-            self._runners[self.training] = Runner(program, *ends, self._parameters, stops=False)
-        return self._runners[self.training]
-
-    def _appended(self, inputs: Sequence[Variable]) -> list[Variable]:
-        """The model's operators, used again one by one, for a layer that is being traced."""
-        values = self._parameters | dict(zip(self._model.feed_names, inputs, strict=True))
-        for op in self._model.program.global_block().ops:
-            if op.type in ("feed", "fetch"):
-                continue
-            definition = op.definition
-            given = [[values[n] for n in op.input(slot.name)] or None for slot in definition.inputs]
-            attrs = complete(definition, op.attrs)
-            named = {definition.attributes[name].parameter: value for name, value in attrs.items()}
-            names = [name for slot in definition.results for name in op.output(slot.name)]
-            values.update(zip(names, emit_all(definition, *given, **named), strict=False))
-        return [values[name] for name in self._model.fetch_names]
-
-    def forward(self, *inputs: Any) -> Any:
-        if len(inputs) != len(self._inputs):
-            raise ArgumentError(
-                f"the model takes {listing(self._model.feed_names)}, but it is given "
-                f"{len(inputs)} inputs"
-            )
-        given: list[Any] = [x if isinstance(x, Variable) else to_tensor(x) for x in inputs]
-        results = self._runner()(given) if in_dygraph_mode() else self._appended(given)
-        return results[0] if len(results) == 1 else results
-
-
-def load(path: PathLike, **configs: Any) -> TranslatedLayer:
-    """Any inference model, by its prefix or its folder."""
-    require_imperative("paddle.jit.load")
-    prefix = as_path(path, "path")
-    graph, params = (configs.get(key) for key in ("model_filename", "params_filename"))
-    model = read_model(prefix / graph if graph else prefix, params and prefix / params)
-    return TranslatedLayer(model, read_info(prefix))
-
-
-class TracedLayer:
-    """A Layer as a Program for prediction. `TracedLayer.trace` makes one."""
-
-    def __init__(
-        self,
-        program: Program,
-        parameters: Any,
-        feed_names: Sequence[str],
-        fetch_names: Sequence[str],
-    ) -> None:
-        self._program, self._feed_names, self._fetch_names = program, feed_names, fetch_names
-        named = parameters if isinstance(parameters, dict) else {p.name: p for p in parameters}
-        self._tensors: dict[str, Tensor] = named
-
-    @property
-    def program(self) -> Program:
-        return self._program
-
-    @staticmethod
-    def trace(layer: Layer, inputs: Any) -> tuple[Any, "TracedLayer"]:
-        """The layer's outputs for these inputs, and its Program. The batch size stays open."""
-        require_imperative("TracedLayer.trace")
-        inputs = as_list(inputs)
-        outputs = layer(*inputs)
-
-        def traced(batch_is_open: bool) -> Trace:
-            numbers = iter(range(len(leaves(inputs))))
-
-            def feed(given: Any) -> Any:
-                if not isinstance(found := as_input(given), Input):
-                    return given
-                spec = found.spec.with_dim(0, None) if batch_is_open else found.spec
-                return Input(spec, f"feed_{next(numbers)}")
-
-            with evaluating(layer):
-                return trace(layer, bound(layer.forward, nested(inputs, feed), {}), layer)
-
-        try:
-            found = traced(batch_is_open=True)
-        except RefluidError:  # Python code needs the batch size, so the Program keeps this one.
-            found = traced(batch_is_open=False)
-        feeds, fetches = ([v.name for v in end] for end in (found.inputs, found.outputs))
-        return outputs, TracedLayer(found.main_program, found.captured, feeds, fetches)
-
-    def set_strategy(self, build_strategy: Any = None, exec_strategy: Any = None) -> None:
-        """Strategies change no result, and refluid chooses its own."""
-
-    def __call__(self, inputs: Sequence[Any]) -> list[Any]:
-        runner = Runner(self._program, self._feed_names, self._fetch_names, self._tensors)
-        with torch.no_grad():
-            given = [x if isinstance(x, Tensor) else Tensor(x) for x in inputs]
-            return [result.numpy() for result in runner(given)]
-
-    def save_inference_model(
-        self,
-        dirname: PathLike,
-        feed: Sequence[int] | None = None,
-        fetch: Sequence[int] | None = None,
-    ) -> None:
-        """Write Fluid's folder. `feed` and `fetch` choose inputs and outputs by their positions."""
-        feeds, fetches = (
-            list(names) if chosen is None else [names[index] for index in chosen]
-            for names, chosen in ((self._feed_names, feed), (self._fetch_names, fetch))
-        )
-        targets = [self._program.global_block().var(name) for name in fetches]
-        with scope_guard(_scope(self._tensors)):
-            executor = Executor(CPUPlace())
-            inference.save_inference_model(dirname, feeds, targets, executor, self._program)
+    files: dict[str, Content] = {}
+    info: dict[str, dict[str, Any]] = {}
+    for stem, (found, program) in models.items():
+        tensors = collect(saved_variables(program), scope_of(found.captured))
+        files[f"{stem}.pdmodel"] = serialize_program(program, PADDLE_2_VERSION)
+        files |= weight_files(tensors, f"{stem}.pdiparams") if tensors else {}
+        for name in tensors:
+            tensor = found.captured[name]
+            key = keys.get(id(tensor), name)
+            info[name] = {"structured_name": key, "stop_gradient": tensor.stop_gradient}
+            info[name] |= {"trainable": tensor.trainable} if isinstance(tensor, Parameter) else {}
+    save_files(prefix.parent, files | {prefix.name + INFO: functools.partial(write_pickle, info)})

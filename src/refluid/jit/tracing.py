@@ -1,179 +1,173 @@
 """Running Python code once on variables, to get the Program that it stands for."""
 
-import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 
-from refluid.eager.builder import EagerBuilder
+from refluid.build.control.loops import assign_together
+from refluid.build.structures import flatten
 from refluid.eager.layer import Layer
 from refluid.eager.tensor import Tensor
-from refluid.errors import ArgumentError
-from refluid.ir import (
-    BlockBuilder,
-    Call,
-    Mode,
-    Parameter,
-    Program,
-    Spec,
-    Variable,
-    building,
-    default_main_program,
-    emit,
-    program_guard,
-    unique_name,
-)
-from refluid.jit.symbols import Traced
-from refluid.ops.tensor.creation import assign
-
-
-def nested(value: Any, convert: Callable[[Any], Any]) -> Any:
-    """Lists, tuples and dicts of the same form, with each leaf converted."""
-    if isinstance(value, dict):
-        return {key: nested(item, convert) for key, item in value.items()}
-    if not isinstance(value, list | tuple):
-        return convert(value)
-    items = [nested(item, convert) for item in value]
-    return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-
-
-def leaves(value: Any, kind: Any = object) -> list[Any]:
-    found: list[Any] = []
-    nested(value, found.append)
-    return [leaf for leaf in found if isinstance(leaf, kind)]
-
-
-@dataclass(frozen=True)
-class Input:
-    """An argument that becomes a feed."""
-
-    spec: Spec
-    name: str | None = None
-
-
-class TraceBuilder(BlockBuilder):
-    """Appends operators. A tensor that one uses becomes a persistable variable of the Program."""
-
-    mode = Mode.TRACING
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.captured: dict[str, Tensor] = {}
-        self._variables: dict[int, Variable] = {}
-
-    def lift(self, tensor: Variable) -> Variable:
-        if not isinstance(tensor, Tensor):
-            return tensor
-        if id(tensor) not in self._variables:
-            block, name = default_main_program().global_block(), tensor.name
-            while block.has_var(name):
-                name = unique_name.generate(tensor.name)
-            if isinstance(tensor, Parameter):
-                variable: Variable = Parameter(block, tensor.shape, tensor.dtype, name=name)
-            else:
-                variable = Variable(block, name=name, spec=tensor.spec, persistable=True)
-            self.captured[name], self._variables[id(tensor)] = tensor, variable
-        return self._variables[id(tensor)]
-
-    def _lifted(self, slots: Mapping[str, Sequence[Variable]]) -> dict[str, list[Variable]]:
-        return {slot: [*map(self.lift, given)] for slot, given in slots.items()}
-
-    def apply(self, call: Call) -> list[Variable]:
-        lifted = call._replace(inputs=self._lifted(call.inputs), into=self._lifted(call.into))
-        results = super().apply(lifted)
-        for variable in results:
-            if type(variable) is Variable:
-                variable.__class__ = Traced
-            if not torch.is_grad_enabled():
-                variable.stop_gradient = True
-        return results
-
-    def declare(
-        self,
-        name: str,
-        spec: Spec,
-        initialize: Callable[[Variable], object],
-        parameter: Mapping[str, Any] | None = None,
-    ) -> Variable:
-        with building(eager := EagerBuilder()):
-            return eager.declare(name, spec, initialize, parameter)
+from refluid.errors import ArgumentError, Source
+from refluid.ir import Program, Variable, VarType, building, program_guard, unique_name
+from refluid.ir.dataflow import is_persistable, walk
+from refluid.jit.arguments import Input, map_leaves
+from refluid.jit.builder import TraceBuilder
+from refluid.jit.conversion import converted, converting
+from refluid.jit.pruning import pruned
+from refluid.jit.state import Changes, Slot, Snapshot
+from refluid.jit.symbols import Items, Number, Traced, Unknown, cast, refusal, traced
 
 
 @dataclass
 class Trace:
+    """A function as a Program, for one kind of input. Paddle calls it a ConcreteProgram."""
+
     main_program: Program
-    inputs: list[Variable]
-    returned: Any  # What the function gave: variables, in its own lists and dicts.
-    captured: dict[str, Tensor]
+    startup_program: Program
+    inputs: list[Variable]  # The feeds: by argument, and within a dict by key.
+    returned: Any  # What the function gave: traced values, in its own lists and dicts.
+    captured: dict[str, Tensor]  # What the persistable variables stand for.
+    state: Snapshot  # Python's state as the function found it.
+    effects: Changes  # What the function did to that state.
+    is_repeatable: bool  # Running the Program and applying the effects is all that a call does.
+    chance: Source | None  # Where it drew a random number of Python's, or read the clock.
 
     @property
     def outputs(self) -> list[Variable]:
-        return leaves(self.returned, Variable)
+        """What the function returned, in order: a dict goes by its sorted keys."""
+        block = self.main_program.global_block()
+        return [block.var(value.name) for value in symbols_in(self.returned)]
 
     @property
     def parameters(self) -> list[Tensor]:
         return list(self.captured.values())
 
 
-def bound(function: Callable[..., Any], args: Any, kwargs: Any) -> inspect.BoundArguments:
-    try:
-        return inspect.signature(function).bind(*args, **kwargs)
-    except TypeError as error:
-        name = getattr(function, "__qualname__", "the function")
-        raise ArgumentError(
-            f"the inputs do not fit the arguments of {name}: {error}",
-            fix="give one input, or one InputSpec, for each argument",
-        ) from None
+def leaves(nest: Any, kind: type) -> list[Any]:
+    return [leaf for leaf in flatten(nest) if isinstance(leaf, kind)]
 
 
-@contextlib.contextmanager
-def _keeping_buffers(layer: Layer | None) -> Iterator[None]:
-    """Where `forward` gives a buffer a new tensor, the Program writes to the old one instead."""
-    layers = [] if layer is None else layer.sublayers(include_self=True)
-    before = [(inner._buffers, *item) for inner in layers for item in inner._buffers.items()]
-    try:
-        yield
-        for store, name, tensor in before:
-            if isinstance(tensor, Tensor) and isinstance(store.get(name), Traced):
-                emit(assign, store[name], into=tensor)
-    finally:
-        for store, name, tensor in before:
-            store[name] = tensor
+def symbols_in(nest: Any) -> list[Traced]:
+    return [leaf for leaf in flatten(nest) if isinstance(leaf, Traced)]
+
+
+def names_of(values: list[Traced]) -> list[str]:
+    """The variables that say what these values are in a run."""
+    return [v.name for value in values for v in (value, value.absent) if v is not None]
+
+
+def _declared(arguments: inspect.BoundArguments, program: Program) -> tuple[Any, list[Traced]]:
+    """The arguments with a feed for each Input, which is named after its argument by default."""
+    block, feeds = program.global_block(), list[Traced]()
+
+    def declare_all(argument: str, given: Any) -> Any:
+        def declare(leaf: Any) -> Any:
+            if not isinstance(leaf, Input):
+                return leaf
+            name = leaf.name or (argument if leaf is given else f"{argument}_{len(feeds)}")
+            if block.has_var(name):
+                raise ArgumentError(f"two inputs are both called `{name}`")
+            feeds.append(Traced(Variable(block, name=name, spec=leaf.spec, is_data=True)))
+            return feeds[-1]
+
+        return map_leaves(declare, given)
+
+    fed: Any = {name: declare_all(name, given) for name, given in arguments.arguments.items()}
+    return inspect.BoundArguments(arguments.signature, fed), feeds
+
+
+def _result(value: Any) -> Any:
+    """A returned value, as a variable of its own that nothing changes afterwards."""
+    if isinstance(value, Unknown):
+        value.refuse()
+    if not isinstance(value, Variable) or isinstance(value, Items):
+        return value
+    if isinstance(value, Number) and value.dtype == VarType.FP64 and value.absent is None:
+        return cast(value, VarType.FP32)
+    return traced(value).clone() if value.persistable else traced(value)
+
+
+def _symbolic_slots(state: Snapshot, changes: Changes) -> Iterator[tuple[Slot, bool]]:
+    """The slots that now hold traced values; and for each, whether a run can fill them in."""
+    for slot, value in changes.items():
+        if symbols := Snapshot(value, beyond=state).symbols:
+            plain = {id(leaf) for leaf in symbols_in(value)}
+            yield slot, all(id(symbol) in plain for symbol in symbols)
+
+
+def _keep_state(builder: TraceBuilder, state: Snapshot, changes: Changes) -> bool:
+    """Where the function replaces a tensor that it has read, the Program writes to the old one.
+
+    That makes a saved model keep its state from call to call. Gives whether there is any.
+    """
+    ops = walk(builder.block.ops)
+    read = {name for op in ops for name in op.input_arg_names}
+    names = {id(tensor) for name, tensor in builder.captured.items() if name in read}
+    pairs = [
+        (new, old)
+        for slot, value in changes.items()
+        for new, old in zip(flatten(value), flatten(state.before(slot)), strict=False)
+        if id(old) in names and isinstance(new, Traced)
+    ]
+    if pairs:
+        assign_together([new for new, _ in pairs], [builder.lift(old) for _, old in pairs])
+    return bool(pairs)
 
 
 def trace(
     function: Callable[..., Any], arguments: inspect.BoundArguments, layer: Layer | None = None
 ) -> Trace:
-    """Each Input among the arguments becomes a feed, which is named after its argument."""
-    program, builder, inputs = Program(), TraceBuilder(), list[Variable]()
-    block = program.global_block()
+    """Convert `function`, and run it on a feed for each Input among the arguments.
 
-    def feeds(argument: str, given: Any) -> Any:
-        several = not isinstance(given, Input)
-
-        def declare(leaf: Any) -> Any:
-            if not isinstance(leaf, Input):
-                return leaf
-            name = leaf.name or (f"{argument}_{len(inputs)}" if several else argument)
-            if block.has_var(name):
-                raise ArgumentError(f"two inputs are both called `{name}`")
-            inputs.append(Traced(block, name=name, spec=leaf.spec, is_data=True))
-            return inputs[-1]
-
-        return nested(given, declare)
-
-    fed = {name: feeds(name, given) for name, given in arguments.arguments.items()}
-    call = inspect.BoundArguments(arguments.signature, fed)  # type: ignore[arg-type,unused-ignore]
+    No traced value stays behind in a layer, a list or a variable of the user's.
+    """
+    program, startup, builder = Program(), Program(), TraceBuilder()
+    call, feeds = _declared(arguments, program)
+    fed = [feed.name for feed in feeds]
+    constants = [
+        leaf for leaf in flatten([*call.arguments.values()]) if not isinstance(leaf, Traced)
+    ]
+    state = Snapshot(function, layer, *constants)
     # Operators count their names apart, so that layers made later are named as if untraced.
     names = unique_name.UniqueNameGenerator()
     names.ids.update(unique_name.generator.ids)
-    with program_guard(program, Program()), unique_name.guard(names), building(builder):
+    with program_guard(program, startup), unique_name.guard(names), building(builder):
         for tensor in (*layer.parameters(), *layer.buffers()) if layer is not None else ():
             builder.lift(tensor)
-        with torch.enable_grad(), _keeping_buffers(layer):
-            returned = function(*call.args, **call.kwargs)
-        returned = nested(returned, lambda v: builder.lift(v) if isinstance(v, Tensor) else v)
-    return Trace(program, inputs, returned, builder.captured)
+        try:
+            with torch.enable_grad(), converting(), state.watching():
+                returned = map_leaves(_result, converted(function)(*call.args, **call.kwargs))
+        finally:
+            effects = state.changes()
+            symbolic = dict(_symbolic_slots(state, effects))
+            holders = {slot.holder for slot in symbolic}
+            state.put({slot: state.before(slot) for slot in effects if slot.holder in holders})
+        has_state = _keep_state(builder, state, {slot: effects[slot] for slot in symbolic})
+    if len(Snapshot(returned, beyond=state).symbols) > len(symbols_in(returned)):
+        raise refusal(
+            "a result whose tensors are inside an object",
+            "return the tensors themselves, or lists, tuples and dicts of them",
+        )
+    stored = [symbols_in(effects[slot]) for slot, is_plain in symbolic.items() if is_plain]
+    lasting = [
+        op
+        for op in walk(program.global_block().ops)
+        if op.definition.effect
+        or (not op.sub_blocks and any(is_persistable(op.block, n) for n in op.output_arg_names))
+    ]
+    program = pruned(program, [*fed, *names_of(symbols_in([returned, stored]))], lasting)
+    is_repeatable = (
+        not (builder.has_read_values or builder.chance)
+        and all(symbolic.values())
+        and not has_state
+        and state.opaque_change() is None
+    )
+    inputs = [program.global_block().var(name) for name in fed]
+    captured, chance = builder.captured, builder.chance
+    return Trace(
+        program, startup, inputs, returned, captured, state, effects, is_repeatable, chance
+    )

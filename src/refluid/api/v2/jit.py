@@ -1,14 +1,27 @@
 """`paddle.jit`."""
 
-from refluid.jit import TracedLayer, TranslatedLayer, load, not_to_static, save, to_static
-from refluid.jit.functions import declarative
+from refluid.jit import (
+    ProgramTranslator,
+    TracedLayer,
+    TranslatedLayer,
+    declarative,
+    load,
+    not_to_static,
+    save,
+    set_code_level,
+    set_verbosity,
+    to_static,
+)
 
 __all__ = [
+    "ProgramTranslator",
     "TracedLayer",
     "TranslatedLayer",
     "declarative",
     "load",
     "not_to_static",
     "save",
+    "set_code_level",
+    "set_verbosity",
     "to_static",
 ]

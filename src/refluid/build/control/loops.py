@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from refluid.build.control import blocks, immediate
-from refluid.build.structures import copy_nest, flatten, require_alike
+from refluid.build.structures import copy_nest, flatten, pack_sequence_as, require_alike
 from refluid.errors import ArgumentError
-from refluid.ir import Variable, as_list, emit, emit_all
+from refluid.ir import Mode, Variable, as_list, current_builder, emit, emit_all
 from refluid.ops.control import blocks as ops
 from refluid.ops.tensor.creation import assign, fill_constant
 
@@ -63,6 +63,9 @@ def while_loop(
     if not isinstance(loop_vars, list | tuple) or not loop_vars:
         raise ArgumentError("while_loop needs `loop_vars` as a list of one or more Variables")
     targets = [blocks.require_variable(v, "each of loop_vars") for v in flatten(loop_vars)]
+    if current_builder().mode is Mode.TRACING:  # Imperative code keeps the first values.
+        targets = [emit(assign, target) for target in targets]
+        loop_vars = pack_sequence_as(loop_vars, targets)
     running = blocks.require_condition(cond(*loop_vars), "the result of while_loop's `cond`")
     with While(running, is_test, name).block():
         results = body(*copy_nest(loop_vars))

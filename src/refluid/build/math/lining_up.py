@@ -1,6 +1,6 @@
 """How the two operands of arithmetic line up, where Paddle's versions disagree."""
 
-from refluid.ir import Variable, current_dialect, emit, in_dygraph_mode
+from refluid.ir import Mode, Variable, current_builder, current_dialect, emit, in_dygraph_mode
 from refluid.ops.math.elementwise import fit, placed
 from refluid.ops.tensor.creation import assign
 
@@ -12,7 +12,7 @@ def operator_axis(x: Variable, y: Variable) -> int:
 
     Paddle 2 lines up from the back, as NumPy does. Where only one way can work, it is taken.
     """
-    if y.has_value or x.ndim == y.ndim:
+    if current_builder().mode is not Mode.STATIC or x.ndim == y.ndim:
         return -1
     one, other = x.spec.shape, y.spec.shape
     if one in ((), (1,)) or other[:1] != (None,):

@@ -99,7 +99,7 @@ def _is_array(x: Any) -> bool:
 
 
 def _join(x: Variable | Sequence[Variable], axis: Any, stacked: bool, name: str | None) -> Variable:
-    first = x[0] if isinstance(x, Sequence) and x else x
+    first = x[0] if isinstance(x, Sequence) and len(x) == 1 else x
     if _is_array(first):
         name = layer_name("stack" if stacked else "concat", name)
         return emit(lookup("tensor_array_to_tensor"), x, axis=axis, use_stack=stacked, name=name)

@@ -1,0 +1,163 @@
+"""`jit.load`: a saved model as a Layer."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from refluid.eager.creation import to_tensor
+from refluid.eager.files import read_info
+from refluid.eager.layer import Layer
+from refluid.eager.state import require_imperative
+from refluid.eager.tensor import Parameter, Tensor
+from refluid.errors import ArgumentError, listing
+from refluid.io.models import Model, read_model
+from refluid.io.state import PathLike, as_path
+from refluid.ir import (
+    FLOATS,
+    Block,
+    Operator,
+    Program,
+    Variable,
+    current_builder,
+    in_dygraph_mode,
+    unique_name,
+)
+from refluid.ir.dataflow import walk
+from refluid.jit.arguments import Input
+from refluid.jit.builder import TraceBuilder
+from refluid.jit.running import Runner
+from refluid.jit.symbols import Traced, traced
+
+
+def _copy_block(source: Block, target: Block, names: dict[str, str]) -> None:
+    """Append a block's operators to another. Variables that `names` lacks get new names."""
+    for name, variable in source.vars.items():
+        if source.idx or not (name in names or variable.persistable):
+            names.setdefault(name, unique_name.generate(name))
+            Variable(target, name=names[name], spec=variable.spec)
+    for op in source.ops:
+        if op.type in ("feed", "fetch"):
+            continue
+        attrs = dict(op.attrs)
+        for key, value in op.attrs.items():
+            if isinstance(value, Block):
+                with target.program.sub_block() as attrs[key]:
+                    _copy_block(value, attrs[key], names)
+        for key in attrs.keys() & {"ex_states", "states"}:
+            attrs[key] = [names[name] for name in attrs[key]]
+        inputs, outputs = (
+            {slot: [names.get(name, name) for name in given] for slot, given in slots.items()}
+            for slots in (op.inputs, op.outputs)
+        )
+        target.add(Operator(target, op.type, inputs, outputs, attrs, op.role, op.source))
+
+
+class _Method:
+    """One Program of a saved model, called as a method of its layer."""
+
+    def __init__(self, model: Model, layer: "TranslatedLayer") -> None:
+        self.model, self._layer = model, layer
+        block = model.program.global_block()
+        self.inputs = [Input(block.var(name).spec, name) for name in model.feed_names]
+        self._runners: dict[bool, Runner] = {}
+
+    def _program(self) -> Program:
+        program = self.model.program.copy(lambda op: True)
+        for op in walk(program.global_block().ops):
+            if "is_test" in op.definition.attributes:
+                op._set_attr("is_test", not self._layer.training)
+        return program
+
+    def _run(self, inputs: Sequence[Tensor]) -> list[Any]:
+        training, ends = self._layer.training, (self.model.feed_names, self.model.fetch_names)
+        if training not in self._runners:
+            state = self._layer._parameters
+            self._runners[training] = Runner(self._program(), *ends, state, stops=False)
+        return self._runners[training](inputs)
+
+    def _append(self, inputs: Sequence[Variable]) -> list[Any]:
+        """The model's operators again, in the Program that is being traced."""
+        builder = current_builder()
+        if not isinstance(builder, TraceBuilder):
+            require_imperative("a model from paddle.jit.load")
+        assert isinstance(builder, TraceBuilder)
+        given = dict(zip(self.model.feed_names, (traced(x).clone() for x in inputs), strict=True))
+        names = {n: builder.lift(v).name for n, v in (self._layer._parameters | given).items()}
+        _copy_block(self._program().global_block(), builder.block, names)
+        return [Traced(builder.block.resolve(names[name])) for name in self.model.fetch_names]
+
+    def __call__(self, *inputs: Any) -> Any:
+        if len(inputs) != len(self.inputs):
+            raise ArgumentError(
+                f"the model takes {listing(self.model.feed_names)}, but it is given "
+                f"{len(inputs)} inputs"
+            )
+        given: list[Any] = [x if isinstance(x, Variable) else to_tensor(x) for x in inputs]
+        results = self._run(given) if in_dygraph_mode() else self._append(given)
+        return results[0] if len(results) == 1 else results
+
+
+class TranslatedLayer(Layer):
+    """A saved model as a Layer, which predicts and can be trained further.
+
+    programs: the model of each method, by its name.
+    persistable_vars: what the model's `.info` file says of each weight.
+    """
+
+    def __init__(
+        self, programs: Mapping[str, Model], persistable_vars: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        super().__init__()
+        self._methods = {name: _Method(model, self) for name, model in programs.items()}
+        for method, model in programs.items():
+            ops = walk(model.program.global_block().ops)
+            written = {name for op in ops for name in op.output_arg_names}
+            for name, stored in model.weights.items():
+                tensor = to_tensor(stored.array)
+                fixed = persistable_vars.get(name, {}).get("stop_gradient", name in written)
+                parameter = Parameter.of(tensor._data, not fixed and tensor.dtype in FLOATS)
+                parameter.name = name
+                self.add_parameter(name, parameter)
+            if method != "forward":
+                setattr(self, method, self._methods[method])
+        self.training = False
+
+    def program(self, method_name: str = "forward") -> Program:
+        """The Program of one method."""
+        if method_name not in self._methods:
+            raise ArgumentError(f"the model has no `{method_name}`, only {listing(self._methods)}")
+        return self._methods[method_name].model.program
+
+    def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Takes a tensor for each feed: in order, or by name."""
+        method = self._methods["forward"]
+        named = [kwargs.pop(n) for n in method.model.feed_names[len(inputs) :] if n in kwargs]
+        if kwargs:
+            raise ArgumentError(
+                f"the model takes {listing(method.model.feed_names)}, not {listing(kwargs)}"
+            )
+        return method(*inputs, *named)
+
+
+def _other_methods(prefix: Path) -> dict[str, Model]:
+    """What `jit.save` wrote as PREFIX.METHOD.pdmodel. A model of its own has an `.info` file."""
+    start, found = f"{prefix.name}.", {}
+    for graph in sorted(prefix.parent.glob("*.pdmodel")):
+        method = graph.stem.removeprefix(start)
+        is_method = graph.stem.startswith(start) and method.isidentifier()
+        if is_method and not (hasattr(Layer, method) or read_info(graph.with_suffix(""))):
+            found[method] = read_model(graph)
+    return found
+
+
+def load(path: PathLike, **configs: Any) -> TranslatedLayer:
+    """Any inference model, by its prefix or its folder, with each method that was saved.
+
+    `model_filename` and `params_filename` name the files in a folder.
+    """
+    require_imperative("paddle.jit.load")
+    prefix = as_path(path, "path")
+    graph, params = (configs.get(key) for key in ("model_filename", "params_filename"))
+    model = read_model(prefix / graph if graph else prefix, params and prefix / params)
+    others = _other_methods(prefix) if Path(f"{prefix}.pdmodel").is_file() else {}
+    return TranslatedLayer({**others, "forward": model}, read_info(prefix))

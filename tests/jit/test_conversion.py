@@ -1,0 +1,212 @@
+import traceback
+
+import numpy as np
+import onnxruntime
+import paddle
+import pytest
+from click.testing import CliRunner
+from paddle.static import InputSpec
+
+from refluid.cli import main
+from refluid.errors import ProgramError, RefluidError, ShapeError
+
+from .functions import FUNCTIONS
+
+pytestmark = pytest.mark.usefixtures("paddle2_mode")
+
+SPEC = [InputSpec([None, 3], name="x")]
+RANDOM = np.random.default_rng(0)
+INPUTS = [RANDOM.normal(size=(rows, 3)).astype("float32") for rows in (1, 2, 3, 5) * 3]
+
+
+def listed(results):
+    return list(results) if isinstance(results, list | tuple) else [results]
+
+
+@pytest.mark.parametrize("function", FUNCTIONS, ids=lambda function: function.__name__)
+def test_a_converted_function_does_the_same_in_every_form(function, tmp_path):
+    static, prefix = paddle.jit.to_static(function, SPEC), str(tmp_path / "m")
+    paddle.jit.save(static, prefix)
+    paddle.jit.save(paddle.jit.load(prefix), prefix + "2")
+    loaded = paddle.jit.load(prefix + "2")
+    exported = CliRunner().invoke(main, ["export", prefix, "-o", prefix + ".onnx"])
+    assert exported.exit_code == 0, exported.output or exported.exception
+    session = onnxruntime.InferenceSession(prefix + ".onnx")
+    predictor = paddle.inference.create_predictor(paddle.inference.Config(prefix))
+
+    def predict(x):
+        predictor.get_input_handle("x").copy_from_cpu(x)
+        predictor.run()
+        return [predictor.get_output_handle(n).copy_to_cpu() for n in predictor.get_output_names()]
+
+    for x in INPUTS:
+        forms = static(x), loaded(x), predict(x), session.run(None, {"x": x})
+        expected = listed(function(paddle.to_tensor(x)))
+        for results in forms:
+            for actual, wanted in zip(listed(results), expected, strict=True):
+                np.testing.assert_allclose(
+                    np.asarray(actual), wanted.numpy(), 1e-5, 1e-6, strict=True
+                )
+
+
+def chosen_string(x):
+    mode = "sum" if x.sum() > 0 else "mean"
+    return getattr(x, mode)() if mode == "sum" else x
+
+
+def indexed_strings(x):
+    return x * len(["a", "bc"][x.shape[0]])
+
+
+def swallowed_refusal(x):
+    try:
+        return x * np.asarray(x).max()
+    except Exception:
+        return x
+
+
+def changed_set(x):
+    seen = set()
+    if x.sum() > 0:
+        seen.add(1)
+    return x * len(seen)
+
+
+def consumed_iterator(x):
+    gains = iter([1, 2, 3])
+    for _ in x:
+        x = x * next(gains)
+    return x
+
+
+def caught_raise(x):
+    try:
+        if x.sum() > 0:
+            raise KeyError
+    except KeyError:
+        return -x
+    return x
+
+
+def written_under_another_name(x):
+    one, other = x * 1, x * 2
+    chosen = one if x.sum() > 0 else other
+    chosen[0] = 0.0
+    return one + 1
+
+
+def two_ranks(x):
+    y = x if x.sum() > 0 else x[0]
+    return y + 1
+
+
+def generator(x):
+    def parts():
+        if x.sum() > 0:
+            yield x
+
+    return sum(parts())
+
+
+@pytest.mark.parametrize(
+    ("function", "line"),
+    [
+        (chosen_string, 'if mode == "sum"'),
+        (indexed_strings, '["a", "bc"]'),
+        (swallowed_refusal, "np.asarray(x)"),
+        (changed_set, "if x.sum() > 0:"),
+        (consumed_iterator, "next(gains)"),
+        (caught_raise, "if x.sum() > 0:"),
+        (written_under_another_name, "return one + 1"),
+        (two_ranks, "return y + 1"),
+        (generator, "if x.sum() > 0:"),
+        (lambda x: x * {2: 1.0}.get(x.shape[0], 2.0), ".get(x.shape[0]"),
+        (lambda x: paddle.concat([x] * x.shape[0]), "[x] * x.shape[0]"),
+        (lambda x: sorted([x.sum(), x.mean()]), "sorted("),
+        (eval("lambda x: x if x.sum() > 0 else -x"), "<string>:1"),
+    ],
+)
+def test_what_cannot_be_converted_is_refused_at_its_line(function, line, tmp_path):
+    static = paddle.jit.to_static(function, SPEC)
+    for use in (lambda: static(INPUTS[1]), lambda: paddle.jit.save(static, tmp_path / "m")):
+        with pytest.raises(ProgramError, match="cannot trace") as caught:
+            use()
+        assert line in str(caught.value)
+    assert paddle.in_dynamic_mode() and not list(tmp_path.iterdir())
+
+
+def test_an_error_in_converted_code_shows_the_users_own_line():
+    def function(x):
+        for row in x:
+            if row.sum() > 0:
+                x = paddle.matmul(x, x[:, :2].reshape([2, -1]))
+        return x
+
+    with pytest.raises(ShapeError, match=r"paddle\.matmul\(x, x") as caught:
+        paddle.jit.to_static(function, SPEC)(INPUTS[1])
+    own = [f for f in traceback.extract_tb(caught.value.__traceback__) if f.filename == __file__]
+    assert own[-1].name == "function" and own[-1].line.startswith("x = paddle.matmul")
+
+
+def asserting(x):
+    assert x.sum() > 0
+    return x
+
+
+def raising(x):
+    if x.sum() <= 0:
+        raise ValueError("not positive")
+    return x
+
+
+def unassigned(x):
+    if x.sum() > 0:
+        y = x * 1
+    return y * 1
+
+
+@pytest.mark.parametrize(
+    ("function", "line"),
+    [(asserting, "assert x.sum"), (raising, "raise ValueError"), (unassigned, "return y")],
+)
+def test_a_run_fails_where_python_would(function, line, tmp_path):
+    static, x = paddle.jit.to_static(function, SPEC), np.ones((2, 3), "float32")
+    prefix = str(tmp_path / "m")
+    paddle.jit.save(static, prefix)
+    assert static(x).tolist() == paddle.jit.load(prefix)(x).tolist() == x.tolist()
+    with pytest.raises(RefluidError, match=line):
+        static(-x)
+    with pytest.raises(RefluidError, match="false"):
+        paddle.jit.load(prefix)(-x)
+    assert CliRunner().invoke(main, ["export", prefix, "-o", prefix + ".onnx"]).exit_code == 0
+    session = onnxruntime.InferenceSession(prefix + ".onnx")
+    assert session.run(None, {"x": x})[0].tolist() == x.tolist()
+    with pytest.raises(Exception, match="out of"):
+        session.run(None, {"x": -x})
+
+
+def test_a_call_may_give_none_a_list_or_either_rank():
+    @paddle.jit.to_static(input_spec=SPEC)
+    def function(x):
+        first = x[0] if x.shape[0] > 1 else None
+        return first, [row for row in x if row[0] > 0], x if x.shape[0] > 1 else x[0]
+
+    first, rows, last = function(np.float32([[1, 2, 3], [-1, 0, 0], [4, 5, 6]]))
+    assert (first.tolist(), [row[0].item() for row in rows], last.ndim) == ([1, 2, 3], [1, 4], 2)
+    first, rows, last = function(-np.ones((1, 3), "float32"))
+    assert (first, rows, last.ndim) == (None, [], 1)
+
+
+def test_print_shows_the_values_of_each_run(capfd):
+    static = paddle.jit.to_static(lambda x: print("the sum:", x.sum()), SPEC)
+    for value in (7, 9):
+        static(np.float32([[value, 0, 0]]))
+        printed = capfd.readouterr().out
+        assert "the sum:" in printed and str(value) in printed
+
+
+def test_a_file_that_has_changed_since_its_import_is_not_converted(tmp_path):
+    path, namespace = tmp_path / "edited.py", {}
+    path.write_text("def f(x):\n    return x - 1\n")
+    exec(compile("def f(x):\n    return x + 1\n", str(path), "exec"), namespace)
+    assert paddle.jit.to_static(namespace["f"])(paddle.ones([1])).item() == 2
