@@ -54,7 +54,7 @@ def breaks_continues_and_else(x):
 
 @case
 def long_range_with_a_break(x):
-    for step in range(5000):
+    for step in range(5000):  # noqa: B007
         x = x * 1.5
         if x.abs().max() > 20:
             break
@@ -126,7 +126,7 @@ def checks_of_shapes(x):
 
 @case
 def any_all_and_zip(x):
-    if any(row.sum() > 1 for row in x) and not all([row[0] > 0 for row in x]):
+    if any(row.sum() > 1 for row in x) and not all(row[0] > 0 for row in x):
         x = x + 1
     return paddle.stack(
         [a * b + i for i, (a, b) in enumerate(zip(x, reversed(x), strict=False), 1)]
