@@ -108,3 +108,12 @@ def test_adding_feature_maps_one_pixel_apart_leaves_their_declared_shapes():
     x, y = (fluid.layers.data(name, [2, size, size]) for name, size in (("x", 7), ("y", 8)))
     y = fluid.layers.relu(y)
     assert (x + y).shape == (-1, 2, 7, 7) and y.shape == (-1, 2, 8, 8)
+
+
+@pytest.mark.parametrize("wrap", [float, lambda value: paddle.to_tensor([value])])
+def test_integers_are_assigned_no_fractions(wrap, paddle2_mode):
+    counts = paddle.to_tensor(COUNTS)
+    counts[0] = wrap(2.0)
+    with pytest.raises(DTypeError, match="astype"):
+        counts[1] = wrap(2.5)
+    assert counts.tolist() == [2, 1, 6]

@@ -145,3 +145,12 @@ def test_a_leaf_that_is_updated_by_hand_keeps_its_gradient(paddle2_mode):
     with paddle.no_grad():
         x.subtract_(0.25 * x.grad)
     assert x.is_leaf and x.tolist() == [0.5, 1] and x.grad.tolist() == [2, 4]
+
+
+def test_a_write_under_no_grad_keeps_a_results_history(paddle2_mode):
+    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    y = x * 2
+    with paddle.no_grad():
+        y[0] = 0.0
+    (y * y).sum().backward()
+    assert x.grad.tolist() == [0, 16]

@@ -34,6 +34,7 @@ class Initializer:
             self.fill(var)
 
     def fill(self, var: Variable) -> None:
+        """Emit the operators that write the variable's first value."""
         raise NotImplementedError
 
 

@@ -71,11 +71,13 @@ class LayerHelperBase:
     create_tmp_variable = create_variable_for_type_inference
 
     def create_variable(self, *args: Any, **kwargs: Any) -> Variable:
+        """A variable of the current block; in imperative mode, a tensor to write to."""
         return current_builder().block.create_var(*args, **kwargs)
 
     def create_global_variable(
         self, persistable: bool = False, *args: Any, **kwargs: Any
     ) -> Variable:
+        """A variable of the global block."""
         return self.main_program.global_block().create_var(*args, persistable=persistable, **kwargs)
 
     def create_or_get_global_variable(
@@ -86,6 +88,7 @@ class LayerHelperBase:
         return self.create_global_variable(*args, name=name, **kwargs), is_new
 
     def get_parameter(self, name: str) -> Parameter:
+        """The default program's parameter of that name."""
         found = self.main_program.global_block().var(name)
         if not isinstance(found, Parameter):
             raise ArgumentError(f"`{name}` is a variable, but not a parameter")
@@ -118,6 +121,7 @@ class LayerObjectHelper(LayerHelperBase):
         super().__init__(name, name)
 
     def input_dtype(self, inputs_in: Variable | Sequence[Variable]) -> VarType | None:
+        """The element type that all the inputs have."""
         return common_dtype(as_list(inputs_in), self.name)
 
     def iter_inputs_and_params(
@@ -140,6 +144,7 @@ class LayerObjectHelper(LayerHelperBase):
     def append_activation(
         self, input_var: Variable, act: Activation = None, use_cudnn: bool | None = None
     ) -> Variable:
+        """Apply the operator that `act` names, if it names one."""
         return activate(input_var, act, self.name)
 
     def is_instance(self, param: object, cls: type) -> None:
@@ -160,7 +165,7 @@ def common_dtype(inputs: Sequence[Variable], layer: str) -> VarType | None:
 
 def attr_for_each(given: AttrLike, count: int, layer: str) -> list[ParamAttr]:
     """A ParamAttr for each of `count` inputs, from one for all or from such a list."""
-    attrs = [item is not False and as_attr(item) for item in as_list(given)]
+    attrs: list[Any] = [item is not False and as_attr(item) for item in as_list(given)]
     if len(attrs) not in (1, count):
         raise ArgumentError(f"{layer} has {count} inputs, but {len(attrs)} param_attr")
-    return attrs if len(attrs) == count else [copy.copy(attrs[0]) for _ in range(count)]  # type: ignore[return-value]
+    return attrs if len(attrs) == count else [copy.copy(attrs[0]) for _ in range(count)]

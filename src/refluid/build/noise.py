@@ -11,6 +11,8 @@ __all__ = ["dropout"]
 
 @dataclass
 class Phase:
+    """Whether Fluid's `dropout` trains in imperative code, where it has no Layer to ask."""
+
     training: bool = True  # What the latest Layer.train or Layer.eval said.
 
 
@@ -42,6 +44,7 @@ def drop(
     name: str | None = None,
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Variable:
+    """`dropout`, with the choice between training and testing made."""
     chosen = program_seed(seed)
     return emit(
         ops.dropout,

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Any
 
-from refluid.api.fluid.training import mixed_precision
-from refluid.api.fluid.training.wrappers import (
+from refluid.build.training import mixed_precision
+from refluid.build.training.support import Pair
+from refluid.build.training.wrappers import (
     GradientMergeOptimizer,
     OptimizerWrapper,
     RecomputeOptimizer,
 )
-from refluid.build.training.support import Pair
 from refluid.errors import UnsupportedError
 from refluid.ir import (
     BlockBuilder,
@@ -22,6 +22,7 @@ from refluid.ir import (
 )
 from refluid.ops.collective import world
 from refluid.ops.collective.operators import c_broadcast
+from refluid.passes.share_gradients import SHARES_GRADIENTS
 from refluid.runtime import BuildStrategy, ExecutionStrategy
 
 # Each would change the numbers. Any other switch only tuned Paddle's engine.
@@ -103,7 +104,7 @@ class CollectiveOptimizer(OptimizerWrapper):
 
     def apply_gradients(self, params_grads: Iterable[Pair]) -> list[Operator]:
         self.main_program, self.startup_program = default_main_program(), default_startup_program()
-        self.main_program.shares_gradients = True
+        SHARES_GRADIENTS.set(self.main_program, True)
         startup = self.startup_program.global_block()
         with building(BlockBuilder(startup)):
             for parameter in startup.all_parameters() if world.size() > 1 else ():

@@ -121,7 +121,7 @@ class EagerBuilder(Builder):
                 memory.update_family(tensor)
         results: list[Variable] = []
         for output, found in zip(definition.results, computed, strict=True):
-            values = found if output.many else (found,)
+            values = found if output.many else [found]
             if targets := into.get(output.name):
                 for target, value in zip(targets, values, strict=False):
                     _write(target, value, definition, read)

@@ -90,6 +90,7 @@ class LayerList(_Listed):
         self._renumber(layers)
 
     def insert(self, index: int, sublayer: Layer) -> None:
+        """Put a layer before the one at `index`, and number all of them anew."""
         layers = list(self)
         layers.insert(index, sublayer)
         self._renumber(layers)
@@ -149,6 +150,7 @@ class LayerDict(Layer):
         return self._sub_layers.values()
 
     def update(self, sublayers: Any) -> None:
+        """Add layers, from a mapping or from pairs of a name and a layer."""
         pairs = sublayers.items() if isinstance(sublayers, Mapping | LayerDict) else sublayers
         for key, layer in pairs:
             self[key] = layer

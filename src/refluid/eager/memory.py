@@ -60,6 +60,8 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
         old.data.copy_(value)
     elif tensor._persistable or _stays_leaf(old, value):  # Hooks and optimizers know that leaf.
         old.data = value.detach() if fresh else value.detach().clone()
+    elif old.requires_grad and not torch.is_grad_enabled() and _alike(old, value):
+        tensor._data, tensor._mutable = _with_history(value, old), False
     else:
         tensor._data, tensor._mutable, tensor._borrowed = value, False, False
         tensor._steps = tensor._densifier = None
@@ -69,6 +71,14 @@ def store(tensor: "Tensor", value: object, fresh: bool) -> None:
             tensor._data = value.detach().requires_grad_(value.is_floating_point())
     if tensor._family is not None:
         update_family(tensor)
+
+
+def _with_history(values: torch.Tensor, old: torch.Tensor) -> torch.Tensor:
+    """New values, through which a gradient goes where it went from the old ones."""
+    with torch.enable_grad():
+        result = old.clone()
+    result.data = values.detach()
+    return result
 
 
 def _stays_leaf(old: torch.Tensor, new: torch.Tensor) -> bool:
@@ -105,10 +115,8 @@ def update_family(written: "Tensor") -> None:
         follows = member._lineage is written._lineage and member._attached is None
         if follows and torch.is_grad_enabled():
             member._data = value
-        else:  # It keeps its own history.
-            with torch.enable_grad():
-                member._data = old.clone()
-            member._data.data = value.detach()
+        else:
+            member._data = _with_history(value, old)
 
 
 def invalidate_saved(written: "Tensor") -> None:

@@ -29,6 +29,7 @@ def set_printoptions(
 
 
 def shown(values: NDArray[Any], indent: int) -> str:
+    """The values as text, with every line but the first indented."""
     options = dict(_options)
     scientific = options.pop("sci_mode", None)
     if scientific:

@@ -14,6 +14,8 @@ from refluid.values import CPUPlace, CUDAPlace, Place, is_compiled_with_cuda
 
 @dataclass
 class Settings:
+    """The place that the script chose, if it chose one."""
+
     place: Place | None = None
 
 
@@ -25,6 +27,7 @@ def _first_gpu() -> CUDAPlace:
 
 
 def require_imperative(what: str) -> None:
+    """Refuse `what` in static mode."""
     if not in_dygraph_mode():
         raise imperative_only(what)
 
@@ -37,6 +40,7 @@ def current_place() -> Place:
 
 
 def as_place(given: Place | str | None) -> Place:
+    """The Place for "cpu", "gpu" or "gpu:N"; for None, where new tensors go."""
     if given is None or isinstance(given, Place):
         return given or current_place()
     found = re.fullmatch(r"cpu|gpu_pinned|gpu(?::(\d+))?", str(given).lower())
@@ -48,6 +52,7 @@ def as_place(given: Place | str | None) -> Place:
 
 
 def place_of(device: torch.device) -> Place:
+    """The Place for one of torch's devices."""
     if device == current_place().device:
         return current_place()
     return CUDAPlace(device.index or 0) if device.type == "cuda" else CPUPlace()
@@ -60,5 +65,6 @@ def set_device(device: Place | str) -> Place:
 
 
 def get_device() -> str:
+    """Where new tensors go: "cpu" or "gpu:N"."""
     place = current_place()
     return f"gpu:{place.gpu_device_id()}" if isinstance(place, CUDAPlace) else "cpu"

@@ -18,7 +18,7 @@ from refluid.ir.dialect import current_dialect
 from refluid.ir.dtypes import FLOATS, INTEGERS, NUMBERS, DTypeLike, VarType, as_dtype
 from refluid.ir.emit import as_list, emit, emit_all
 from refluid.ir.operator import Operator, OpRole
-from refluid.ir.program import Program
+from refluid.ir.program import Annotation, Program
 from refluid.ir.spec import Dim, Spec, as_dims, product, show_shape
 from refluid.ir.table import OPERATORS, AnyOp, OpDef, lookup
 from refluid.ir.variable import GRAD_SUFFIX, Parameter, Variable
@@ -29,6 +29,7 @@ __all__ = [
     "INTEGERS",
     "NUMBERS",
     "OPERATORS",
+    "Annotation",
     "AnyOp",
     "Block",
     "BlockBuilder",

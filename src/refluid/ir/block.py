@@ -21,6 +21,8 @@ Slots: TypeAlias = Mapping[str, Variable | str | Sequence[Variable | str] | None
 
 
 class Block:
+    """A list of operators, and the variables that they name. It sees those of the blocks around it."""
+
     def __init__(self, program: "Program", idx: int, parent_idx: int = -1) -> None:
         self.program = program
         self.idx = idx
@@ -30,6 +32,7 @@ class Block:
 
     @property
     def parent(self) -> "Block | None":
+        """The block around this one; None for the global block."""
         return None if self.parent_idx < 0 else self.program.blocks[self.parent_idx]
 
     @property
@@ -37,6 +40,7 @@ class Block:
         return BlockDesc(self)
 
     def has_var(self, name: str) -> bool:
+        """Whether this very block has a variable of that name."""
         return name in self.vars
 
     def var(self, name: str) -> Variable:
@@ -83,6 +87,7 @@ class Block:
         return (var for var in self.vars.values() if isinstance(var, Parameter))
 
     def all_parameters(self) -> list[Parameter]:
+        """The parameters, in the order of their making."""
         return list(self.iter_parameters())
 
     def create_var(self, *args: Any, **kwargs: Any) -> Variable:
@@ -100,6 +105,7 @@ class Block:
         return variable
 
     def create_parameter(self, *args: Any, **kwargs: Any) -> Parameter:
+        """Declare a Parameter in the global block. An `initializer` is appended to this block."""
         parameter = Parameter(self.program.global_block(), *args, **kwargs)
         if kwargs.get("initializer") is not None:
             kwargs["initializer"](parameter, self)
@@ -275,6 +281,7 @@ class Block:
 
 
 def named(slots: Mapping[str, Sequence[Variable]]) -> dict[str, list[str]]:
+    """The names of the variables in each slot."""
     return {slot: [variable.name for variable in given] for slot, given in slots.items()}
 
 

@@ -20,12 +20,14 @@ def default_startup_program() -> Program:
 
 
 def switch_main_program(program: Program) -> Program:
+    """Make this the default main program, and give back the old one."""
     global _main
     previous, _main = _main, program
     return previous
 
 
 def switch_startup_program(program: Program) -> Program:
+    """Make this the default startup program, and give back the old one."""
     global _startup
     previous, _startup = _startup, program
     return previous

@@ -10,6 +10,8 @@ from refluid.ir.dialect import current_dialect
 
 
 class VarType(enum.IntEnum):
+    """An element type or a kind of variable, numbered as in Paddle's files."""
+
     BOOL = 0
     INT16 = 1
     INT32 = 2

@@ -23,7 +23,8 @@ class UnexplainedShapes(ShapeError):
         )
         if isinstance(attrs, Mapping):  # Unpickling passes the message.
             given = [f"{k}={v}" for k, v in attrs.items() if type(v) in (int, list)]
-            self.details[:0] = [f"with {', '.join(given):.200}"] * bool(given)
+            if given:
+                self.details.insert(0, f"with {', '.join(given):.200}")
 
 
 @functools.cache

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class OpRole(enum.IntFlag):
+    """What an operator is for. `clone(for_test=True)` drops those that only train."""
+
     Forward = 0
     Backward = 1
     Optimize = 2
@@ -45,10 +47,12 @@ class Operator:
 
     @property
     def definition(self) -> AnyOp:
+        """The record of this operator's type."""
         return lookup(self.type)
 
     @property
     def sub_blocks(self) -> list["Block"]:
+        """The blocks that it runs, if it is a loop or a branch."""
         kind = self.block.__class__
         if kind not in map(type, self.attrs.values()):  # Every pass asks this of every operator.
             return []
@@ -56,6 +60,7 @@ class Operator:
 
     @property
     def idx(self) -> int:
+        """Its position in its block."""
         return self.block.ops.index(self)
 
     @property
@@ -63,25 +68,31 @@ class Operator:
         return OpDesc(self)
 
     def input(self, name: str) -> list[str]:
+        """The names of the variables in an input slot."""
         return list(self.inputs.get(name, ()))
 
     def output(self, name: str) -> list[str]:
+        """The names of the variables in an output slot."""
         return list(self.outputs.get(name, ()))
 
     @property
     def input_names(self) -> list[str]:
+        """The names of the input slots."""
         return sorted(self.inputs)
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the output slots."""
         return sorted(self.outputs)
 
     @property
     def input_arg_names(self) -> list[str]:
+        """The names of the variables in all input slots."""
         return [name for slot in sorted(self.inputs) for name in self.inputs[slot]]
 
     @property
     def output_arg_names(self) -> list[str]:
+        """The names of the variables in all output slots."""
         return [name for slot in sorted(self.outputs) for name in self.outputs[slot]]
 
     @property
@@ -89,12 +100,14 @@ class Operator:
         return list(self.all_attrs())
 
     def all_attrs(self) -> dict[str, Any]:
+        """The attributes by name, with the role as `op_role`."""
         return {**self.attrs, "op_role": int(self.role)}
 
     def has_attr(self, name: str) -> bool:
         return name in self.all_attrs() or (name == "op_role_var" and bool(self._role_variables()))
 
     def attr(self, name: str) -> Any:
+        """The value of an attribute, which must exist."""
         if not self.has_attr(name):
             raise ProgramError(f"this {self.type} operator has no attribute `{name}`")
         return self.all_attrs()[name] if name in self.all_attrs() else self._role_variables()

@@ -4,7 +4,8 @@ import contextlib
 import copy
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from refluid.errors import ArgumentError
 from refluid.ir.block import Block
@@ -27,10 +28,7 @@ class Program:
         self.role = OpRole.Forward  # What the operators that are appended now are for.
         self.backward_count = 0
         self._derived: dict[Hashable, Any] = {}
-        self.mixed_precision: Any = None  # A Policy, which says what computes in bfloat16.
-        self.shares_gradients = False  # Whether the workers of a job train it together.
-        # Persistable numbers, by name, that Python works out anew before each run.
-        self.schedules: dict[str, Callable[[], float]] = {}
+        self._annotations: dict[str, Any] = {}
         self.origin: Any = None  # If it was loaded, the Origin by which a Scope finds its weights.
         self._seed = 0
 
@@ -70,15 +68,19 @@ class Program:
         return self.blocks[index]
 
     def global_block(self) -> Block:
+        """The outermost block, which holds the inputs and the parameters."""
         return self.blocks[0]
 
     def current_block(self) -> Block:
+        """The block that layers append to: the global one, or that of a loop or a branch."""
         return self.blocks[self.current_block_idx]
 
     def list_vars(self) -> Iterator[Variable]:
+        """The variables of all blocks."""
         return (variable for block in self.blocks for variable in list(block.vars.values()))
 
     def all_parameters(self) -> list[Parameter]:
+        """The parameters of all blocks."""
         return [parameter for block in self.blocks for parameter in block.iter_parameters()]
 
     def _create_block(self, parent_idx: int | None = None) -> Block:
@@ -101,6 +103,7 @@ class Program:
 
     @contextlib.contextmanager
     def role_guard(self, role: OpRole) -> Iterator[None]:
+        """The operators that are appended inside the block have this role."""
         previous, self.role = self.role, role
         try:
             yield
@@ -124,11 +127,13 @@ class Program:
         return twin
 
     def set_test_mode(self) -> None:
+        """Switch dropout, batch normalization and their like to testing, in place."""
         for op in walk(self.global_block().ops):
             if "is_test" in op.attrs:
                 op._set_attr("is_test", True)
 
     def drop_unused_variables(self, keep: Iterable[str] = ()) -> None:
+        """Remove the global block's variables that no operator names, but for those in `keep`."""
         used = set(keep)
         for op in walk(self.global_block().ops):
             used.update(op.input_arg_names, op.output_arg_names)
@@ -174,6 +179,7 @@ class Program:
         return parse_program(binary_str)
 
     def global_seed(self, seed: int = 0) -> None:
+        """Set `random_seed`."""
         self.random_seed = seed
 
     # Fluid called the methods below private, and scripts call them all the same.
@@ -213,6 +219,27 @@ class Program:
 
     def _sync_with_cpp(self) -> None:
         self.touch()
+
+
+@dataclass(frozen=True)
+class Annotation(Generic[T]):
+    """Something that a package above notes on a Program, and that its copies keep.
+
+    The package defines the Annotation. A Program holds the value under its name, and never reads it.
+    """
+
+    name: str
+    default: T
+
+    def of(self, program: Program) -> T:
+        """What is noted on the program, or the default."""
+        value: T = program._annotations.get(self.name, self.default)
+        return value
+
+    def set(self, program: Program, value: T) -> None:
+        """Note a value on the program. Copies that were made before keep the old one."""
+        program._annotations = {**program._annotations, self.name: value}  # Copies keep theirs.
+        program.touch()
 
 
 def _names(given: object) -> list[str]:

@@ -11,15 +11,18 @@ Dim: TypeAlias = int | None  # None if unknown; Fluid's -1 exists only at the AP
 
 
 def as_dims(shape: Iterable[Dim]) -> tuple[Dim, ...]:
+    """A shape with None for each unknown size, which Fluid writes as -1."""
     return tuple(None if size is None or size < 0 else int(size) for size in shape)
 
 
 def product(dims: Iterable[Dim]) -> Dim:
+    """The product of sizes; None if one is unknown."""
     sizes = list(dims)
     return None if None in sizes else math.prod(size or 0 for size in sizes)
 
 
 def show_shape(shape: Iterable[Dim]) -> str:
+    """A shape as messages print it, with -1 for an unknown size."""
     return str([-1 if size is None else size for size in shape])
 
 
@@ -43,6 +46,7 @@ class Spec:
 
     @property
     def size(self) -> Dim:
+        """The number of elements; None if a size is unknown."""
         return product(self.shape)
 
     def with_shape(self, shape: Iterable[Dim]) -> "Spec":

@@ -19,6 +19,8 @@ REQUIRED: Any = object()
 
 @dataclass(frozen=True, slots=True)
 class Input:
+    """An input slot of an operator."""
+
     name: str  # Paddle's, such as "LearningRate".
     parameter: str  # The kernel's, such as "learning_rate".
     accepts: tuple[
@@ -30,6 +32,8 @@ class Input:
 
 @dataclass(frozen=True, slots=True)
 class Output:
+    """An output slot of an operator."""
+
     name: str
     many: bool = False
     computed: bool = (
@@ -40,6 +44,8 @@ class Output:
 
 @dataclass(frozen=True, slots=True)
 class Attribute:
+    """An attribute of an operator: Paddle's name for it, the kernel's, and what it may hold."""
+
     name: str
     parameter: str
     item: type  # bool, int, float, str, Block, or object for what no file can hold.
@@ -96,11 +102,13 @@ OPERATORS: dict[str, AnyOp] = {}
 
 
 def register(definition: AnyOp) -> None:
+    """Put a record in the table."""
     if OPERATORS.setdefault(definition.type, definition) is not definition:
         raise RuntimeError(f"the operator {definition.type} is defined twice")
 
 
 def lookup(op_type: str) -> AnyOp:
+    """The record of an operator type, or an error that names the nearest."""
     if op_type not in OPERATORS:
         close = nearest(op_type, OPERATORS)
         raise UnsupportedError(

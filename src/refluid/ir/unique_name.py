@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 
 class UniqueNameGenerator:
+    """Gives `key_0`, `key_1` and so on for each key, after a prefix."""
+
     def __init__(self, prefix: str | None = None) -> None:
         self.ids: collections.Counter[str] = collections.Counter()
         self.prefix = prefix or ""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 
 import torch
 
-from refluid.ir import Block, Operator, Program, Variable, VarType, as_list
+from refluid.ir import Annotation, Block, Operator, Program, Variable, VarType, as_list
 from refluid.ir.dataflow import reads, walk, writes
 from refluid.ops import precision
 from refluid.ops.autodiff import backward
@@ -18,10 +18,12 @@ from refluid.ops.tensor.creation import cast
 NAME = "bfloat16_pass"
 _LOW, _FULL = VarType.BF16, VarType.FP32
 
+POLICY = Annotation[Policy | None]("mixed precision", None)  # What computes in bfloat16.
+
 
 def policy_for(program: Program, device: torch.device) -> Policy | None:
     """None unless the user has asked for bfloat16, and the device has it."""
-    policy = program.mixed_precision or (Policy() if precision.requested() else None)
+    policy = POLICY.of(program) or (Policy() if precision.requested() else None)
     if not (policy and precision.usable(device)):
         return None
     black = (op for op in walk(program.global_block().ops) if op.type in policy.black)

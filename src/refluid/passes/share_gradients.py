@@ -2,17 +2,20 @@
 
 import os
 
-from refluid.ir import Operator, Program, VarType
+from refluid.ir import Annotation, Operator, Program, VarType
 from refluid.ir.dataflow import is_persistable, walk
 from refluid.ops.autodiff import backward
 from refluid.ops.collective import world
 from refluid.ops.collective.operators import average_gradients
 from refluid.passes.schedule import updates_in_place
 
+# Whether the workers of a job train the program together.
+SHARES_GRADIENTS = Annotation("shares gradients", False)
+
 
 def trains_together(program: Program) -> bool:
     """Whether the program updates weights, and fleet or `--nproc` has asked for shared ones."""
-    asked = program.shares_gradients or "REFLUID_NPROC" in os.environ
+    asked = SHARES_GRADIENTS.of(program) or "REFLUID_NPROC" in os.environ
     return asked and world.size() > 1 and any(map(updates_in_place, program.global_block().ops))
 
 

@@ -10,6 +10,7 @@ from refluid.ir import Program, default_main_program
 from refluid.ir.dataflow import walk
 from refluid.ops.autodiff import backward
 from refluid.ops.collective import world
+from refluid.passes.share_gradients import SHARES_GRADIENTS
 from refluid.runtime.executor import Request, run_program
 from refluid.runtime.strategies import BuildStrategy, ExecutionStrategy, require_supported
 from refluid.values import CPUPlace, CUDAPlace, Place, Scope, cpu_places, cuda_places, global_scope
@@ -76,7 +77,8 @@ class CompiledProgram:
                 f"num_trainers is {count}, but the job has {world.size()} workers",
                 fix=f"start the script with `refluid run --nproc {count}`",
             )
-        self._program.shares_gradients = True
+        if not SHARES_GRADIENTS.of(self._program):
+            SHARES_GRADIENTS.set(self._program, True)
         self._program.touch()
 
     def with_inference_optimize(self, config: InferenceConfig) -> Self:

@@ -2,13 +2,13 @@
 
 import contextlib
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import torch
 
 from refluid.errors import ArgumentError, FeedError
-from refluid.ir import Program, Variable, default_main_program
+from refluid.ir import Annotation, Program, Variable, default_main_program
 from refluid.runtime import profiler
 from refluid.runtime.feeds import Feeds, read_feed
 from refluid.runtime.fetches import as_fetched, joined, read_fetch_list
@@ -17,6 +17,9 @@ from refluid.runtime.replicas import split_feed
 from refluid.runtime.selection import pruned
 from refluid.settings import is_plain
 from refluid.values import CPUPlace, Place, Ragged, Scope, global_scope
+
+# Persistable numbers, by name, that Python works out anew before each run.
+SCHEDULES = Annotation[Mapping[str, Callable[[], float]]]("schedules", {})
 
 
 class Request(NamedTuple):
@@ -80,7 +83,7 @@ def run_program(
         )
     if not averaged or weights is None:
         weights = [1 / len(feeds) if averaged else 1.0] * len(feeds)
-    for name, schedule in program.schedules.items():
+    for name, schedule in SCHEDULES.of(program).items():
         if (rate := request.scope.read(name)) is not None:
             request.scope.write(name, torch.full_like(rate, schedule()))
     results = _job(program, feeds[0], request).run(feeds, request.scope, devices, weights)

@@ -19,12 +19,11 @@ from refluid.api.fluid.training.optimizers import (
     SGDOptimizer,
 )
 from refluid.api.fluid.training.wrappers import (
-    GradientMergeOptimizer,
     LookaheadOptimizer,
     PipelineOptimizer,
-    RecomputeOptimizer,
 )
 from refluid.build.training.optimizer import Optimizer
+from refluid.build.training.wrappers import GradientMergeOptimizer, RecomputeOptimizer
 
 SGD = SGDOptimizer
 Momentum = MomentumOptimizer

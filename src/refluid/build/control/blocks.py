@@ -20,6 +20,7 @@ from refluid.ir.dataflow import reads, slice_for, writes
 
 
 def current_block() -> Block:
+    """The block that is being built, or an error in imperative mode."""
     if in_dygraph_mode():
         raise ProgramError(
             "this layer builds part of a Program, and imperative mode has none",
@@ -41,6 +42,7 @@ def outside(block: Block) -> contextlib.AbstractContextManager[None]:
 
 
 def new_variable(spec: Spec, name: str | None = None) -> Variable:
+    """A variable of the current block, for an operator to write to."""
     return Variable(current_block(), name=name, spec=spec)
 
 

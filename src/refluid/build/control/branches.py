@@ -51,6 +51,7 @@ class ConditionalBlock:
 
     @contextlib.contextmanager
     def block(self) -> Iterator[Block]:
+        """The layers inside the `with` block run only if the condition holds."""
         with blocks.sub_block() as body:
             yield body
         emit_all(
@@ -80,12 +81,14 @@ class Switch:
         return None
 
     def case(self, condition: Variable) -> contextlib.AbstractContextManager[Block]:
+        """The layers inside the `with` block run if this is the first condition that holds."""
         blocks.require_condition(condition, "the condition of Switch.case")
         earlier, failed = self._none_so_far, _not(condition)
         self._none_so_far = failed if earlier is None else _and(earlier, failed)
         return _when(condition if earlier is None else _and(earlier, condition))
 
     def default(self) -> contextlib.AbstractContextManager[Block]:
+        """The layers inside the `with` block run if no case does."""
         if self._none_so_far is None:
             raise ProgramError("Switch.default comes before any case", fix="put it after the cases")
         return _when(self._none_so_far)

@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from refluid.build.functions import creation, indexing, search, shaping
 from refluid.build.functions.support import as_type, constant, sizes
 from refluid.build.support import sizes_or_tensors
 from refluid.build.tensor.subscript import bounds_along, is_list, spelled_out
-from refluid.ir import Variable, VarType, emit
-from refluid.ops.tensor.creation import assign
+from refluid.errors import DTypeError
+from refluid.ir import FLOATS, INTEGERS, Variable, VarType, emit
+from refluid.ops.tensor.creation import assign, cast
 from refluid.ops.tensor.slicing import set_value
 
 
@@ -38,9 +41,23 @@ def _with_picks(x: Variable, item: Any, value: Variable) -> Variable:
     )
 
 
+def _in_type_of(x: Variable, value: Any) -> Variable:
+    """The value as a tensor of x's type. Integers take no fractions."""
+    if isinstance(value, Variable):
+        if x.dtype in INTEGERS and value.dtype in FLOATS:
+            return emit(cast, value, in_dtype=value.dtype, out_dtype=x.dtype, exact=True)
+        return as_type(value, x.dtype)
+    if x.dtype in INTEGERS and (array := np.asarray(value)).dtype.kind == "f" and (array % 1).any():
+        raise DTypeError(
+            f"`{x.name}` is {x.dtype.label}, so it cannot take fractions",
+            fix="convert it with astype('float32') first, or round the values",
+        )
+    return constant(value, x.dtype)
+
+
 def assign_to(x: Variable, item: Any, value: Any) -> None:
     """Replace what `x[item]` reads. The value is stretched to that shape."""
-    value = as_type(value, x.dtype) if isinstance(value, Variable) else constant(value, x.dtype)
+    value = _in_type_of(x, value)
     item = item[0] if isinstance(item, tuple) and len(item) == 1 else item
     is_mask = isinstance(item, Variable) and item.dtype == VarType.BOOL
     if is_mask and item.ndim == x.ndim and value.spec.size == 1:

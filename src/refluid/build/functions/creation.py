@@ -186,7 +186,8 @@ def numel(x: Variable, name: str | None = None) -> Variable:
 
 def tolist(x: Variable) -> list[Any]:
     """Imperative mode: the values as nested lists."""
-    return x.tolist()
+    values: list[Any] = x.tolist()
+    return values
 
 
 def _fill(x: Variable, value: float) -> Variable:

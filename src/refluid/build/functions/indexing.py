@@ -30,12 +30,21 @@ __all__ = [
 def gather(
     x: Variable, index: Variable, axis: int | Variable | None = None, name: str | None = None
 ) -> Variable:
-    """The slices along an axis, the first by default, that `index` names."""
+    """The slices along an axis that `index` names: out[i] = x[index[i]] along axis 0.
+
+    Args:
+        x: A tensor.
+        index: Integers, as [K] or [K, 1]. The result has the size K on that axis.
+        axis: The first by default.
+    """
     return emit(ops.gather, x, index, name=name, **number_or_tensor(axis, "axis", "axis_"))
 
 
 def gather_nd(x: Variable, index: Variable, name: str | None = None) -> Variable:
-    """For each row of `index`, the element or the slice that it names."""
+    """The elements or slices that the rows of `index` name: out[i] = x[tuple(index[i])].
+
+    For x of [A, B, C], an index of [..., 2] gives [..., C], and one of [..., 3] gives [...].
+    """
     return emit(ops.gather_nd, x, index, name=name)
 
 
@@ -52,7 +61,14 @@ def masked_select(x: Variable, mask: Variable, name: str | None = None) -> Varia
 def scatter(
     x: Variable, index: Variable, updates: Variable, overwrite: bool = True, name: str | None = None
 ) -> Variable:
-    """x with rows replaced: by their last update, or by the sum if not `overwrite`."""
+    """A copy of x in which out[index[i]] = updates[i].
+
+    Args:
+        x: [N, ...].
+        index: [K] integers below N.
+        updates: [K, ...].
+        overwrite: A row that is named twice takes its last update; if False, the sum of them.
+    """
     return emit(ops.scatter, x, index, updates, overwrite=overwrite, name=name)
 
 

@@ -40,7 +40,15 @@ def matmul(
     transpose_y: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """x @ y over the last two axes, which may each be transposed first."""
+    """x @ y over the last two axes: [..., M, K] and [..., K, N] give [..., M, N].
+
+    The leading axes are broadcast. A vector counts as one row of x, or one column of y, and
+    that axis is dropped from the result.
+
+    Args:
+        x, y: Tensors of one element type.
+        transpose_x, transpose_y: Swap that tensor's last two axes first.
+    """
     return emit(products.matmul_v2, x, y, trans_x=transpose_x, trans_y=transpose_y, name=name)
 
 
@@ -130,7 +138,15 @@ def norm(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The p-norm of the elements along one or two axes, or of all. "fro" is the 2-norm."""
+    """The p-norm, sum(abs(x) ** p) ** (1 / p), along one or two axes, or over all elements.
+
+    Args:
+        x: A tensor of floats.
+        p: "fro" is 2. 0 counts the elements that are not 0; inf and -inf give the largest and
+            the smallest magnitude.
+        axis: An axis, two of them, or None for all.
+        keepdim: Keep those axes, with size 1.
+    """
     if isinstance(p, str) and p != "fro":
         raise ArgumentError(
             f"norm cannot take p={p!r}", fix="pass 'fro' or a number, such as np.inf"

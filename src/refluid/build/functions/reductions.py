@@ -61,7 +61,13 @@ any = _reduction("any", ops.reduce_any, "Whether any is true")
 def mean(
     x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
 ) -> Variable:
-    """The mean along `axis`, or along all axes. That of integers or booleans is a float."""
+    """The sum along some axes, over the count. That of integers or booleans is a float.
+
+    Args:
+        x: A tensor.
+        axis: An axis or a list of them, where negative counts from the last. None is all.
+        keepdim: Keep those axes, with size 1.
+    """
     if tensor(x, "mean").dtype in INTEGERS or x.dtype == VarType.BOOL:
         x = as_type(x, chosen(None))
     return _reduce(ops.reduce_mean, x, axis, keepdim, name)
@@ -74,7 +80,14 @@ def sum(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The sum along `axis`, or along all axes. Booleans and int32 are added as int64."""
+    """The sum along some axes: [A, B, C] gives [A, C] along axis 1, and [1] along all.
+
+    Args:
+        x: A tensor.
+        axis: An axis or a list of them, where negative counts from the last. None is all.
+        dtype: The type to add in. By default x's, but int64 for booleans and int32.
+        keepdim: Keep those axes, with size 1.
+    """
     if dtype is None and tensor(x, "sum").dtype in (VarType.BOOL, VarType.INT32):
         dtype = VarType.INT64
     return _reduce(ops.reduce_sum, as_type(x, dtype), axis, keepdim, name)
@@ -134,7 +147,14 @@ def var(
     keepdim: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The variance. `unbiased` divides by one less than the count, if that is above 1."""
+    """The variance, sum((x - mean(x)) ** 2) / n, along some axes.
+
+    Args:
+        x: A tensor of floats.
+        axis: An axis or a list of them. None is all.
+        unbiased: Divide by n - 1 instead, if n is above 1.
+        keepdim: Keep those axes, with size 1.
+    """
     spread = mean(elementwise.square(x - mean(x, axis, True)), axis, keepdim, name)
     if not unbiased:
         return spread

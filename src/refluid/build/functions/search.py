@@ -78,7 +78,15 @@ def topk(
     sorted: bool = True,
     name: str | None = None,
 ) -> tuple[Variable, Variable]:
-    """The k largest or smallest values along an axis, the last by default, and their indices."""
+    """The k largest values along an axis, and their int64 indices. Both have the size k there.
+
+    Args:
+        x: A tensor.
+        k: An integer, or a tensor of one.
+        axis: The last by default.
+        largest: If False, the k smallest.
+        sorted: Give them in order, the most extreme first.
+    """
     count = number_or_tensor(k, "k", "k_")
     values, indices = emit_all(
         ordering.top_k_v2, x, axis=axis, largest=largest, sorted=sorted, name=name, **count
@@ -115,7 +123,12 @@ def nonzero(x: Variable, as_tuple: bool = False) -> Variable | tuple[Variable, .
 def where(
     condition: Variable, x: Number | None = None, y: Number | None = None, name: str | None = None
 ) -> Variable:
-    """x where the condition holds and y elsewhere. With neither, `nonzero` as a tuple."""
+    """x where the condition holds and y elsewhere, with NumPy's broadcasting.
+
+    Args:
+        condition: Booleans.
+        x, y: Tensors or numbers. With neither, the result is `nonzero` as a tuple.
+    """
     if x is None and y is None:
         return nonzero(condition, True)  # type: ignore[return-value]
     if x is None or y is None:

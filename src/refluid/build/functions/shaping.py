@@ -6,6 +6,7 @@ from refluid.build.functions.support import Axes, axes_of, in_place, listed, siz
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import Sizes, require_one_list, sizes_or_tensors
 from refluid.build.tensor import shaping as fluid
+from refluid.build.tensor.creation import assign
 from refluid.build.tensor.shaping import FAR as FAR
 from refluid.build.tensor.shaping import crop_tensor as crop
 from refluid.build.tensor.shaping import slice, stack, t, transpose, unbind, unstack
@@ -50,7 +51,15 @@ __all__ = [
 
 
 def reshape(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
-    """The same elements in another shape. A 0 copies that size from x; one -1 takes what is left."""
+    """The same elements, in row-major order, in another shape.
+
+    In Paddle 2's imperative mode the result shares x's memory.
+
+    Args:
+        x: A tensor.
+        shape: A list of sizes, each an integer or a tensor of one; or a tensor of them all.
+            A 0 copies x's size on that axis, and one -1 takes what is left.
+    """
     require_one_list("reshape", shape, name)
     return emit(
         ops.reshape2, x, name=name, **sizes_or_tensors(shape, "shape", "shape_", "shape_tensor")
@@ -60,7 +69,11 @@ def reshape(x: Variable, shape: Sizes, name: str | None = None) -> Variable:
 def flatten(
     x: Variable, start_axis: int = 0, stop_axis: int = -1, name: str | None = None
 ) -> Variable:
-    """The axes from `start_axis` to `stop_axis`, with both, as one."""
+    """The axes from `start_axis` to `stop_axis`, with both, as one.
+
+    [N, C, H, W] becomes [N * C * H * W] by default, and [N, C * H * W] with `start_axis=1`.
+    In Paddle 2's imperative mode the result shares x's memory.
+    """
     return emit(
         ops.flatten_contiguous_range, x, start_axis=start_axis, stop_axis=stop_axis, name=name
     )
@@ -93,7 +106,12 @@ def moveaxis(x: Variable, source: Axes, destination: Axes, name: str | None = No
 def concat(
     x: Variable | Sequence[Variable], axis: int | Variable = 0, name: str | None = None
 ) -> Variable:
-    """Join tensors along an axis."""
+    """Join tensors along an axis: [A, C] and [B, C] give [A + B, C] along axis 0.
+
+    Args:
+        x: A list of tensors whose other sizes agree, or a tensor array.
+        axis: Negative counts from the last.
+    """
     return fluid.concat(x, axis, name)
 
 
@@ -103,7 +121,13 @@ def split(
     axis: int | Variable = 0,
     name: str | None = None,
 ) -> list[Variable]:
-    """Part an axis into so many equal pieces, or into pieces of these sizes."""
+    """Part an axis into a list of tensors.
+
+    Args:
+        x: A tensor.
+        num_or_sections: How many equal pieces, or each piece's size, of which one may be -1.
+        axis: Negative counts from the last.
+    """
     return fluid.split(tensor(x, "split"), num_or_sections, axis, name)
 
 
@@ -200,7 +224,7 @@ def rot90(
     if len(plane) != 2 or plane[0] == plane[1]:
         raise ArgumentError(f"rot90 needs two different axes, not {list(axes)}")
     if k % 2 == 0:
-        return flip(x, plane, name) if k % 4 else x
+        return flip(x, plane, name) if k % 4 else assign(x)
     return moveaxis(flip(x, plane[k % 4 == 1]), plane, plane[::-1], name)
 
 

@@ -85,7 +85,11 @@ def _type_to_meet(op: AnyOp, dtype: VarType, given: Number | NDArray[Any]) -> Va
     """
     values = np.asarray(given)
     is_float, divides = values.dtype.kind == "f", op is ops.elementwise_div
-    if current_dialect().divides_exactly and not values.ndim and (is_float or divides):
+    if (
+        current_dialect().divides_exactly
+        and not values.ndim
+        and (isinstance(given, float) or divides)
+    ):
         return VarType.FP32
     if is_float and ((values.ndim and divides) or not _are_whole(values)):
         return VarType.FP32

@@ -39,15 +39,19 @@ class Distribution:
     """What every distribution offers."""
 
     def sample(self, *args: Any, **kwargs: Any) -> Variable:
+        """Draw values."""
         raise UnsupportedError(f"{type(self).__name__} has no `sample`")
 
     def entropy(self) -> Variable:
+        """-E[log p(x)]."""
         raise UnsupportedError(f"{type(self).__name__} has no `entropy`")
 
     def log_prob(self, value: Variable) -> Variable:
+        """log p(value)."""
         raise UnsupportedError(f"{type(self).__name__} has no `log_prob`")
 
     def kl_divergence(self, other: Self) -> Variable:
+        """E[log p(x) - log q(x)], where q is the other distribution."""
         raise UnsupportedError(f"{type(self).__name__} has no `kl_divergence`")
 
 
@@ -77,10 +81,12 @@ class Uniform(_Shifted):
         return self._place(noise, self.low, self.high - self.low, shape)
 
     def log_prob(self, value: Variable) -> Variable:
+        """-log(high - low) between the bounds, and minus infinity outside them."""
         inside = stopped(logical_and(value > self.low, value < self.high).astype(value.dtype))
         return log(inside) - self.entropy()
 
     def entropy(self) -> Variable:
+        """log(high - low)."""
         return log(self.high - self.low)
 
     def kl_divergence(self, other: Self) -> Variable:
@@ -101,12 +107,15 @@ class Normal(_Shifted):
         return self._place(noise, self.loc, self.scale, shape)
 
     def log_prob(self, value: Variable) -> Variable:
+        """-(value - loc)² / (2 scale²) - log(scale) - log(2 pi) / 2."""
         return -0.5 * (square((value - self.loc) / self.scale) + _LOG_2PI) - log(self.scale)
 
     def entropy(self) -> Variable:
+        """1/2 + log(2 pi) / 2 + log(scale)."""
         return creation.zeros_like(self.loc) + 0.5 * (1 + _LOG_2PI) + log(self.scale)
 
     def kl_divergence(self, other: Self) -> Variable:
+        """(r + d - 1 - log(r)) / 2: r is the ratio of the variances, d the squared z-score of loc."""
         ratio = square(self.scale / other.scale)
         return 0.5 * (ratio + square((self.loc - other.loc) / other.scale) - 1 - log(ratio))
 

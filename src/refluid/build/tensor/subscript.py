@@ -52,7 +52,7 @@ def _require_integers(part: Any) -> None:
                 f"`{part.name}` is {part.dtype.label}, so it cannot be an index",
                 fix="convert it with astype('int64')",
             )
-    elif np.size(part) and np.asarray(part).dtype.kind not in "biu":
+    elif np.size(part) and np.asarray(part).dtype.kind not in "iu":
         raise DTypeError(
             f"a subscript needs integers, but it holds {part!r:.60}",
             fix="divide with //, not with /" if isinstance(part, float) else None,
@@ -80,6 +80,7 @@ def bounds_along(x: Variable, axis: int, part: Any) -> tuple[Any, Any, Any]:
 
 
 def is_list(part: Any) -> bool:
+    """Whether a part of a subscript is a list of indices or a mask, and not one integer."""
     if isinstance(part, Variable):
         return part.spec.shape != (1,) or part.dtype == VarType.BOOL
     return isinstance(part, list | np.ndarray) and np.ndim(part) > 0

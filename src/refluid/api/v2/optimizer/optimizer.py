@@ -27,6 +27,7 @@ from refluid.ir import (
     in_dygraph_mode,
     unique_name,
 )
+from refluid.runtime.executor import SCHEDULES
 
 Rate: TypeAlias = float | LRScheduler
 Decay: TypeAlias = float | WeightDecayRegularizer | None
@@ -192,7 +193,7 @@ class Optimizer(shared.Optimizer):
             name = unique_name.generate("learning_rate")
             self._learning_rate_map[program] = state(name, [1], self._dtype, self.get_lr())
             if isinstance(self._learning_rate, LRScheduler):
-                program.schedules = {**program.schedules, name: self._learning_rate}
+                SCHEDULES.set(program, {**SCHEDULES.of(program), name: self._learning_rate})
                 vars(program).update(
                     lr_sheduler=self._learning_rate, lr_scheduler=self._learning_rate
                 )
