@@ -4,6 +4,7 @@ Each scenario saves a model in a folder, and gives numbers. To record them, run 
 Paddle 1.8.5 and with Paddle 2.2.2: `python scenarios.py FOLDER`.
 """
 
+import contextlib
 import functools
 import json
 import pathlib
@@ -122,6 +123,15 @@ def weights_only(folder, **options):
     return {"scores": predict(folder / "test_model")}
 
 
+@contextlib.contextmanager
+def imperative():
+    paddle.disable_static()
+    try:
+        yield
+    finally:
+        paddle.enable_static()
+
+
 def layers():
     nn, rng = paddle.nn, np.random.RandomState(1)
     model = nn.Sequential(
@@ -138,7 +148,7 @@ def saved_layers(quantizer, model, folder):
 
 
 def aware_layers(folder, **options):
-    with fluid.dygraph.guard():
+    with imperative():
         model, quantizer = layers(), quantization.ImperativeQuantAware(**options)
         quantizer.quantize(model)
         optimizer, losses = paddle.optimizer.SGD(0.01, model.parameters()), []
@@ -156,7 +166,7 @@ def aware_layers(folder, **options):
 
 
 def calibrated_layers(folder, kind, **options):
-    with fluid.dygraph.guard():
+    with imperative():
         quantizers = getattr(quantization, kind)(), quantization.PerChannelAbsmaxQuantizer()
         quantizer = quantization.ImperativePTQ(quantization.PTQConfig(*quantizers))
         model = layers()

@@ -67,7 +67,7 @@ def test_lowered_graph_gives_paddles_outputs(name):
             pytest.skip(error.cause)
     outputs = {str(index): values for index, (values, _) in enumerate(results)}
     assert_same_arrays(outputs, expected["outputs"], case.tolerance, "outputs")
-    assert not case.lods or [lod for _, lod in results] == expected["lods"]
+    assert not case.compares("lods") or [lod for _, lod in results] == expected["lods"]
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name.startswith(("seq", "recurrent"))])

@@ -108,3 +108,9 @@ class UserDefinedRoleMaker(UserDefinedCollectiveRoleMaker):
         if role != Role.WORKER or server_endpoints:
             raise no_servers()
         super().__init__(current_id, worker_endpoints)
+        count = len(worker_endpoints) if worker_endpoints else world.size()
+        if worker_num and worker_num != count:
+            raise ArgumentError(
+                f"worker_num is {worker_num}, but the job has {count} workers",
+                fix="give an endpoint for each worker, as worker_endpoints",
+            )

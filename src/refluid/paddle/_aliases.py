@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 _FLUID = "paddle.fluid"
+_SLIM = f"{_FLUID}.contrib.slim.quantization"
 _LAYERS = f"{_FLUID}.layers"
 
 
@@ -44,6 +45,9 @@ VIEWS: dict[str, tuple[str, ...]] = {
         f"{_FLUID}.dygraph", ["checkpoint", "container", "io", "layers", "learning_rate_scheduler"]
     ),
     f"{_FLUID}.contrib.mixed_precision": ("refluid.api.fluid.training.mixed_precision",),
+    _SLIM: ("refluid.api.v2._quantization",),
+    **_files(_SLIM, ["imperative"], "refluid.api.v2._quantization"),
+    **_files(f"{_SLIM}.imperative", ["ptq", "ptq_config", "ptq_quantizer", "qat"]),
     f"{_FLUID}.data": (f"{_FLUID}.input",),
     f"{_FLUID}.data_feed_desc": (f"{_FLUID}.dataset",),
     f"{_FLUID}.dygraph.layer_object_helper": ("refluid.build.layer_helper",),

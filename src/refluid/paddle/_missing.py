@@ -84,9 +84,16 @@ NOT_SUPPORTED = [
         ["*.load_op_library", "*.cpp_extension*", "paddle.sysconfig*"],
     ),
     Feature(
-        "fluid.contrib.slim",
-        "quantize the saved model for prediction with `refluid quantize`",
-        ["*.contrib.slim*", "*.contrib.Compressor", "*.contrib.quantize*", "*.QuantizeTranspiler"],
+        "slim's Compressor, its strategies, or the passes for oneDNN",
+        "use PaddleSlim, or the passes of paddle.fluid.contrib.slim.quantization",
+        [
+            "*.contrib.slim.[cdgnps]*",
+            "*.slim.quantization.*Strategy",
+            "*.slim.quantization.*Mkldnn*",
+            "*.Compressor",
+            "*.contrib.quantize*",
+            "*.QuantizeTranspiler",
+        ],
     ),
     Feature(
         "source-to-source `to_static`",
@@ -99,9 +106,9 @@ NOT_SUPPORTED = [
         ["*.XPUPlace", "*.NPUPlace", "*.xpu_places", "*.npu_places", "*.Ipu*"],
     ),
     Feature(
-        "Paddle's own graph passes",
-        "edit the Program's operators, or quantize with `refluid quantize`",
-        ["*.IrGraph", "*.core.Graph"],
+        "Paddle's C++ graph passes",
+        "edit the Program's operators, directly or through IrGraph",
+        ["*.core.get_pass", "*.core.PassBuilder"],
     ),
     Feature(
         "AsyncExecutor, which Fluid 1.5 dropped",

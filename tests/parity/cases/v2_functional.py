@@ -218,3 +218,4 @@ add("npair_loss", anchor=ROWS, positive=CHANCES, labels=given([1, 0, 1, 2]).but(
 add("square_error_cost", input=ROWS, label=CHANCES)
 add("cosine_similarity", x1=ROWS, x2=normal(1, 5))
 add("pairwise_distance", x=ROWS, y=CHANCES, p=3.0, keepdim=True)
+CASES["affine_grid"].but(shapes=reasons.KNOWN_OTHERWISE)

@@ -4,6 +4,7 @@ import functools
 
 import paddle
 
+from parity import reasons
 from parity.boxes import boxes
 from parity.case import Case, given, integers, normal, uniform
 
@@ -14,7 +15,9 @@ def add(name, grad=True, **arguments):
     def call(**fed):
         return functools.reduce(getattr, name.split("-")[0].split("."), paddle)(**fed)
 
-    CASES[name] = Case(call, **arguments).but(grad=grad, names=False, shapes=False, lods=False)
+    CASES[name] = Case(call, **arguments).but(
+        grad=grad, names=reasons.LATER_NAMES, shapes=False, lods=False
+    )
 
 
 def counts(*values):

@@ -2,6 +2,7 @@
 
 import paddle
 
+from parity import reasons
 from parity.case import Case, normal
 
 CUBE, WAVE = normal(3, 4, 5), normal(2, 40)
@@ -25,7 +26,7 @@ def add(name, spectrum=None, grad=True, **arguments):
             fed["x"] = spectrum(fed["x"])
         return parts(getattr(getattr(paddle, module), function)(**fed))
 
-    CASES[name] = Case(call, **arguments).but(grad=grad, names=False, shapes=False)
+    CASES[name] = Case(call, **arguments).but(grad=grad, names=reasons.LATER_NAMES, shapes=False)
 
 
 def scrambled(x):

@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 from PIL import Image
 
+from parity import reasons
 from parity.case import Case, fluid
 
 PIXELS = np.random.RandomState(0).randint(0, 256, (7, 10, 3)).astype("uint8")
@@ -21,7 +22,7 @@ def add(name, *args, arrays=True, **options):
                 results = [np.array(transform(picture), "float32") for _ in range(3)]
             return [paddle.assign(result) for result in results]
 
-        return Case(build).but(grad=False, names=False)
+        return Case(build).but(grad=False, names=reasons.LATER_NAMES)
 
     CASES[name] = case(Image.fromarray(PIXELS))
     if arrays:

@@ -8,6 +8,7 @@ from refluid.api.common import unique_name
 from refluid.api.common.version import require_version
 from refluid.api.fluid import core
 from refluid.api.fluid.dygraph.tracer import _dygraph_guard, _dygraph_tracer, dygraph_only
+from refluid.api.fluid.ir_graph import IrGraph, IrNode, IrOpNode, IrVarNode
 from refluid.eager import Parameter as ParamBase
 from refluid.eager import current_place
 from refluid.errors import ArgumentError
@@ -26,12 +27,17 @@ from refluid.ir import (
     in_dygraph_mode,
     program_guard,
 )
+from refluid.ir.builder import name_scope
 from refluid.ir.defaults import switch_main_program, switch_startup_program
 from refluid.runtime.flags import get_flags, set_flags
 from refluid.values import cpu_places, cuda_pinned_places, cuda_places, is_compiled_with_cuda
 
 __all__ = [
     "Block",
+    "IrGraph",
+    "IrNode",
+    "IrOpNode",
+    "IrVarNode",
     "Operator",
     "ParamBase",
     "Parameter",
@@ -65,12 +71,6 @@ EMPTY_VAR_NAME = "@EMPTY@"
 convert_np_dtype_to_dtype_ = as_dtype
 
 _non_static_mode = _in_dygraph_mode = in_dygraph_mode
-
-
-@contextlib.contextmanager
-def name_scope(prefix: str | None = None) -> Iterator[None]:
-    """Group operators for a reader of the code. As on Fluid, no variable's name changes."""
-    yield
 
 
 @contextlib.contextmanager

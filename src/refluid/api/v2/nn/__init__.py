@@ -1,7 +1,7 @@
 """`paddle.nn`."""
 
 from refluid.api.common.normalization import BatchNorm, SpectralNorm
-from refluid.api.v2.nn import functional, initializer, utils
+from refluid.api.v2.nn import functional, initializer, quant, utils
 from refluid.api.v2.nn.activation import *
 from refluid.api.v2.nn.attention import *
 from refluid.api.v2.nn.cells import *

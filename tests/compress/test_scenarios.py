@@ -1,0 +1,75 @@
+"""Quantization gives Paddle's numbers, and what it saves runs in int8."""
+
+import collections
+import json
+
+import numpy as np
+import onnx
+import paddle
+import pytest
+
+from compress import scenarios
+from refluid import fluid
+from refluid.export.exporting import export
+from refluid.io.models import read_model
+
+RECORDED = json.loads(scenarios.RECORDED.read_text())
+# A value that lies between two levels may fall either way, which moves a score by about this much.
+ONE_LEVEL = 0.02
+
+
+def run(name, folder):
+    version, _, scenario = name.partition("/")
+    if version != "1.8.5":
+        paddle.enable_static()
+    return scenarios.run(scenarios.SCENARIOS[version][scenario], folder)
+
+
+def predictor_scores(folder):
+    predictor = fluid.core.create_paddle_predictor(fluid.core.AnalysisConfig(folder))
+    scores = predictor.run([fluid.core.PaddleTensor(scenarios.IMAGES)])[0].as_ndarray()
+    assert predictor.engine_reason == "it has every operator"
+    return scores
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_it_gives_paddles_numbers(name, tmp_path):
+    found = run(name, tmp_path)
+    assert found.keys() == RECORDED[name].keys()
+    for key, wanted in RECORDED[name].items():
+        allowed = ONE_LEVEL if key in ("scores", "tested") else 0
+        np.testing.assert_allclose(found[key], wanted, rtol=2e-3, atol=allowed, err_msg=key)
+
+
+@pytest.mark.parametrize(
+    ("name", "products"),
+    [
+        ("1.8.5/aware-usual", 4),
+        ("1.8.5/aware-weightless", 4),
+        ("1.8.5/calibrated-KL", 4),
+        ("2.2.2/aware-pact", 4),
+        ("2.2.2/calibrated-folded", 4),
+        ("2.2.2/layers-aware", 2),
+        ("2.2.2/layers-kl", 2),
+    ],
+)
+def test_the_saved_model_predicts_and_exports_in_int8(name, products, tmp_path):
+    run(name, tmp_path)
+    wanted = scenarios.predict(tmp_path)
+    np.testing.assert_allclose(predictor_scores(tmp_path), wanted, atol=2 * ONE_LEVEL)
+    export(read_model(tmp_path), tmp_path / "m.onnx")
+    graph = onnx.load(tmp_path / "m.onnx").graph
+    weights = collections.Counter(w.data_type for w in graph.initializer if len(w.dims) in (2, 4))
+    assert weights[onnx.TensorProto.INT8] == products
+    makers = {node.output[0]: node.op_type for node in graph.node}
+    inputs = [node.input for node in graph.node if node.op_type in ("Conv", "Gemm", "MatMul")]
+    rounded = [each for each in inputs if {makers.get(x) for x in each} == {"DequantizeLinear"}]
+    assert len(rounded) == products
+
+
+@pytest.mark.parametrize("name", ["1.8.5/weights", "1.8.5/weights-clipped"])
+def test_packed_weights_load_as_the_values_that_they_stand_for(name, tmp_path):
+    run(name, tmp_path)
+    small, whole = (tmp_path / each for each in ("quantized_model", "test_model"))
+    np.testing.assert_allclose(predictor_scores(small), scenarios.predict(whole), atol=1e-5)
+    assert (small / "c").stat().st_size < (whole / "c").stat().st_size / 3
