@@ -37,11 +37,24 @@ def test_stopping_one_part_of_a_split_leaves_the_other():
 
 
 def test_stopping_one_result_of_an_operator_leaves_the_others():
-    x, label = leaf(0, 0), fluid.dygraph.to_variable(np.int64([[0]]))
-    loss, softmax = layers.softmax_with_cross_entropy(x, label, return_softmax=True)
-    softmax.stop_gradient = True
-    loss.backward()
-    assert x.gradient().tolist() == [[-0.5, 0.5]]
+    gradients = []
+    for stops in (False, True):
+        x, weight = leaf(1, 2, 3), fluid.initializer.Constant(0.5)
+        hidden, reset_hidden, gates = fluid.dygraph.GRUUnit(3, weight)(x, leaf(1))
+        reset_hidden.stop_gradient = gates.stop_gradient = stops
+        hidden.backward()
+        gradients.append(x.gradient())
+    assert gradients[0].all()
+    np.testing.assert_array_equal(*gradients)
+
+
+def test_a_long_history_survives_the_sweep_of_its_dropped_results(monkeypatch):
+    monkeypatch.setattr("refluid.eager.gradients._SWEEP_EVERY", 2)
+    y = x = leaf(1)
+    for _ in range(5):
+        y = y * 2
+    y.backward()
+    assert x.gradient() == 32
 
 
 def test_stopping_a_target_keeps_its_weights_from_a_second_share():

@@ -40,10 +40,22 @@ def trace_sizes(op: AnyOp, inputs: Sequence[Tensor], results: Sequence[Tensor]) 
         result._origins = chain
 
 
+def _each_at_an_end(values: Sequence[object]) -> Sequence[object]:
+    """One result may derive from another, whose `stop_gradient` must not stop it too."""
+    views = {
+        index: value
+        for index, value in enumerate(values)
+        if isinstance(value, torch.Tensor) and value.requires_grad
+    }
+    if len(views) < 2:
+        return values
+    return [views[i].view_as(views[i]) if i in views else value for i, value in enumerate(values)]
+
+
 def results_of(op: AnyOp, values: Sequence[object], inputs: Sequence[Tensor]) -> list[Variable]:
     """The tensors for the values that an operator has computed from these inputs."""
     results = []
-    for value in values:
+    for value in _each_at_an_end(values) if len(op.results) > 1 else values:
         if not isinstance(value, torch.Tensor):
             results.append(computed(value))
         elif (

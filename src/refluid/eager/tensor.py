@@ -32,7 +32,7 @@ from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_num
 _numbers = itertools.count()
 # Parts of a subscript that torch reads as NumPy does, and subscripts that give the tensor itself.
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_NOT_COPIED = ("_attached", "_origins", "_family", "_borrowed", "_steps", "_densifier")
+_NOT_COPIED = ("_attached", "_barrier", "_origins", "_family", "_borrowed", "_steps", "_densifier")
 _WHOLE = ((...,), (slice(None),))
 
 
@@ -422,12 +422,12 @@ class _View(LoDTensor):
 def computed(value: Any) -> Tensor:
     """The tensor for an operator's result."""
     tensor = object.__new__(Tensor)
+    tensor._data = value
     if value.__class__ is torch.Tensor and value.requires_grad:
         if torch.is_grad_enabled():
             gradients.follow(weakref.ref(tensor))
         else:  # A view of what has a gradient claims one even then.
-            value = value.detach()
-    tensor._data = value
+            tensor._data = value.detach()
     return tensor
 
 

@@ -64,6 +64,7 @@ def test_an_operator_is_written_through_desc(exe):
     op.set_input("X", [x.name])
     op.set_output("Out", [x.name])
     x.block.program.desc._set_version()
+    fluid.core.save_op_compatible_info(x.block.program.desc)
     again = fluid.Program.parse_from_string(x.block.program.desc.serialize_to_string())
     assert exe.run(again, {"x": np.float32([2])}, [x.name]) == [36]
 

@@ -142,4 +142,4 @@ def _set_up_already(*args: Any) -> None:
 
 init_devices = init_glog = init_gflags = _set_up_already
 _set_eager_deletion_mode = _set_fuse_parameter_group_size = _set_up_already
-_set_fuse_parameter_memory_size = _set_up_already
+_set_fuse_parameter_memory_size = save_op_compatible_info = _set_up_already
