@@ -15,6 +15,7 @@ from refluid.build.initializers import Initializer
 from refluid.build.layer_helper import LayerObjectHelper
 from refluid.build.noise import mode
 from refluid.eager import loading
+from refluid.eager.adapter import forward_adapter
 from refluid.eager.parts import Parts, joined
 from refluid.eager.state import as_place
 from refluid.errors import ProgramError
@@ -69,15 +70,16 @@ class Layer(Parts):
         """For a layer that makes its parameters when it first sees its inputs."""
 
     def __call__(self, *inputs: Any, **kwargs: Any) -> Any:
+        adapt = forward_adapter.get()
         for hook in tuple(self._forward_pre_hooks.values()):
-            if (replaced := hook(self, inputs)) is not None:
+            if (replaced := (adapt(hook) if adapt else hook)(self, inputs)) is not None:
                 inputs = replaced if isinstance(replaced, tuple) else (replaced,)
         if not self._built:
             self._build_once(*inputs, **kwargs)
             self._built = True
-        outputs = self.forward(*inputs, **kwargs)
+        outputs = (adapt(self.forward) if adapt else self.forward)(*inputs, **kwargs)
         for hook in tuple(self._forward_post_hooks.values()):
-            if (replaced := hook(self, inputs, outputs)) is not None:
+            if (replaced := (adapt(hook) if adapt else hook)(self, inputs, outputs)) is not None:
                 outputs = replaced
         return outputs
 

@@ -47,10 +47,6 @@ class Trace:
         return list(self.captured.values())
 
 
-def leaves(nest: Any, kind: type) -> list[Any]:
-    return [leaf for leaf in flatten(nest) if isinstance(leaf, kind)]
-
-
 def symbols_in(nest: Any) -> list[Traced]:
     return [leaf for leaf in flatten(nest) if isinstance(leaf, Traced)]
 

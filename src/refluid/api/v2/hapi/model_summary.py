@@ -8,12 +8,12 @@ from typing import Any
 import torch
 
 from refluid.api.v2.tensor import zeros
+from refluid.build.structures import flatten
 from refluid.eager.layer import Layer
 from refluid.eager.state import require_imperative
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
 from refluid.jit.saving import evaluating
-from refluid.jit.tracing import leaves
 
 
 def _examples(input_size: Any, dtypes: Any) -> list[Any]:
@@ -35,7 +35,7 @@ def parameter_count(parameters: list[Any]) -> int:
 
 
 def shapes_in(given: Any) -> str:
-    return ", ".join(str(tensor.shape) for tensor in leaves(given, Variable))
+    return ", ".join(str(tensor.shape) for tensor in flatten(given) if isinstance(tensor, Variable))
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
