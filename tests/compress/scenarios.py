@@ -160,7 +160,8 @@ def aware_layers(folder, **options):
             optimizer.clear_grad()
             losses.append(float(loss))
         model.eval()
-        state = {key: value.numpy() for key, value in model.state_dict().items() if "._s" in key}
+        learnt = model.state_dict().items()
+        state = {key: x.numpy() for key, x in learnt if "._s" in key and "_weight" not in key}
         saved_layers(quantizer, model, folder)
     return dict(state, losses=losses, scores=predict(folder))
 

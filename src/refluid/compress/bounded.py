@@ -17,6 +17,7 @@ from refluid.compress.deviation import Deviation, deviation
 from refluid.compress.qdq import Quantizer, Range
 from refluid.errors import ArgumentError, FeedError, RangeError, RefluidError, UnsupportedError
 from refluid.export import input_spec
+from refluid.export.int8 import SAFE_TOP
 from refluid.export.program import refuse_assertions
 from refluid.inference.batches import Batch, conformed_batch
 from refluid.inference.deployment import Deployment, optimized
@@ -37,8 +38,7 @@ _DATA = "the calibration data"
 _HELD_OUT = 4  # Every fourth sample.
 _SENSITIVITY_SAMPLES = 8
 _LEAST_OPSET = 13  # The first with a scale for each channel.
-# Without VNNI, x86 adds two products in 16 bits: 2 * 255 * 64 still fits.
-_TOP, _REDUCED_TOP = 127, 64
+_TOP = 127
 _OPTIONS = Options(
     passes=("is_test_pass", *(name for name in PASSES if name != shifts.NAME)), table_mb=0
 )
@@ -211,7 +211,7 @@ def quantize(
     original = deploy(str(path), None, _OPTIONS if is_onnx(str(path)) else as_saved)
     samples = _samples(original, arrays)
     floating, measured = _in_float32(original, samples[0])
-    quantizer = Quantizer(floating, _REDUCED_TOP if reduce_range else _TOP)
+    quantizer = Quantizer(floating, SAFE_TOP if reduce_range else _TOP)
     if not quantizer.products:
         raise ArgumentError(
             f"{path} has no convolution or product with float32 weights to quantize"

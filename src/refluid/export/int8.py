@@ -15,6 +15,7 @@ from refluid.export.graph import Graph, Node, Sym, add_node, constant, op
 from refluid.export.model import needed_nodes
 
 ZERO = np.uint8(128)  # Paddle's signed levels are held unsigned, which x86 multiplies fastest.
+SAFE_TOP = 64  # Without VNNI, x86 adds two products in 16 bits: 2 * 255 * 64 still fits.
 _LARGEST_BIAS = 2**30
 _ON_GRID = 1e-3  # Of a level. Folding a batch norm into the weights moves them by about 1e-5.
 _MOVES = ("Flatten", "Reshape", "Transpose")
@@ -52,10 +53,15 @@ def grid_steps(rows: Array) -> Array | None:
     return None
 
 
-def _stored(levels: Array, steps: Array, axis: int) -> Sym:
+def _stored(levels: Array, steps: Array, axis: int, zero: int = 0) -> Sym:
     # Not shared with equal constants: ONNX Runtime's rewrite for x86 without VNNI fails on those.
-    held, zeros = (Sym(x.dtype, x.shape, x) for x in (levels, np.zeros(len(steps), levels.dtype)))
+    parts = levels, np.full(len(steps), zero, levels.dtype)
+    held, zeros = (Sym(x.dtype, x.shape, x) for x in parts)
     return op.DequantizeLinear(held, steps, zeros, axis=axis)
+
+
+def _unsigned(levels: Array) -> Array:
+    return (levels.astype(np.int16) + ZERO).astype(np.uint8)
 
 
 def _value(x: Sym | None) -> Any:
@@ -125,7 +131,10 @@ class _Rewriter:
             given = dequantize.inputs[0] if dequantize else held
             self._integer_convolution(node, given, levels, steps * step, b)
             return
-        inputs = [x, _stored(levels, steps, axis)]
+        if self.for_runtime or np.abs(levels).max() <= SAFE_TOP:
+            inputs = [x, _stored(levels, steps, axis)]
+        else:  # A file cannot ask for exact kernels, but unsigned weights always get them.
+            inputs = [x, _stored(_unsigned(levels), steps, axis, int(ZERO))]
         if b is not None:
             inputs.append(_stored(bias_levels(b, steps * step), steps * step, 0))
         add_node(Node(node.type, [*inputs], node.outputs, node.attrs))
@@ -133,8 +142,7 @@ class _Rewriter:
     def _integer_convolution(
         self, node: Node, x: Sym | None, levels: Array, steps: Array, bias: Array | None
     ) -> None:
-        unsigned = (levels.astype(np.int16) + ZERO).astype(np.uint8)
-        sums = op.ConvInteger(x, unsigned, ZERO, ZERO, **node.attrs).to(np.float32)
+        sums = op.ConvInteger(x, _unsigned(levels), ZERO, ZERO, **node.attrs).to(np.float32)
         shape = (-1, *[1] * (levels.ndim - 2))
         factors = constant(steps.reshape(shape))
         if bias is None:

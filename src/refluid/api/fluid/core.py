@@ -11,6 +11,7 @@ from refluid.api.common.devices import (
     is_compiled_with_rocm,
     is_compiled_with_xpu,
 )
+from refluid.api.fluid.ir_graph import Graph
 from refluid.eager import Tensor as VarBase
 from refluid.errors import EnforceNotMet, EOFException
 from refluid.inference import (
@@ -51,6 +52,7 @@ __all__ = [
     "EOFException",
     "EnforceNotMet",
     "ExecutionStrategy",
+    "Graph",
     "LoDTensor",
     "LoDTensorArray",
     "NativeConfig",
