@@ -22,7 +22,7 @@ HARMLESS = {
     "force_fp32_output Scale_in Scale_out Scale_in_eltwise Scale_weights Scale_x Scale_y scale_x "
     "scale_y scale_out Scale_data quantize_weight_bits out_min out_max",
     "saves memory; an operator that training changes declares it": "is_test is_train grad_inplace "
-    "skip_eager_deletion_vars",
+    "skip_eager_deletion_vars save_intermediate_out",
     "qualifies an attribute or a slot that is itself honoured or refused": "fuse_brelu_threshold "
     "diag_val multi_precision",
     "where a parameter server would keep a table": "is_distributed remote_prefetch trainer_id epmap "
@@ -35,7 +35,7 @@ HARMLESS = {
     "c_allgather.nranks recurrent.has_states beam_search_decode.beam_size startup_seed return_index "
     "return_inverse return_counts detection_map.false_pos rnn_memory_helper.dtype",
     "read by another part: the schema, the plan, the shape rule or the reader": "while.condition "
-    "contextStride auc.curve load.shape "
+    "contextStride combiner auc.curve load.shape "
     "clipped clip_bounds checkpoints read.drop_last read.infer_out "
     "read.throw_eof_exp",
     "only Paddle's gradient or GPU kernel reads it, and ours needs none": "gather.overwrite "

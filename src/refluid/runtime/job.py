@@ -21,6 +21,7 @@ from refluid.interrupts import uninterrupted
 from refluid.ir import Program
 from refluid.ir.garbage import uncollected
 from refluid.ops.allocator import keep_freed_memory
+from refluid.ops.byproducts import with_byproducts
 from refluid.passes import optimize_for_run
 from refluid.passes.precision import policy_for
 from refluid.passes.share_gradients import trains_together
@@ -55,7 +56,7 @@ class Job:
     ) -> None:
         keep_freed_memory()
         apply_flags()
-        self.selected = select(program, feeds, fetches)
+        self.selected = select(with_byproducts(program, fetches), feeds, fetches)
         self.block = self.selected.global_block()
         self.feed_names, self.fetches = frozenset(feeds), fetches
         self.conforming = must_conform(self.block, feeds)

@@ -10,8 +10,9 @@ from typing import Any
 import torch
 
 from refluid.errors import ArgumentError
-from refluid.values.kinds import Ragged
+from refluid.values.kinds import Ragged, SelectedRows, TensorArray
 from refluid.values.lod_tensor import LoDTensor
+from refluid.values.selected_rows import SelectedRowsHolder
 
 
 class Cell:
@@ -20,21 +21,41 @@ class Cell:
     def __init__(self) -> None:
         self._tensor = LoDTensor()
         self._other: Any = None
+        self._sparse: SelectedRowsHolder | None = None  # Once a user has asked for it.
         self.is_loaded = False  # Whether the value was last written from a file.
 
     @property
     def value(self) -> Any:
         if self._other is not None:
-            return self._other
+            return self._other if self._sparse is None else self._sparse.value
         return self._tensor.data if self._tensor.structure is None else self._tensor.value
 
     @value.setter
     def value(self, value: Any) -> None:
+        if self._sparse is not None and isinstance(value, torch.Tensor | SelectedRows):
+            self._sparse.hold(value)
+            return
+        self._sparse = None
         is_tensor = isinstance(value, torch.Tensor | Ragged)
         self._tensor.value, self._other = (value, None) if is_tensor else (None, value)
 
     def get_tensor(self) -> LoDTensor:
         return self._tensor
+
+    def get_selected_rows(self) -> SelectedRowsHolder:
+        """The variable as a sparse one, which it stays."""
+        if self._sparse is None:
+            value = self.value
+            self._other = self._sparse = SelectedRowsHolder()
+            if value is not None:
+                self._sparse.hold(value)
+        return self._sparse
+
+    def get_lod_tensor_array(self) -> tuple[LoDTensor, ...]:
+        """The items of a tensor array, to read."""
+        if not isinstance(self.value, TensorArray | None):
+            raise ArgumentError("this variable is not a tensor array", fix="use its get_tensor()")
+        return tuple(LoDTensor() if x is None else LoDTensor.holding(x) for x in self.value or ())
 
 
 class Origin:

@@ -4,6 +4,7 @@ A tile is up to six rows by a panel of 64 columns, so each value that is loaded 
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -80,9 +81,12 @@ def transposed(matrix: Matrix) -> Matrix:
 
 
 def _emit_sums(
-    context: Any, builder: Any, given: Any, height: int, vectors: int, left: Any
+    context: Any, builder: Any, given: Any, height: int, vectors: int, left: Any, is_bare: bool
 ) -> None:
-    """Code for `height` rows by so many vectors, from the column `left` on."""
+    """Code for `height` rows by so many vectors, from the column `left` on.
+
+    If `is_bare`, all the columns are there, and there is no epilogue.
+    """
     out, out_row, _ = cgutils.unpack_tuple(builder, given[0])
     a, a_row, a_column = cgutils.unpack_tuple(builder, given[1])
     b, b_row, _, upcoming = cgutils.unpack_tuple(builder, given[2])
@@ -115,6 +119,12 @@ def _emit_sums(
             for j in range(vectors):
                 total = multiply_add(builder, factor, weights[j], builder.load(sums[i, j]))
                 builder.store(total, sums[i, j])
+    if is_bare:
+        for cell in cells:
+            builder.store(
+                builder.load(sums[cell]), emit_pointer(builder, at(out, out_row, *cell)), align=4
+            )
+        return
     counts = [builder.sub(width, column) for column in columns]
     for term, stride in (addend, addend_row), (bias, index(0)):
         with builder.if_then(builder.icmp_signed("!=", term, index(0))):
@@ -130,32 +140,57 @@ def _emit_sums(
         emit_store(context, builder, target, counts[j], total)
 
 
-@intrinsic
-def _tile(typing: Any, out: Any, a: Any, b: Any, sizes: Any, epilogue: Any) -> Any:
+def _emit_tile(context: Any, builder: Any, given: Any, is_bare: bool) -> None:
     """`multiply_panels` for one tile, with code of its own for each height and width."""
+    rows, columns, _ = cgutils.unpack_tuple(builder, given[3])
+    index = rows.type
+    # How many vectors of sums stay in registers: 24 of AVX-512's, 12 of AVX2's or 24 of NEON's.
+    registers = 24 if has_avx512(context) else 6
+    for height in range(1, TILE_ROWS + 1):
+        widths = [vectors for vectors in (1, 2, 4) if vectors * height <= registers]
+        has_height = builder.icmp_signed("==", rows, index(height))
+        for vectors in widths[-1:] if is_bare else widths:
+            step = index(vectors * LANES)
+            is_needed = builder.icmp_signed(">", columns, index(vectors // 2 * LANES))
+            fits = builder.and_(has_height, is_needed)
+            if vectors != widths[-1]:  # The widest takes what is wider still, in turns.
+                fits = builder.and_(fits, builder.icmp_signed("<=", columns, step))
+            with builder.if_then(fits):
+                if vectors != widths[-1] or vectors * LANES == PANEL:
+                    _emit_sums(context, builder, given, height, vectors, index(0), is_bare)
+                    continue
+                with cgutils.for_range_slice(builder, index(0), columns, step) as (left, _):
+                    _emit_sums(context, builder, given, height, vectors, left, is_bare)
 
+
+def _tile_function(is_bare: bool) -> Callable[[Matrix, Matrix, Panels, Sizes, Epilogue], None]:
     def generate(context: Any, builder: Any, signature: Any, given: Any) -> None:
-        rows, columns, _ = cgutils.unpack_tuple(builder, given[3])
-        index = rows.type
-        # How many vectors of sums stay in registers: 24 of AVX-512's, 12 of AVX2's or 24 of NEON's.
-        registers = 24 if has_avx512(context) else 6
-        for height in range(1, TILE_ROWS + 1):
-            widths = [vectors for vectors in (1, 2, 4) if vectors * height <= registers]
-            has_height = builder.icmp_signed("==", rows, index(height))
-            for vectors in widths:
-                step = index(vectors * LANES)
-                is_needed = builder.icmp_signed(">", columns, index(vectors // 2 * LANES))
-                fits = builder.and_(has_height, is_needed)
-                if vectors != widths[-1]:  # The widest takes what is wider still, in turns.
-                    fits = builder.and_(fits, builder.icmp_signed("<=", columns, step))
-                with builder.if_then(fits):
-                    if vectors != widths[-1] or vectors * LANES == PANEL:
-                        _emit_sums(context, builder, given, height, vectors, index(0))
-                        continue
-                    with cgutils.for_range_slice(builder, index(0), columns, step) as (left, _):
-                        _emit_sums(context, builder, given, height, vectors, left)
+        _emit_tile(context, builder, given, is_bare)
 
-    return types.void(out, a, b, sizes, epilogue), generate
+    @intrinsic
+    def tile(typing: Any, out: Any, a: Any, b: Any, sizes: Any, epilogue: Any) -> Any:
+        return types.void(out, a, b, sizes, epilogue), generate
+
+    return tile
+
+
+_tile, _bare_tile = _tile_function(is_bare=False), _tile_function(is_bare=True)
+
+
+@inner
+def _next_height(rows: int) -> int:
+    """With so many rows left. The last tiles are even: a low one waits for memory."""
+    return TILE_ROWS if rows > 3 * TILE_ROWS else even_block(rows, TILE_ROWS)
+
+
+@inner
+def multiply_whole_panel(out: Matrix, a: Matrix, panel: int, rows: int, depth: int) -> None:
+    """out = a @ a contiguous [depth, 64]. It compiles much sooner than `multiply_panels`."""
+    b, top = Panels(panel, PANEL, 0, panel), 0
+    while top < rows:
+        sizes = Sizes(_next_height(rows - top), PANEL, depth)
+        _bare_tile(corner(out, top, 0), corner(a, top, 0), b, sizes, NO_EPILOGUE)
+        top += sizes.rows
 
 
 @inner
@@ -165,10 +200,8 @@ def multiply_panels(out: Matrix, a: Matrix, b: Panels, sizes: Sizes, epilogue: E
     addend, bias, relu = epilogue
     top, upcoming = 0, b.upcoming
     end = upcoming + depth * columns if upcoming else 0
-    for remaining in range(ceil_div(rows, TILE_ROWS), 0, -1):
-        # Even tiles at the end: a low one waits for memory.
-        height = TILE_ROWS if remaining > 3 else ceil_div(rows - top, remaining)
-        panel = b.start
+    while top < rows:
+        height, panel = _next_height(rows - top), b.start
         for left in range(0, columns, PANEL):
             _tile(
                 corner(out, top, left),

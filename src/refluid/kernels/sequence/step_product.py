@@ -6,7 +6,7 @@ from torch import Tensor
 from refluid.kernels.compiler.decorators import inner
 from refluid.kernels.constants import prepared
 from refluid.kernels.gemm.packed import packed
-from refluid.kernels.gemm.tiles import NO_EPILOGUE, PANEL, Panels, Sizes, corner, multiply_panels
+from refluid.kernels.gemm.tiles import PANEL, corner, multiply_whole_panel
 from refluid.kernels.tensors import Array, Matrix, array
 
 
@@ -28,10 +28,10 @@ def product(out: Array, left: Array, panels: Array, start: int, stop: int) -> No
     """out[start:stop] = left[start:stop] @ weight. `out` has room for whole panels."""
     depth = panels.shape[1]
     for panel in range(panels.shape[0]):
-        multiply_panels(
+        multiply_whole_panel(
             corner(Matrix(_pointer(out), out.shape[1], 1), start, panel * PANEL),
             corner(Matrix(_pointer(left), left.shape[1], 1), start, 0),
-            Panels(_pointer(panels) + panel * depth * PANEL, PANEL, 0, 0),
-            Sizes(stop - start, PANEL, depth),
-            NO_EPILOGUE,
+            _pointer(panels) + panel * depth * PANEL,
+            stop - start,
+            depth,
         )

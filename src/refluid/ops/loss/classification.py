@@ -181,3 +181,16 @@ def label_smooth(x: Tensor, prior_dist: Tensor | None = None, *, epsilon: float 
     classes = x.shape[-1]
     prior = 1 / classes if prior_dist is None else prior_dist.detach().reshape(classes)
     return (1 - epsilon) * x + epsilon * prior
+
+
+@operator(outputs="Loss", dtypes=FLOATS, shape_rule=lambda logits: logits)
+def hinge_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """max(0, 1 - x) for a label of 1, and max(0, 1 + x) for a label of 0."""
+    return (1 - logits * (2 * target_like(labels, logits) - 1)).relu()
+
+
+@operator(outputs="IntermediateVal Out", dtypes=FLOATS, shape_rule=lambda x: (x, x), lod=None)
+def modified_huber_loss(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The margin; and the squared hinge loss of it, which goes on as a line below -1."""
+    margin = x * (2 * target_like(y, x) - 1)
+    return margin, torch.where(margin < -1, -4 * margin, (1 - margin).relu().square())

@@ -109,3 +109,41 @@ def _mean_iou_shape(predictions: Spec, labels: Spec, *, num_classes: int) -> tup
     require_alike(predictions, labels, ("predictions", "labels"))
     counts = Spec((num_classes,), VarType.INT32)
     return Spec((1,)), counts, counts
+
+
+@operator(
+    outputs="PositivePair NegativePair NeutralPair",
+    slots={"query": "QueryID"},
+    shape_rule=lambda score: (Spec((1,), score.dtype),) * 3,
+    lod=None,
+)
+def positive_negative_pair(
+    score: Tensor,
+    label: Tensor,
+    query: Tensor,
+    accumulate_positive_pair: Tensor | None = None,
+    accumulate_negative_pair: Tensor | None = None,
+    accumulate_neutral_pair: Tensor | None = None,
+    weight: Tensor | None = None,
+    *,
+    column: int = 0,
+) -> tuple[Tensor, ...]:
+    """Of the pairs with one query and two labels: those in order, those not, and those that tie.
+
+    As on Fluid, a tie also counts as not in order. A pair weighs the mean of its two weights.
+    """
+    scores, labels = score.detach()[:, column], label.reshape(len(score))
+    weights = torch.ones_like(scores) if weight is None else weight.detach().reshape(len(score))
+    queries, order = query.reshape(len(score)).sort()
+    totals = scores.new_zeros(3)
+    for gap in range(1, len(order)):  # Up to the size of the largest query.
+        is_pair = queries[gap:] == queries[:-gap]
+        if not is_pair.any():
+            break
+        one, other = order[gap:][is_pair], order[:-gap][is_pair]
+        lead, wanted = scores[one] - scores[other], (labels[one] - labels[other]).sign()
+        kinds = torch.stack([lead * wanted > 0, lead * wanted <= 0, lead == 0]) & (wanted != 0)
+        totals += (kinds * (weights[one] + weights[other]) / 2).sum(1)
+    earlier = accumulate_positive_pair, accumulate_negative_pair, accumulate_neutral_pair
+    pairs = zip(totals.split(1), earlier, strict=True)
+    return tuple(now + (0 if before is None else before.reshape(1)) for now, before in pairs)

@@ -39,7 +39,7 @@ def _smooth_l1_shape(x: Spec, y: Spec) -> Spec:
 LENGTH_OF_ZERO = 1e-4  # Fluid's stand-in, so that a padded row has a cosine of 0 and not NaN.
 
 
-def _lengths(rows: Tensor) -> Tensor:
+def row_lengths(rows: Tensor) -> Tensor:
     lengths: Tensor = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
     return lengths.where(lengths != 0, LENGTH_OF_ZERO)
 
@@ -48,7 +48,7 @@ def _lengths(rows: Tensor) -> Tensor:
 def cos_sim(x: Tensor, y: Tensor) -> Tensor:
     x, y = as_matrix(x, 1), as_matrix(y, 1)
     y = y.reshape(len(y), x.shape[1])  # A width of 1 must not broadcast.
-    return (x * y.expand_as(x)).sum(1, keepdim=True) / (_lengths(x) * _lengths(y))
+    return (x * y.expand_as(x)).sum(1, keepdim=True) / (row_lengths(x) * row_lengths(y))
 
 
 @cos_sim.shape_rule
@@ -100,3 +100,11 @@ def _center_loss_shape(x: Spec, label: Spec, centers: Spec) -> tuple[Spec, Spec]
     loss = x.with_shape((x.shape[0], 1))
     require_alike(loss, label)
     return loss, centers
+
+
+@operator(outputs="sub_result Out", dtypes=FLOATS, lod={"Out": "x"})
+def squared_l2_distance(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The rows' differences, and their squared lengths. One row of `y` may stand for all."""
+    x, y = as_matrix(x, 1), as_matrix(y, 1)
+    difference = x - y.reshape(len(y), x.shape[1]).expand_as(x)
+    return difference, difference.square().sum(1, keepdim=True)

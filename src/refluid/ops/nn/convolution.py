@@ -192,3 +192,12 @@ depthwise_conv2d = _convolution("depthwise_conv2d", 2)
 conv2d_transpose = _transposed("conv2d_transpose", 2)
 conv3d_transpose = _transposed("conv3d_transpose", 3)
 depthwise_conv2d_transpose = _transposed("depthwise_conv2d_transpose", 2)
+
+
+@operator(dtypes=FLOATS, shape_rule=lambda x: x)
+def conv_shift(x: Tensor, y: Tensor) -> Tensor:
+    """Each row of `x`, taken as a ring, convolved with its own row of `y`, whose middle is no shift."""
+    width, taps = x.shape[1], y.shape[1]
+    shifts = torch.arange(taps, device=x.device) - (taps - 1) // 2
+    columns = (torch.arange(width, device=x.device)[:, None] + shifts) % width
+    return (x[:, columns] * y[:, None]).sum(2)

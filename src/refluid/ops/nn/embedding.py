@@ -53,3 +53,16 @@ def _table(name: str, ids_end_in_one: bool) -> AnyOp:
 
 lookup_table = _table("lookup_table", ids_end_in_one=True)
 lookup_table_v2 = _table("lookup_table_v2", ids_end_in_one=False)
+
+
+@operator(lod="ids")
+def lookup_table_dequant(w: Tensor, ids: Tensor, *, padding_idx: int = -1) -> Tensor:
+    """A row of the float32 table holds its least and its greatest value, and then a byte for each."""
+    rows = look_up(w.detach(), ids.view(ids.shape[:-1]), padding_idx)
+    least, greatest, codes = rows[..., :1], rows[..., 1:2], rows[..., 2:].contiguous()
+    return least + codes.view(torch.uint8) * ((greatest - least) / 256)
+
+
+@lookup_table_dequant.shape_rule
+def _dequantized_shape(w: Spec, ids: Spec) -> Spec:
+    return w.with_shape((*ids.shape[:-1], w.shape[1] and 4 * (w.shape[1] - 2)))

@@ -102,6 +102,11 @@ def _norm_shape(x: Spec, *, axis: int) -> Spec:
     return x
 
 
+def local_energy(image: Tensor, n: int) -> Tensor:
+    """The sum of the squares of the `n` channels around each."""
+    return F.pad(image.square(), [0, 0, 0, 0, (n - 1) // 2, n // 2]).unfold(1, n, 1).sum(-1)
+
+
 @operator(outputs="~MidOut Out", dtypes=FLOATS)
 def lrn(
     x: Tensor,
@@ -113,9 +118,7 @@ def lrn(
     data_format: Layout = "AnyLayout",
 ) -> Tensor:
     image = channels_first(x, data_format)
-    squares = F.pad(image.square(), [0, 0, 0, 0, (n - 1) // 2, n // 2])
-    energy = squares.unfold(1, n, 1).sum(-1)
-    return in_layout(image * (k + alpha * energy).pow(-beta), data_format)
+    return in_layout(image * (k + alpha * local_energy(image, n)).pow(-beta), data_format)
 
 
 @lrn.shape_rule

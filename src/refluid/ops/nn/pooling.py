@@ -150,3 +150,23 @@ pool2d = _pooling("pool2d", 2)
 pool3d = _pooling("pool3d", 3)
 max_pool2d_with_index = _max_with_index("max_pool2d_with_index", 2)
 max_pool3d_with_index = _max_with_index("max_pool3d_with_index", 3)
+
+
+@operator(dtypes=FLOATS, lod=None)
+def spp(x: Tensor, *, pyramid_height: int, pooling_type: Literal["max", "avg"]) -> Tensor:
+    """Spatial pyramid pooling: grids of 1, 2, 4... bins a side, flattened and joined."""
+    levels = []
+    for bins in (2**level for level in range(pyramid_height)):
+        found = []
+        for size in x.shape[2:]:
+            length = math.ceil(size / bins)
+            before = (length * bins - size + 1) // 2
+            found.append(Window(length, length, before, length * bins - size - before))
+        levels.append(pool(x, found, pooling_type).flatten(1))
+    return torch.cat(levels, 1)
+
+
+@spp.shape_rule
+def _spp_shape(x: Spec, *, pyramid_height: int) -> Spec:
+    batch, channels, _ = image_dims(x, 2)
+    return x.with_shape((batch, channels and channels * (4**pyramid_height - 1) // 3))

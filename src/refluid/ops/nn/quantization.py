@@ -244,3 +244,10 @@ def _linear(name: str, forward: bool) -> AnyOp:
 
 quantize_linear = _linear("quantize_linear", forward=True)
 dequantize_linear = _linear("dequantize_linear", forward=False)
+
+
+@operator(slots={"table": "Dict"}, shape_rule=lambda x, table: x.with_dtype(table.dtype))
+def dequantize_log(x: Tensor, table: Tensor) -> Tensor:
+    """A byte's high bit is a sign, and its other seven choose a size from the table."""
+    sizes = table.reshape(128)[x.long() % 128]
+    return sizes.where(x >= 0, -sizes)

@@ -174,3 +174,8 @@ def fill(
     *, value: Sequence[float], shape: Sequence[int], dtype: int = VarType.FP32, run: Run
 ) -> Tensor:
     return assign_value(shape=shape, dtype=dtype, fp32_values=value, run=run)
+
+
+@operator(shape_rule=lambda x, *, dtype: x.with_dtype(dtype))
+def fill_zeros_like2(x: Tensor, *, dtype: int = VarType.FP32) -> Tensor:
+    return torch.zeros_like(x, dtype=torch_dtype(dtype))

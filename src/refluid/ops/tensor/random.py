@@ -208,3 +208,10 @@ def shuffle_batch(x: Tensor, seed: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 shuffle_batch.shape_rule(lambda x, seed: (x, Spec((None,), VarType.INT64), seed))
+
+
+@operator("seed", shape_rule=lambda: Spec((1,), VarType.INT32), random=True)
+def draw_seed(*, seed: int = 0, run: Run) -> Tensor:
+    """The seed of a dropout that is to be recomputed: the given one, or else a new one."""
+    number = seed or int(torch.randint(1, 2**31, ()))
+    return torch.tensor([number], dtype=torch.int32, device=run.device)

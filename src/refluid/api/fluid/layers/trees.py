@@ -1,13 +1,14 @@
-"""Retrieval by a tree of items (TDM). These are in `fluid.contrib.layers`."""
+"""Convolution over trees, and retrieval by a tree of items (TDM). These are in `fluid.contrib.layers`."""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from refluid.build.parameters import AttrLike, weight
-from refluid.build.support import layer_name
+from refluid.build.parameters import AttrLike, add_bias, weight
+from refluid.build.support import Activation, activate, layer_name
 from refluid.build.tensor import shaping
-from refluid.ir import DTypeLike, Variable, as_dtype, emit_all
+from refluid.ir import DTypeLike, Variable, as_dtype, emit, emit_all
+from refluid.ops.nn import tree_convolution
 from refluid.ops.tensor import trees as ops
 
 
@@ -66,3 +67,30 @@ def tdm_sampler(
         [shaping.reshape(whole[:, a:b], [-1, b - a, 1]) for a, b in itertools.pairwise(ends)]
         for whole in results
     )
+
+
+def tree_conv(
+    nodes_vector: Variable,
+    edge_set: Variable,
+    output_size: int,
+    num_filters: int = 1,
+    max_depth: int = 2,
+    act: Activation = "tanh",
+    param_attr: AttrLike = None,
+    bias_attr: AttrLike = None,
+    name: str | None = None,
+) -> Variable:
+    """[batch, nodes, output_size, num_filters] from each node and `max_depth - 1` levels below it.
+
+    `nodes_vector` is [batch, nodes, features]. `edge_set` is [batch, edges, 2]: a parent and a
+    child, numbered from 1, with zeros after the last edge. There is a bias unless `bias_attr` is False.
+    """
+    name, shape = (
+        layer_name("tree_conv", name),
+        [nodes_vector.shape[-1], 3, output_size, num_filters],
+    )
+    filter = weight(name, param_attr, shape, nodes_vector.dtype)
+    y = emit(
+        tree_convolution.tree_conv, nodes_vector, edge_set, filter, max_depth=max_depth, name=name
+    )
+    return activate(add_bias(y, name, bias_attr), act, name)

@@ -12,7 +12,7 @@ from refluid.build.support import Activation, activate, program_seed
 from refluid.errors import ArgumentError, warn
 from refluid.ir import DTypeLike, Variable, emit, emit_all, lookup
 from refluid.ops.math import elementwise, products
-from refluid.ops.nn import dropout, embedding
+from refluid.ops.nn import dropout, embedding, tree_convolution
 from refluid.ops.recurrent import gru
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "GRUUnit",
     "Linear",
     "PRelu",
+    "TreeConv",
 ]
 
 
@@ -253,3 +254,31 @@ class NCE(FluidLayer):
         given = input, self.weight, label, self.bias, weights, *self._tables
         drawn: int = self._attrs["num_neg_samples"]
         return emit(lookup("nce"), *given, **self._attrs) / (drawn + 1)
+
+
+class TreeConv(FluidLayer):
+    """`fluid.contrib.layers.tree_conv`. It has a bias, one for each filter, only with a `bias_attr`."""
+
+    def __init__(
+        self,
+        feature_size: int,
+        output_size: int,
+        num_filters: int = 1,
+        max_depth: int = 2,
+        act: Activation = "tanh",
+        param_attr: AttrLike = None,
+        bias_attr: AttrLike = None,
+        name: str | None = None,
+        dtype: DTypeLike = "float32",
+    ) -> None:
+        super().__init__(dtype)
+        self._act, self._max_depth = act, max_depth
+        self.bias = self.create_parameter([num_filters], bias_attr or False, is_bias=True)
+        self.weight = self.create_parameter([feature_size, 3, output_size, num_filters], param_attr)
+
+    def forward(self, nodes_vector: Variable, edge_set: Variable) -> Variable:
+        given = nodes_vector, edge_set, self.weight
+        y = emit(tree_convolution.tree_conv, *given, max_depth=self._max_depth)
+        if self.bias is not None:
+            y = emit(elementwise.elementwise_add, y, self.bias, axis=3)
+        return activate(y, self._act)

@@ -1,0 +1,42 @@
+"""`paddle.fluid.op`: one operator, run by itself on the variables of a Scope."""
+
+from refluid.errors import RefluidError
+from refluid.ir import lookup
+from refluid.ir.attributes import complete, refuse_unknown
+from refluid.ops.context import Run
+from refluid.ops.invoke import bind, diagnose
+from refluid.values import Place, Scope
+
+__all__ = ["Operator"]
+
+
+def _names(given: object) -> list[str]:
+    return [str(name) for name in (given if isinstance(given, list | tuple) else [given]) if name]
+
+
+class Operator:
+    """`Operator("scale", X="x", Out="y", scale=2.0)`: slots take names, and the rest are attributes."""
+
+    def __init__(self, type: str, **arguments: object) -> None:
+        self._definition = definition = lookup(type)
+        self._inputs = {s.name: _names(arguments.pop(s.name, None)) for s in definition.inputs}
+        self._outputs = {s.name: _names(arguments.pop(s.name, None)) for s in definition.outputs}
+        refuse_unknown(definition, arguments, ())
+        self._attrs = complete(definition, arguments)
+
+    def run(self, scope: Scope, place: Place) -> None:
+        """Read the inputs from `scope`, and write the outputs there. An optimizer works in place."""
+        definition, given = self._definition, []
+        for slot in definition.inputs:
+            if slot.accepts:
+                values = [scope.read(name) for name in self._inputs[slot.name]]
+                given.append(values if slot.many else next(iter(values), None))
+        try:
+            results = bind(definition, self._attrs)(Run(place.device), given)
+        except (RefluidError, RuntimeError, IndexError, ValueError) as error:
+            raise diagnose(definition, self._attrs, given, error) from None
+        for output, result in zip(definition.results, results, strict=True):
+            for name, value in zip(
+                self._outputs[output.name], result if output.many else [result], strict=False
+            ):
+                scope.write(name, value.clone() if hasattr(value, "clone") else value)

@@ -1,0 +1,45 @@
+"""Operators that run by themselves on a Scope, and its sparse and array variables."""
+
+import numpy as np
+import pytest
+from paddle.fluid.op import Operator
+
+from refluid import errors, fluid
+
+CPU = fluid.CPUPlace()
+
+
+def test_an_update_takes_a_sparse_gradient_and_scale_keeps_it_sparse():
+    scope = fluid.Scope()
+    scope.var("w").get_tensor().set(np.zeros((3, 1), "float32"), CPU)
+    scope.var("rate").get_tensor().set(np.float32([1]), CPU)
+    gradient = scope.var("g").get_selected_rows()
+    gradient.set_height(3)
+    gradient.set_rows([2, 0, 2])
+    gradient.get_tensor().set(np.float32([[1], [2], [4]]), CPU)
+    Operator("scale", X="g", Out="twice", scale=2.0).run(scope, CPU)
+    Operator("sgd", Param="w", Grad="twice", LearningRate="rate", ParamOut="w").run(scope, CPU)
+    twice = scope.var("twice").get_selected_rows()
+    assert (twice.rows(), twice.height()) == ([2, 0, 2], 3)
+    assert np.array(scope.var("w").get_tensor()).tolist() == [[-4], [0], [-10]]
+    with pytest.raises(errors.UnsupportedError, match="factor"):
+        Operator("scale", X="g", Out="twice", factor=2.0)
+
+
+def test_a_persistable_array_can_be_read(exe):
+    layers = fluid.layers
+    array = layers.array_write(layers.ones([2], "int32"), layers.zeros([1], "int64"))
+    array.persistable = True
+    exe.run()
+    (item,) = fluid.global_scope().find_var(array.name).get_lod_tensor_array()
+    assert np.array(item).tolist() == [1, 1]
+
+
+def test_tree_conv_weighs_an_only_child_by_its_depth(fluid_mode):
+    ones = fluid.ParamAttr(initializer=fluid.initializer.Constant(1.0))
+    layer = fluid.dygraph.TreeConv(1, 1, act=None, param_attr=ones)
+    nodes, edges = map(fluid.dygraph.to_variable, (np.float32([[[1], [8]]]), np.int32([[[1, 2]]])))
+    left, right, top = 0.5 * 0.5, 0.5 * 0.75, 0.5
+    assert layer(nodes, edges).numpy().ravel().tolist() == [1 + 8 * (left + right + top), 8]
+    padded = fluid.dygraph.to_variable(np.int32([[[0, 0]]]))
+    assert layer(nodes, padded).numpy().ravel().tolist() == [1, 0]
