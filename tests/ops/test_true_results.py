@@ -8,6 +8,7 @@ from refluid import fluid
 from refluid.ir import OPERATORS
 
 layers, optimizer = fluid.layers, fluid.optimizer
+EDGES = torch.tensor([[[1, 2], [1, 3], [3, 4]]])
 IDS = torch.tensor([1, 1])
 
 
@@ -33,6 +34,11 @@ GRADIENTS = {
         (2, 2),
     ),
     "gather of one row twice": (lambda x: call("gather", x, IDS), (3, 2)),
+    "tree_conv": (
+        lambda x, w: call("tree_conv", x, EDGES, w, max_depth=3),
+        (1, 4, 2),
+        (2, 3, 2, 1),
+    ),
     "negative slope": (lambda x: call("leaky_relu", x, alpha=-0.5), (8,)),
     "steep slope": (lambda x: call("leaky_relu", x, alpha=2.0), (8,)),
 }

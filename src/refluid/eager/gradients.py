@@ -10,6 +10,7 @@ from torch.utils.hooks import RemovableHandle
 
 from refluid.errors import KernelError, ProgramError, RefluidError, ShapeError, warn
 from refluid.ir import current_dialect
+from refluid.kernels.torch_internals import sparse_parts
 from refluid.values import SelectedRows
 
 _after_backward: dict[Callable[[], None], None] = {}  # An ordered set.
@@ -56,7 +57,7 @@ def gathered(data: torch.Tensor) -> torch.Tensor | SelectedRows | None:
     if gradient is None:
         return None
     if gradient.is_sparse:
-        return SelectedRows(gradient._indices()[0], gradient._values(), len(gradient))
+        return SelectedRows(*sparse_parts(gradient), len(gradient))
     return gradient
 
 

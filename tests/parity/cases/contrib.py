@@ -23,7 +23,8 @@ def elemwise(functors, y):
 
 
 def tree(**options):
-    nodes, edges = normal(2, 6, 3), given(EDGES, "int32")
+    # Paddle's gradient of the nodes is wrong. That of the filter is compared.
+    nodes, edges = normal(2, 6, 3).but(grad=False), given(EDGES, "int32")
     return Case(
         "fluid.contrib.layers.tree_conv",
         nodes_vector=nodes,

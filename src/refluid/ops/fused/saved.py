@@ -74,7 +74,7 @@ def _pooled(x: Ragged, kind: PoolType) -> Tensor:
     return dense(sequence_pool(x, pooltype=kind)).flatten(1)
 
 
-@operator(dtypes=FLOATS, shape_rule=lambda x: _pooled_shape(x))
+@operator(dtypes=FLOATS, shape_rule=lambda x: _pooled_shape(x).with_lod_level(1))
 def fusion_seqpool_concat(
     x: Sequence[Ragged], *, pooltype: PoolType = "SUM", axis: Literal[1] = 1
 ) -> Ragged:

@@ -93,7 +93,7 @@ def hardtanh(x: Variable, min: float = -1.0, max: float = 1.0, name: str | None 
 
 
 def leaky_relu(x: Variable, negative_slope: float = 0.01, name: str | None = None) -> Variable:
-    return emit(ops.leaky_relu, x, alpha=negative_slope, name=name)
+    return emit(ops.leaky_relu, x, alpha=negative_slope, piecewise=negative_slope > 1, name=name)
 
 
 def selu(
