@@ -1,11 +1,14 @@
 import json
 import textwrap
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from paddle import fluid
 
 from refluid.cli import main
+
+FLUID = "Written for Fluid: start it with `refluid run`.\n"
 
 
 @pytest.fixture
@@ -57,7 +60,7 @@ def test_what_only_looks_missing_is_not_listed(check):
         def add(layers):
             layers.append("layers.nothing")  # layers.nothing
     """
-    assert check("a.py", a_py=script) == (0, "Nothing is missing in 1 file.\n")
+    assert check("a.py", a_py=script) == (0, f"{FLUID}Nothing is missing in 1 file.\n")
 
 
 @pytest.mark.parametrize(
@@ -80,6 +83,95 @@ def test_a_notebook(check):
     cells = [["%matplotlib inline\n", "import paddle"], ["!ls\n", "paddle.nope()"]]
     notebook = json.dumps({"cells": [{"cell_type": "code", "source": cell} for cell in cells]})
     assert "a.ipynb, cell 2, line 2" in check("a.ipynb", a_ipynb=notebook)[1]
+
+
+START, USE = "import paddle.fluid as fluid\n", "fluid.layers.nope(1)\n"
+NOTEBOOKS = [
+    [START, "%%time\n" + USE],
+    [START, "%time " + USE],
+    [START, "x = %timeit -n 3 " + USE],
+    ["%%capture\n" + START, USE],
+    ["%%writefile train.py\n" + START + USE],
+    ["%%bash\nif [ -d a ]; then ls; fi", START, USE],
+    ["pip install paddlepaddle\n", "cd data", START, USE],
+    ["names = !ls\n", START, USE],
+    ["!python train.py \\\n    --rate 1\n!echo it's (", START, USE],
+    ["for n in range(2):\n    !rm {n}", START, USE],
+    [START, "fluid.layers.fc?\n??fluid\n", USE],
+    [START, 'text = ("%d"\n    % 3)\n', "  " + USE],
+    [START.replace("\n", "\r\n"), ">>> " + USE],
+]
+
+
+@pytest.mark.parametrize("sources", NOTEBOOKS)
+def test_notebooks_as_people_save_them(check, sources):
+    cells = [{"cell_type": "markdown", "source": "# It's"}]
+    cells += [{"cell_type": "code", "source": source} for source in sources]
+    _, output = check("a.ipynb", a_ipynb="\ufeff" + json.dumps({"cells": cells}))
+    assert f"`paddle.fluid.layers.nope`\n  a.ipynb, cell {len(cells)}," in output
+    assert "1 problem," in output
+
+
+def test_a_line_of_python_2_hides_no_other(check):
+    script = START + "try:\n    print 1\nexcept ValueError, error:\n    " + USE
+    _, output = check("a.py", a_py=script)
+    assert "not Python 3" in output and "nope`\n  a.py:5" in output
+
+
+def test_imports_are_followed_into_the_project_and_libraries(check, tmp_path, monkeypatch):
+    files = {
+        "tools/train.py": "from net.model import *\nimport toolkit.a, absent_one\nL.nope_1",
+        "net/__init__.py": "",
+        "net/model.py": "from .common import fluid\nL = fluid.layers\nfluid.nope_2",
+        "net/common.py": "from paddle import fluid",
+        "net/unused.py": "import paddle.nope_3",
+        "site/toolkit/__init__.py": "import paddle\ndef rare():\n    paddle.nope_4()",
+        "site/toolkit/a.py": "from paddle.fluid import _nope_5",
+    }
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    code, output = check("tools/train.py")
+    certain, doubtful = output.split("may never reach")
+    assert code == 1 and "nope_4" in doubtful and "nope_3" not in output
+    assert all(name in certain for name in ("nope_1", "nope_2", "_nope_5", "`absent_one` is not"))
+
+
+def test_methods_star_imports_and_removed_numpy(check):
+    script = """\
+        import numpy as np
+        import paddle.fluid as fluid
+        from paddle.fluid.layers import *
+        from paddle.fluid.transpiler import DistributeTranspiler
+        exe = fluid.Executor(fluid.CPUPlace())
+        exe.run(fc(np.int(1), 2).anything), exe.place.device, np.sctypes, np.lib.pad, np.random.rand
+        exe.runn(), softmaxx(1), np.safe_eval
+        fluid.default_main_program()._no_such_thing()
+    """
+    _, output = check("a.py", a_py=script)
+    for expected in (
+        "Executor has no `runn`",
+        "layers.softmaxx",
+        "Program has no `_no_such_thing`",
+    ):
+        assert expected in output
+    assert f"{3 + ('numpy.safe_eval' in output)} problems" in output
+    assert ("numpy.safe_eval" in output) != hasattr(np, "safe_eval")
+
+
+@pytest.mark.parametrize(
+    ("script", "is_for_2"),
+    [
+        ("import paddle\npaddle.batch, paddle.fluid.dygraph.guard()", False),
+        ("import paddle\npaddle.nn.Linear(1, 2)", True),
+        ("from paddle.io import Dataset", True),
+        ("import paddle\npaddle.enable_static()\npaddle.fluid.Executor()", True),
+    ],
+)
+def test_the_api_is_named(check, script, is_for_2):
+    code, output = check("a.py", a_py=script)
+    assert code == 0 and ("--api 2" in output) == is_for_2 and "Written for" in output
 
 
 def test_many_uses_are_counted_unless_all_are_wanted(check):

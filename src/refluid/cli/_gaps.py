@@ -1,30 +1,31 @@
-"""What refluid lacks of a script, a notebook or a model."""
+"""What refluid lacks of one use of a name, or of a saved model."""
 
-import ast
 import functools
+import importlib
 import inspect
-import json
-import os
-import re
+import typing
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NamedTuple
 
+import numpy as np
+
 import refluid.paddle
-from refluid.cli._uses import Use, find_uses
-from refluid.errors import FileError, RefluidError, UnsupportedError, nearest
-from refluid.formats.content import not_found
+from refluid.cli._uses import Kind, Meanings, Use
+from refluid.errors import RefluidError, nearest
 from refluid.formats.graph import parse_program
-from refluid.io.models import graph_files, read_bytes
-from refluid.ir import OPERATORS
+from refluid.io.models import read_bytes
+from refluid.ir import OPERATORS, Variable
 from refluid.ir.attributes import complete, refuse_unknown
+from refluid.launch.old_numpy import old_names
 from refluid.paddle._aliases import FUNCTIONS
 from refluid.paddle._finder import explain, load
 from refluid.paddle._missing import StandIn
 
-_CODE = (".py", ".ipynb")
-_NOT_THE_PROJECT = ("__pycache__", "site-packages", "node_modules")
+_UNKNOWN = object()  # What cannot be told without running the script.
+_IMAGES = "read, write and resize images with Pillow or OpenCV"
 
 
 class Gap(NamedTuple):
@@ -32,25 +33,94 @@ class Gap(NamedTuple):
     fix: str | None = None
 
 
+class _Instance(NamedTuple):
+    """An object of this class, or of a subclass."""
+
+    kind: type
+
+    def _members(self) -> set[str]:
+        """With all that the classes' code names, since that may set it on the object."""
+        family, names = [self.kind], set()
+        for member in family:
+            family += type.__subclasses__(member)
+        for owner in {base for member in family for base in member.__mro__}:
+            names |= vars(owner).keys() | vars(owner).get("__annotations__", {}).keys()
+            for value in vars(owner).values():
+                names.update(value.__code__.co_names if inspect.isfunction(value) else ())
+        return names
+
+    def attribute(self, name: str) -> Any:
+        if name in (members := self._members()) or "__getattr__" in members:
+            return _UNKNOWN
+        close = nearest(name, dir(self.kind))
+        return Gap(
+            f"refluid's {self.kind.__name__} has no `{name}`", close and f"did you mean `{close}`?"
+        )
+
+
+def _result(function: Any) -> Any:
+    if isinstance(function, StandIn):
+        return _UNKNOWN
+    try:
+        kind = function if isinstance(function, type) else typing.get_type_hints(function)["return"]
+    except (KeyError, NameError, TypeError):
+        return _UNKNOWN
+    is_ours = isinstance(kind, type) and kind.__module__.startswith("refluid.")
+    # What a layer gives is a Variable or a Tensor, as the mode decides.
+    return _Instance(kind) if is_ours and not issubclass(kind, Variable) else _UNKNOWN
+
+
 @functools.cache
 def _resolve(name: str) -> Any:
-    """What a dotted name stands for, or the Gap at its first part that is missing."""
+    """What one of Paddle's names stands for, or the Gap at its first part that is missing."""
     parent, _, last = name.rpartition(".")
-    if not parent:
+    is_call = name.endswith("()")
+    if not (parent or is_call):
         return refluid.paddle
-    owner = _resolve(parent)
-    if isinstance(owner, Gap):
+    owner = _resolve(name.removesuffix("()") if is_call else parent)
+    if isinstance(owner, Gap) or owner is _UNKNOWN:
         return owner
-    if parent in FUNCTIONS:
-        owner = load(parent)
+    if is_call:
+        return _UNKNOWN if isinstance(owner, _Instance) else _result(owner)
+    if isinstance(owner, _Instance):
+        return owner.attribute(last)
     try:
-        found = getattr(owner, last)
+        return getattr(load(parent) if parent in FUNCTIONS else owner, last)
     except (AttributeError, ImportError):
         cause, fix = explain(name)
         if fix is None and (close := nearest(last, dir(owner))):
             fix = f"did you mean `{parent}.{close}`?"
         return Gap(cause, fix)
-    return Gap(*found._feature.explain(name)) if isinstance(found, StandIn) else found
+
+
+def paddles_exports(module: str) -> Meanings | None:
+    """What `from module import *` binds, for one of Paddle's modules."""
+    found = load(module) if module in FUNCTIONS else _resolve(module)
+    names = getattr(found, "__all__", None) if isinstance(found, ModuleType) else None
+    return None if names is None else {name: f"{module}.{name}" for name in names}
+
+
+@functools.cache
+def _removed(name: str) -> Gap | None:
+    """For a name of NumPy or SciPy that neither the library nor `refluid run` has."""
+    top, *parts = name.partition("(")[0].split(".")
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            library = owner = importlib.import_module(top)
+        except ImportError:
+            return None
+        for length, part in enumerate(parts, 1):
+            path = ".".join(parts[:length])
+            if not isinstance(owner, ModuleType) or (library is np and path in old_names(np)):
+                return None
+            try:
+                owner = getattr(owner, part, None) or importlib.import_module(f"{top}.{path}")
+            except (ImportError, ValueError):
+                if not hasattr(owner, part):
+                    cause = f"{top} {library.__version__} has no `{top}.{path}`"
+                    return Gap(cause, _IMAGES if path.startswith("misc.im") else None)
+                return None
+    return None
 
 
 def _keyword_gaps(use: Use, function: Any) -> Iterator[Gap]:
@@ -72,47 +142,27 @@ def _operator_gap(op_type: str) -> Gap:
     return Gap(f"refluid has no operator `{op_type}`", close and f"the nearest is `{close}`")
 
 
-def _code_gaps(source: str | bytes) -> Iterator[tuple[int, Gap]]:
-    try:
-        with warnings.catch_warnings(action="ignore"):  # Such as invalid escapes in old strings.
-            tree = ast.parse(source)
-    except (SyntaxError, ValueError) as error:
-        reason = str(getattr(error, "msg", error)).partition(". ")[0]
-        yield (
-            getattr(error, "lineno", None) or 1,
-            Gap(
-                f"this is not Python 3, so it was not checked: {reason}",
-                "convert it, and save it as UTF-8",
-            ),
-        )
-        return
-    for use in sorted(find_uses(tree)):
-        if use.is_operator:
-            if use.name not in OPERATORS:
-                yield use.line, _operator_gap(use.name)
-        elif isinstance(found := _resolve(use.name), Gap):
-            yield use.line, found
+def gaps_of_use(use: Use) -> Iterator[Gap]:
+    """What would fail there. An unsupported feature can be imported and named, but not called."""
+    top = use.name.partition(".")[0]
+    if use.kind == Kind.OPERATOR:
+        if use.name not in OPERATORS:
+            yield _operator_gap(use.name)
+    elif top in ("numpy", "scipy"):
+        yield from filter(None, [_removed(use.name)])
+    elif top == "paddle":
+        found = _resolve(use.name)
+        if isinstance(found, Gap):
+            yield found
+        elif isinstance(found, StandIn):
+            if use.kind == Kind.CALL:
+                yield Gap(*found._feature.explain(found._path))
         elif use.keywords:
-            yield from ((use.line, gap) for gap in _keyword_gaps(use, found))
+            yield from _keyword_gaps(use, found)
 
 
-def _notebook_gaps(path: Path) -> Iterator[tuple[str, Gap]]:
-    try:
-        cells = list(enumerate(json.loads(path.read_bytes())["cells"], 1))
-        code = {n: "".join(cell["source"]) for n, cell in cells if cell["cell_type"] == "code"}
-    except (ValueError, KeyError, TypeError):
-        raise FileError("this is not a notebook of format 4, so it was not checked") from None
-    lines = [
-        (f"{path}, cell {number}, line {index}", re.sub(r"^(\s*)[%!?].*", r"\1pass", line))
-        for number, text in code.items()
-        if not text.startswith("%%")
-        for index, line in enumerate(text.split("\n"), 1)
-    ]
-    for number, gap in _code_gaps("\n".join(line for _, line in lines)):
-        yield lines[min(number, len(lines)) - 1][0], gap
-
-
-def _model_gaps(path: Path) -> Iterator[tuple[str, Gap]]:
+def model_gaps(path: Path) -> Iterator[tuple[str, Gap]]:
+    """Each operator of a saved graph that could not run, and where it is."""
     for block in parse_program(read_bytes(path), "the graph").blocks:
         for index, op in enumerate(block.ops):
             where = f"{path}, block {block.idx}, operator {index}"
@@ -126,44 +176,3 @@ def _model_gaps(path: Path) -> Iterator[tuple[str, Gap]]:
                 complete(op.definition, op.attrs)
             except RefluidError as error:
                 yield where, Gap(f"{op.type} {error.cause}", error.fix)
-
-
-def files_to_check(path: Path) -> list[Path]:
-    """A script, a model by any of its names, or all the scripts, notebooks and models of a folder."""
-    if path.is_dir():
-        found = []
-        for folder, inner, names in os.walk(path):
-            inner[:] = sorted(
-                name for name in inner if name[0] != "." and name not in _NOT_THE_PROJECT
-            )
-            wanted = [n for n in sorted(names) if n.endswith((*_CODE, ".pdmodel", "__model__"))]
-            found += [Path(folder, name) for name in wanted if not name.startswith("._")]
-        found = found or graph_files(path)
-        if not found:
-            raise FileError(f"{path} holds no Python file, notebook or model")
-        return found
-    if path.exists():
-        return [path]
-    if graphs := graph_files(path):
-        return graphs
-    raise not_found(path)
-
-
-def gaps_in(path: Path) -> Iterator[tuple[str, Gap]]:
-    """Each gap, and where it is. A file that cannot be read is itself a gap."""
-    try:
-        if path.suffix == ".ipynb":
-            yield from _notebook_gaps(path)
-        elif path.suffix == ".py" or _starts_like_a_script(path):
-            yield from ((f"{path}:{line}", gap) for line, gap in _code_gaps(path.read_bytes()))
-        else:
-            yield from _model_gaps(path)
-    except (FileError, UnsupportedError) as error:
-        yield str(path), Gap(error.cause, error.fix)
-    except OSError as error:
-        yield str(path), Gap(f"this cannot be read: {error.strerror}")
-
-
-def _starts_like_a_script(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"#!"

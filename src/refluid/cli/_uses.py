@@ -1,36 +1,57 @@
-"""The Paddle names that Python code uses, found without running it."""
+"""The imported names that Python code uses, found without running it.
+
+A name is dotted and in full, such as "paddle.fluid.layers.fc". A relative one keeps its dots, and
+"()" stands for the result of a call, as in "paddle.fluid.Executor().run".
+"""
 
 import ast
-from collections.abc import Iterator
-from typing import NamedTuple
+import builtins
+import enum
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeAlias
+
+Meanings: TypeAlias = Mapping[str, str]  # What each name in a scope stands for.
+# The names that `from module import *` binds, or None if they cannot be known.
+Exports: TypeAlias = Callable[[str], Meanings | None]
 
 _CATCH_ABSENCE = {"ImportError", "ModuleNotFoundError", "AttributeError"}
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+_ALWAYS_BOUND = {*vars(builtins), "__file__", "__path__", "get_ipython", "display"}
+
+
+class Kind(enum.IntEnum):
+    IMPORT = enum.auto()
+    READ = enum.auto()
+    CALL = enum.auto()
+    OPERATOR = enum.auto()  # Its name is the type that is given to `append_op`.
 
 
 class Use(NamedTuple):
     line: int
-    name: str  # Dotted and in full, such as "paddle.fluid.layers.fc"; or an operator's type.
+    name: str
+    kind: Kind
     keywords: tuple[str, ...] = ()  # Those that it is called with.
-    is_operator: bool = False
+    in_function: bool = False
+    in_branch: bool = False
 
 
-def _is_paddle(name: str) -> bool:
-    return name.partition(".")[0] == "paddle"
+def _module_of(node: ast.ImportFrom) -> str:
+    return "." * node.level + (node.module or "")
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str, str]]:
-    """For each Paddle name that a statement imports: it, the name that is bound, and to what."""
+    """For each name that a statement imports: it, the name that is bound, and to what."""
     if isinstance(node, ast.Import):
         for alias in node.names:
-            if _is_paddle(alias.name):
-                yield alias.name, alias.asname or "paddle", alias.name if alias.asname else "paddle"
-    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            top = alias.name.partition(".")[0]
+            yield alias.name, alias.asname or top, alias.name if alias.asname else top
+    elif isinstance(node, ast.ImportFrom):
         for alias in node.names:
-            full = f"{node.module}.{alias.name}".removesuffix(".*")
-            full = "paddle.fluid" if full == "refluid.fluid" else full.removeprefix("refluid.")
-            if _is_paddle(full):
-                yield full, alias.asname or alias.name, full
+            full = _module_of(node) + ("." if node.module else "") + alias.name
+            full = _module_of(node) if alias.name == "*" else full
+            if full.startswith(("refluid.fluid", "refluid.paddle")):
+                full = "paddle" + full.removeprefix("refluid").removeprefix(".paddle")
+            yield full, alias.asname or alias.name, full
 
 
 def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
@@ -42,24 +63,35 @@ def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
             pending += list(ast.iter_child_nodes(node))[::-1]
 
 
-def _dotted(node: ast.AST, meanings: dict[str, str]) -> str | None:
+def _dotted(node: ast.AST, meanings: Meanings) -> str | None:
     parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
+    while isinstance(node, ast.Attribute | ast.Call):
+        parts.append(f".{node.attr}" if isinstance(node, ast.Attribute) else "()")
+        node = node.value if isinstance(node, ast.Attribute) else node.func
     if isinstance(node, ast.Name) and node.id in meanings:
-        return ".".join([meanings[node.id], *parts[::-1]])
+        return "".join([meanings[node.id], *parts[::-1]])
     return None
 
 
-def _meanings(scope: ast.AST, outer: dict[str, str]) -> dict[str, str]:
-    """Which names stand for Paddle's in a scope. One that is also bound to other things does not."""
-    meanings, aliases, others = dict(outer), set(), set()
+def meanings_in(scope: ast.AST, outer: Meanings, exports: Exports) -> dict[str, str]:
+    """Which names stand for imported ones in a scope. One that is bound to several things does not."""
+    meanings, own, aliases, others = dict(outer), dict[str, str](), set(), set()
+
+    def bind(name: str, meant: str) -> None:
+        if own.setdefault(name, meant) != meant:
+            others.add(name)
+        meanings[name] = meant
+
     for node in _own_nodes(scope):
-        meanings |= {bound: meant for _, bound, meant in _imports(node)}
-        if isinstance(node, ast.Assign) and (meant := _dotted(node.value, meanings)):
+        for _, bound, meant in _imports(node):
+            if bound == "*":
+                meanings |= exports(meant) or {}
+            else:
+                bind(bound, meant)
+        if isinstance(node, ast.Assign) and (value := _dotted(node.value, meanings)):
             for target in node.targets:
-                if isinstance(target, ast.Name) and meanings.setdefault(target.id, meant) == meant:
+                if isinstance(target, ast.Name):
+                    bind(target.id, value)
                     aliases.add(target)
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node not in aliases:
             others.add(node.id)
@@ -70,8 +102,29 @@ def _meanings(scope: ast.AST, outer: dict[str, str]) -> dict[str, str]:
     return {name: meant for name, meant in meanings.items() if name not in others}
 
 
+def _from_stars(tree: ast.Module) -> dict[str, str]:
+    """If every `import *` is from Paddle, a name that nothing binds was meant to come from there."""
+    stars = [full for node in tree.body for full, bound, _ in _imports(node) if bound == "*"]
+    if not stars or not all(star.partition(".")[0] == "paddle" for star in stars):
+        return {}
+    bound, read = set(_ALWAYS_BOUND), set()
+    for node in ast.walk(tree):
+        bound.update(name for _, name, _ in _imports(node))
+        bound.update(getattr(node, field, None) or "" for field in ("name", "arg", "rest"))
+        if isinstance(node, ast.Name):
+            (read if isinstance(node.ctx, ast.Load) else bound).add(node.id)
+    return {name: f"{stars[-1]}.{name}" for name in read - bound}
+
+
 def _tried(node: ast.AST) -> list[ast.stmt]:
-    """The statements that the script itself expects some Paddle to fail on."""
+    """The statements that the script itself expects to fail on some installations."""
+    if isinstance(node, ast.If):
+        calls = (
+            getattr(call.func, "id", "")
+            for call in ast.walk(node.test)
+            if isinstance(call, ast.Call)
+        )
+        return node.body if "hasattr" in calls else []
     if not isinstance(node, ast.Try):
         return []
     caught = [handler.type for handler in node.handlers]
@@ -90,23 +143,47 @@ def _operator_type(call: ast.Call) -> str | None:
     return None
 
 
-def find_uses(tree: ast.Module) -> Iterator[Use]:
-    pending: list[tuple[ast.AST, dict[str, str]]] = [(tree, {})]
+def _is_branch(node: ast.AST) -> bool:
+    is_main = isinstance(node, ast.If) and "__name__" in ast.dump(node.test)
+    return isinstance(node, ast.If | ast.ExceptHandler) and not is_main
+
+
+def _own_uses(node: ast.AST, meanings: Meanings) -> Iterator[tuple[str, Kind, tuple[str, ...]]]:
+    yield from ((name, Kind.IMPORT, ()) for name, _, _ in _imports(node))
+    if isinstance(node, ast.Call):
+        if op_type := _operator_type(node):
+            yield op_type, Kind.OPERATOR, ()
+        if name := _dotted(node.func, meanings):
+            yield name, Kind.CALL, tuple(k.arg for k in node.keywords if k.arg)
+    elif isinstance(getattr(node, "ctx", None), ast.Load) and (name := _dotted(node, meanings)):
+        yield name, Kind.READ, ()
+
+
+def find_uses(tree: ast.Module, exports: Exports) -> Iterator[Use]:
+    """Every import, every use of an imported name, and every operator that is appended by hand."""
+    stored = {
+        n.attr
+        for n in ast.walk(tree)
+        if isinstance(n, ast.Attribute) and isinstance(n.ctx, ast.Store)
+    }
+    pending: list[tuple[ast.AST, Meanings, bool, bool]] = [(tree, _from_stars(tree), False, False)]
     while pending:
-        node, meanings = pending.pop()
-        children, line = list(ast.iter_child_nodes(node)), getattr(node, "lineno", 0)
+        node, meanings, in_function, in_branch = pending.pop()
         if isinstance(node, (ast.Module, *_SCOPES)):
-            meanings = _meanings(node, meanings)
-        yield from (Use(line, name) for name, _, _ in _imports(node))
-        if isinstance(node, ast.Call):
-            if op_type := _operator_type(node):
-                yield Use(line, op_type, is_operator=True)
-            if name := _dotted(node.func, meanings):
-                yield Use(line, name, tuple(k.arg for k in node.keywords if k.arg))
-                children.remove(node.func)
-        is_read = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load)
-        if is_read and (name := _dotted(node, meanings)):
-            yield Use(line, name)
-            continue
-        skipped = _tried(node)
-        pending += [(child, meanings) for child in children if child not in skipped]
+            meanings = meanings_in(node, meanings, exports)
+        skipped: list[ast.AST] = [*_tried(node)]
+        for name, kind, keywords in _own_uses(node, meanings):
+            if kind == Kind.IMPORT or not stored.intersection(
+                name.replace("()", "").split(".")[2:]
+            ):
+                yield Use(getattr(node, "lineno", 0), name, kind, keywords, in_function, in_branch)
+            # The parts of a dotted name are no uses of their own, but a call inside it is.
+            inner = getattr(node, "func" if kind == Kind.CALL else "value", None)
+            if kind in (Kind.CALL, Kind.READ) and inner is not None and "()" not in name:
+                skipped.append(inner)
+        inside = in_function or isinstance(node, _SCOPES), in_branch or _is_branch(node)
+        pending += [
+            (child, meanings, *inside)
+            for child in ast.iter_child_nodes(node)
+            if child not in skipped
+        ]

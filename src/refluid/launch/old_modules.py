@@ -75,7 +75,7 @@ def load_source(name: str, pathname: str, file: object = None) -> ModuleType:
     return module
 
 
-_MODULES: dict[str, dict[str, Any]] = {
+MODULES: dict[str, dict[str, Any]] = {
     "imghdr": {"what": image_kind},
     "imp": {"load_source": load_source, "reload": importlib.reload, "new_module": ModuleType},
     "pipes": {"quote": shlex.quote},
@@ -92,7 +92,7 @@ class Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        return ModuleSpec(fullname, self, is_package=True) if fullname in _MODULES else None
+        return ModuleSpec(fullname, self, is_package=True) if fullname in MODULES else None
 
     def exec_module(self, module: ModuleType) -> None:
-        vars(module).update(_MODULES[module.__name__])
+        vars(module).update(MODULES[module.__name__])

@@ -137,11 +137,16 @@ def _restore_leniency(np: Any) -> None:
 
 
 def restore(np: Any) -> dict[str, Any]:
-    """Changes what NumPy still has, and gives the names that it may lack."""
+    """Changes what NumPy still has, and gives `old_names`."""
     _restore_methods(np)
     _restore_leniency(np)
     warnings.filterwarnings("ignore", "Conversion of an array with ndim > 0", DeprecationWarning)
     warnings.filterwarnings("ignore", "`newshape` keyword argument", DeprecationWarning)
+    return old_names(np)
+
+
+def old_names(np: Any) -> dict[str, Any]:
+    """What NumPy may lack, by its name below `numpy`."""
     kinds = {
         group: [getattr(np, n) for n in names.split()] for group, names in _SCALAR_TYPES.items()
     }

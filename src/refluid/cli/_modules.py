@@ -1,0 +1,94 @@
+"""Which file an import leads to, found without running anything."""
+
+import functools
+import itertools
+import os
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from refluid.launch.old_modules import MODULES as RESTORED
+
+NOT_THE_PROJECT = ("__pycache__", "site-packages", "node_modules")
+_IMPORTS_PADDLE = re.compile(rb"^(import|from) paddle\b", re.M)
+_FILES_SAMPLED = 200
+
+
+def walk(folder: Path) -> Iterator[Path]:
+    """A project's files, without hidden folders and environments."""
+    for root, inner, names in os.walk(folder):
+        inner[:] = sorted(name for name in inner if name[0] != "." and name not in NOT_THE_PROJECT)
+        yield from (Path(root, name) for name in sorted(names) if not name.startswith("._"))
+
+
+def files_along(folder: Path, module: str) -> list[Path]:
+    """The files that importing a dotted name from `folder` runs, as far as it names modules."""
+    found = []
+    for part in filter(None, module.split(".")):
+        if os.path.isfile(package := folder / part / "__init__.py"):
+            found.append(package)
+        elif os.path.isfile(single := folder / f"{part}.py"):
+            return [*found, single]
+        folder /= part
+    return found
+
+
+def _holds(folder: Path, top: str) -> bool:
+    return os.path.isfile(folder / f"{top}.py") or os.path.isdir(folder / top)
+
+
+@functools.cache
+def _modules_under(project: Path) -> dict[str, Path]:
+    """For each name of a module or a folder of them, the folder that holds it."""
+    found: dict[str, Path] = {}
+    for path in walk(project):
+        if path.suffix in (".py", ".pyx", ".so", ".pyd"):
+            found.setdefault(path.name.partition(".")[0], path.parent)
+            found.setdefault(path.parent.name, path.parent.parent)
+    return found
+
+
+@functools.cache
+def _installed(top: str) -> Sequence[str] | None:
+    """The folders of an installed package, or the file of a module. Empty if it has neither."""
+    for finder in sys.meta_path:
+        if hasattr(finder, "find_spec") and (spec := finder.find_spec(top, None)):
+            return list(spec.submodule_search_locations or filter(None, [spec.origin]))
+    return None
+
+
+@functools.cache
+def _is_built_on_paddle(place: str) -> bool:
+    files = walk(Path(place)) if os.path.isdir(place) else [Path(place)]
+    shallow_first = sorted((f for f in files if f.suffix == ".py"), key=lambda f: len(f.parts))
+    sample = itertools.islice(filter(os.path.isfile, shallow_first), _FILES_SAMPLED)
+    return any(_IMPORTS_PADDLE.search(file.read_bytes()) for file in sample)
+
+
+def is_standard(top: str) -> bool:
+    return top in sys.stdlib_module_names or top in RESTORED or top in ("__main__", "refluid")
+
+
+def local_home(top: str, importer: Path, project: Path) -> Path | None:
+    """The project's folder that holds the module. Scripts add their parents to the path."""
+    near = [importer.parent, project, *importer.absolute().parents[1:3]]
+    for folder in near:
+        if os.path.isfile(folder / f"{top}.py") or os.path.isfile(folder / top / "__init__.py"):
+            is_itself = folder / f"{top}.py" == importer
+            if not is_itself and (folder == importer.parent or _installed(top) is None):
+                return folder
+    if _installed(top) is not None:
+        return None
+    plain = next((folder for folder in near if _holds(folder, top)), None)
+    return plain or _modules_under(project).get(top)
+
+
+def is_installed(top: str) -> bool:
+    return _installed(top) is not None
+
+
+def library_home(top: str) -> Path | None:
+    """The folder that holds an installed library, if that library is built on Paddle."""
+    places = _installed(top) or ()
+    return next((Path(place).parent for place in places if _is_built_on_paddle(place)), None)
