@@ -11,8 +11,9 @@ import numpy as np
 import paddle
 import pytest
 from paddle import fluid
+from paddle.vision import transforms
 
-from refluid.errors import FeedError
+from refluid.errors import FeedError, ShapeError
 
 forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="the workers are closures")
 
@@ -64,6 +65,18 @@ def test_a_data_set_computes_at_once_under_a_program(workers):
     (batch,) = paddle.io.DataLoader(samples, [x], batch_size=6, num_workers=workers)
     assert np.array(batch).ravel().tolist() == [0, 1, 2, 3, 4, 5]
     assert not fluid.default_main_program().global_block().ops
+
+
+def test_a_transform_that_fails_is_named():
+    def prepared(*steps):
+        return transforms.Compose([transforms.Resize([5, 5]), *steps])(np.ones((9, 9, 3), "uint8"))
+
+    sizes = [1, 1, 1], [2, 2, 2]
+    with pytest.raises(ShapeError, match=r"data_format='HWC', or put Transpose") as caught:
+        prepared(transforms.Normalize(*sizes))
+    assert "Normalize, transform 1 of Compose" in caught.value.__notes__[0]
+    assert prepared(transforms.Normalize(*sizes, data_format="HWC")).shape == (5, 5, 3)
+    assert prepared(transforms.Transpose(), transforms.Normalize(*sizes)).shape == (3, 5, 5)
 
 
 def fail():

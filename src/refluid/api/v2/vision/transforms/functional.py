@@ -12,7 +12,7 @@ from refluid.api.v2 import tensor
 from refluid.api.v2.nn import functional as F
 from refluid.api.v2.nn.functional.support import chosen
 from refluid.build.support import repeated
-from refluid.errors import ArgumentError, UnsupportedError
+from refluid.errors import ArgumentError, ShapeError, UnsupportedError
 
 __all__ = [
     "adjust_brightness",
@@ -120,6 +120,21 @@ def to_tensor(pic: Picture, data_format: str = "CHW") -> Picture:
     )
 
 
+def _require_channels(sizes: list[int], count: int, data_format: str) -> None:
+    first, last = (sizes[-3] if len(sizes) > 2 else 1), sizes[-1]
+    found, other, order = (first, last, "HWC") if data_format == "CHW" else (last, first, "CHW")
+    if count != 1 and found not in (1, count):
+        fix = "give one mean and one std for each channel"
+        if other == count:
+            fix = f"pass data_format='{order}'"
+            fix += ", or put Transpose() or ToTensor() before it" if order == "HWC" else ""
+        raise ShapeError(
+            f"Normalize has {count} means and data_format='{data_format}', "
+            f"but the image has the shape {sizes}",
+            fix=fix,
+        )
+
+
 def normalize(
     img: Picture,
     mean: Sequence[float],
@@ -130,6 +145,8 @@ def normalize(
     """(img - mean) / std for each channel. `to_rgb` first reverses the last axis of an array."""
     shape = (-1, 1, 1) if chosen(data_format, ("CHW", "HWC"), "data_format") == "CHW" else (-1,)
     centre, spread = (np.array(given, "float32").reshape(shape) for given in (mean, std))
+    sizes = list(img.shape if isinstance(img, imperative.Tensor) else _pixels(img).shape)
+    _require_channels(sizes, max(centre.size, spread.size), data_format)
     if isinstance(img, imperative.Tensor):
         return (img - imperative.to_tensor(centre)) / imperative.to_tensor(spread)
     return (_pixels(img)[..., :: -1 if to_rgb else 1] - centre) / spread

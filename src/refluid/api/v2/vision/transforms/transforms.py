@@ -49,8 +49,15 @@ class Compose:
         self.transforms = transforms
 
     def __call__(self, data: Any) -> Any:
-        for transform in self.transforms:
-            data = transform(data)
+        for index, transform in enumerate(self.transforms):
+            try:
+                data = transform(data)
+            except Exception as error:
+                name = getattr(transform, "__name__", type(transform).__name__)
+                shape = f" of shape {list(data.shape)}" if hasattr(data, "shape") else ""
+                given = "None" if data is None else f"a {type(data).__name__}{shape}"
+                error.add_note(f"  in {name}, transform {index} of Compose, given {given}")
+                raise
         return data
 
 
