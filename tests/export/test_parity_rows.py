@@ -1,7 +1,7 @@
 """Each parity row whose operators have a lowering: Paddle's own graph, run on ONNX Runtime."""
 
-import numpy as np
 import pytest
+import torch
 from parity import store
 from parity.compare import assert_same_arrays
 
@@ -88,5 +88,5 @@ def test_the_graph_for_one_sequence_agrees_with_the_graph_for_many(name):
         single = {lod_name(key, 0): ONE_SEQUENCE for key in sequences}
         actual = on_onnx(program, feed, fetches, single)
     for (values, lod), (wanted_values, wanted_lod) in zip(actual, wanted, strict=True):
-        np.testing.assert_allclose(values, wanted_values, rtol=1e-5, atol=1e-6, strict=True)
+        torch.testing.assert_close(values, wanted_values, rtol=1e-5, atol=1e-6, equal_nan=True)
         assert lod == wanted_lod

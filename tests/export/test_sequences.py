@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from export.running import on_onnx
 from refluid import fluid
@@ -42,7 +43,7 @@ def test_sequence_model_matches_the_executor(network, lengths, exe):
     expected = exe.run(feed=feed, fetch_list=outputs, return_numpy=False)
     results = on_onnx(fluid.default_main_program(), feed, [y.name for y in outputs])
     for (values, lod), tensor in zip(results, expected, strict=True):
-        np.testing.assert_allclose(values, np.array(tensor), rtol=1e-4, atol=1e-5, strict=True)
+        torch.testing.assert_close(values, np.array(tensor), rtol=1e-4, atol=1e-5, equal_nan=True)
         assert lod == tensor.lod()
 
 

@@ -188,7 +188,7 @@ def test_sequences_of_any_length(text, exe, engine, offsets):
     wanted = np.array(exe.run(program, feed, targets, return_numpy=False)[0])
     result = call(predictor_for(text, engine), words, [offsets])
     assert result.lod == [offsets]
-    np.testing.assert_allclose(result.as_ndarray(), wanted, atol=1e-6, strict=True)
+    torch.testing.assert_close(result.as_ndarray(), wanted, rtol=1e-7, atol=1e-6, equal_nan=True)
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from refluid import fluid
 from refluid.inference import AnalysisConfig
@@ -305,7 +306,7 @@ def assert_same_results(program, feed, fetches, wanted, engine):
     assert not deployment.declined
     assert got.keys() == wanted.keys()
     for name in wanted:
-        np.testing.assert_allclose(got[name], wanted[name], rtol=2e-4, atol=2e-5, strict=True)
+        torch.testing.assert_close(got[name], wanted[name], rtol=2e-4, atol=2e-5, equal_nan=True)
 
 
 def test_every_pass_has_cases():
