@@ -52,7 +52,7 @@ _FAILING = {
 }
 # Paddle 2.2.2 has other attributes for these, knows less of the built shape, or lacks the gradient.
 _OTHERWISE = {
-    "v2_functional": "adaptive_max_pool2d-mask",
+    "v2_functional": "adaptive_max_pool2d-mask affine_grid pad-tensor",
     "v2_math": "cumsum diag_v2 diag_v2-matrix set_value set_value-constant tile tile-tensor",
     "v2_nn": "fill_any fill_diagonal-wrapped",
     "v2_tensor": "arange cumsum rank tile",

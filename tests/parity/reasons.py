@@ -2,7 +2,7 @@
 
 OTHER_STEPS = "refluid builds it from other operators, so its temporaries have other numbers"
 UNNAMED = "Paddle's result is a `_generated_var`, and refluid names it after the layer"
-LATER_NAMES = "the recording is from Paddle 2.6, which names many results otherwise than 2.2 did"
+LATER_NAMES = "the releases of Paddle 2 name this result differently, and no checkpoint holds it"
 
 UNDECLARED = "Paddle declares no shape for the result"
 MISDECLARED = "Paddle declares a shape that the result need not have"

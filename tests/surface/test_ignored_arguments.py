@@ -33,11 +33,15 @@ HARMLESS = {
         data_norm(moving_mean_name moving_variance_name do_model_average_for_mean_and_var)
         Evaluator.__init__(kwargs) EditDistance.__init__(kwargs) Identity.__init__(args kwargs)
         Accuracy.__init__(args kwargs) Accuracy.compute(args) Accuracy.update(args)
-        _Binary.__init__(args kwargs) Auc.__init__(args kwargs) _Recurrence.__call__(args kwargs)
+        Precision.__init__(args kwargs) Recall.__init__(args kwargs)
+        FusedFeedForward.forward(cache) LocalFS.mv(test_exists) ModelAverage.minimize(no_grad_set)
+        VisualDL.on_train_batch_end(step) Auc.__init__(args kwargs) _Recurrence.__call__(args kwargs)
         memory_optimize(input_program skip_opt_set print_log level skip_grads)
         release_memory(input_program skip_opt_set) Variable.__init__(capacity)
         FakeQuantMAOutputScaleLayer.__init__(weight_bits) ConvertToInt8Pass.__init__(quantizable_op_type)
         QuantizationFreezePass.__init__(quantizable_op_type) GradClipByGlobalNorm.__init__(dtype)""",
+    "it works on the global scope, which needs no Executor": """
+        ModelAverage.apply(executor) ModelAverage.restore(executor)""",
     "only Paddle's GPU kernel reads it": "data_norm(sync_stats summary_decay_rate)",
     "Paddle's use of it is wrong: see the differences": """
         gather(overwrite) detection_map(background_label)""",

@@ -81,9 +81,10 @@ def _noting(looked_up):
             looked_up.append(value := super().__getattribute__(name))
             return value
 
-    modules = [
+    served = (
         m for name, m in sys.modules.items() if name.startswith(("refluid.api.", "refluid.paddle"))
-    ]
+    )
+    modules = [module for module in served if type(module) is ModuleType]
     for module in modules:
         module.__class__ = Noting
     try:

@@ -16,7 +16,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-from refluid.paddle._aliases import FUNCTIONS, HOMES_OF_BUILTINS, SAME, VIEWS
+from refluid.paddle._aliases import HOMES_OF_BUILTINS, SAME, VIEWS
 from refluid.paddle._missing import MissingImport, MissingName, advice, stand_in
 
 _PACKAGES = {
@@ -151,11 +151,15 @@ def _serve_loaded() -> None:
             _serve(module, path)
 
 
-def _register_functions(package: str) -> None:
-    """Importing a module replaces the function of its name, unless it is imported already."""
-    for path in FUNCTIONS:
-        if path.rpartition(".")[0] == package:
-            sys.modules[f"refluid.{path}"] = load(path)
+def _register_namesakes(package: str) -> None:
+    """Importing a module replaces the attribute of its name, unless it is imported already.
+
+    Some are both a module and a function, as `paddle.batch` is, and must stay the function.
+    """
+    if exists(package):
+        for name in list(vars(load(package))):
+            if f"{package}.{name}" in VIEWS:
+                sys.modules[f"refluid.{package}.{name}"] = load(f"{package}.{name}")
 
 
 class _Loader(importlib.abc.Loader):
@@ -165,7 +169,7 @@ class _Loader(importlib.abc.Loader):
     def exec_module(self, module: ModuleType) -> None:
         served: Any = load(self.path) if exists(self.path) else stand_in(self.path)
         sys.modules[module.__name__] = served
-        _register_functions(self.path)
+        _register_namesakes(self.path)
 
     def get_code(self, fullname: str) -> CodeType | None:
         """For `python -m`."""
@@ -193,4 +197,4 @@ def install() -> None:
     """Called once, when all that `paddle` imports is loaded."""
     sys.meta_path.insert(0, _Finder())
     load("paddle")
-    _register_functions("paddle")
+    _register_namesakes("paddle")

@@ -112,7 +112,7 @@ def test_parameters_go_to_a_vector_and_back(imperative):
 
 def test_options_can_be_changed_copied_and_shown(imperative):
     pool = nn.MaxPool1D(2)
-    pool.ksize = 4
+    pool.kernel_size = 4
     for twin in (copy.deepcopy(pool), pickle.loads(pickle.dumps(pool))):
         assert twin(paddle.ones([1, 1, 8])).shape == [1, 1, 2]
     assert repr(nn.LeakyReLU(0.2)) == "LeakyReLU(negative_slope=0.2)"

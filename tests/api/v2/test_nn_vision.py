@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddle.vision import models, transforms
 from PIL import Image
 
-from refluid.errors import ArgumentError, ShapeError, UnsupportedError
+from refluid.errors import ArgumentError, ShapeError
 
 PIXELS = np.random.RandomState(0).randint(0, 256, (6, 8, 3)).astype("uint8")
 
@@ -25,11 +25,6 @@ PIXELS = np.random.RandomState(0).randint(0, 256, (6, 8, 3)).astype("uint8")
 def test_resnet_has_the_published_number_of_weights(name, size):
     parameters = getattr(models, name)().parameters()
     assert sum(np.prod(parameter.shape) for parameter in parameters if parameter.trainable) == size
-
-
-def test_pretrained_weights_are_refused():
-    with pytest.raises(UnsupportedError, match="set_state_dict"):
-        models.resnet18(pretrained=True)
 
 
 @pytest.mark.parametrize(

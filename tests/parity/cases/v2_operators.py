@@ -16,7 +16,7 @@ def add(name, grad=True, **arguments):
         return functools.reduce(getattr, name.split("-")[0].split("."), paddle)(**fed)
 
     CASES[name] = Case(call, **arguments).but(
-        grad=grad, names=reasons.LATER_NAMES, shapes=False, lods=False
+        grad=grad, names=reasons.LATER_NAMES, shapes=reasons.KNOWN_OTHERWISE
     )
 
 
@@ -134,3 +134,5 @@ for kind in ("sum", "mean", "max", "min"):
         pool_type=kind,
     )
 add("incubate.segment_max-ties", data=given([[1, 2], [1, 0]]), segment_ids=counts(0, 0))
+for name in ("matrix_nms", "generate_proposals"):
+    CASES[f"vision.ops.{name}"].but(lods=reasons.KEPT_LOD)

@@ -26,7 +26,9 @@ def add(name, spectrum=None, grad=True, **arguments):
             fed["x"] = spectrum(fed["x"])
         return parts(getattr(getattr(paddle, module), function)(**fed))
 
-    CASES[name] = Case(call, **arguments).but(grad=grad, names=reasons.LATER_NAMES, shapes=False)
+    CASES[name] = Case(call, **arguments).but(
+        grad=grad, names=reasons.LATER_NAMES, shapes=reasons.KNOWN_OTHERWISE
+    )
 
 
 def scrambled(x):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from refluid.api.v2.tensor import randn, to_tensor, transpose
+from refluid.api.v2 import tensor
 from refluid.api.v2.vision.transforms import functional as F
 from refluid.api.v2.vision.transforms.functional import Picture
 from refluid.build.support import repeated
@@ -116,7 +116,7 @@ class Transpose(BaseTransform):
 
     def _apply_image(self, image: Picture) -> Picture:
         if isinstance(image, Tensor):
-            return transpose(image, self.order)
+            return tensor.transpose(image, self.order)
         return np.atleast_3d(np.asarray(image)).transpose(self.order)
 
 
@@ -301,8 +301,8 @@ class RandomErasing(BaseTransform):
     def _values(self, image: Picture, height: int, width: int) -> Any:
         if isinstance(image, Tensor):
             if self.value == "random":
-                return randn([image.shape[-3], height, width], image.dtype)
-            return to_tensor(np.reshape(self.value, [-1, 1, 1]), image.dtype)
+                return tensor.randn([image.shape[-3], height, width], image.dtype)
+            return tensor.to_tensor(np.reshape(self.value, [-1, 1, 1]), image.dtype)
         if self.value == "random":
             return np.random.normal(size=[height, width, *np.shape(image)[2:]]) * 255
         return self.value
