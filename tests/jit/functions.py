@@ -135,6 +135,7 @@ def any_all_and_zip(x):
 
 @case
 def values_through_numpy(x):
+    x = x + np.finfo(paddle.to_tensor(0, x.dtype).numpy().dtype).eps
     if x.numpy()[0][0] > 0:
         return x * x.sum().item()
     return x * int(x.max().numpy() * 10)
@@ -224,3 +225,10 @@ def operators_built_by_hand(x):
     out = helper.create_variable_for_type_inference(x.dtype)
     helper.append_op(type="relu", inputs={"X": x}, outputs={"Out": out})
     return out / out.shape[0] if out.sum() > 1 else out
+
+
+@case
+def empty_tensor_of_another_rank(x):
+    rows = paddle.masked_select(x, x > 0.5)
+    pairs = paddle.zeros([0]) if rows.shape[0] == 0 else paddle.stack([rows, rows], 1)
+    return pairs.reshape([-1, 2]).sum(0) + paddle.to_tensor(1.0, place=x.place)

@@ -370,3 +370,24 @@ def test_the_program_translator_switches_conversion_and_shows_it(tmp_path, exe, 
 def test_an_open_size_stays_open(function, shapes, expected):
     static = paddle.jit.to_static(function, list(map(InputSpec, shapes)))
     assert tuple(static.outputs[0].shape) == expected
+
+
+def test_layers_take_inputs_whose_sizes_are_all_open(tmp_path):
+    def function(x):
+        F = nn.functional
+        images = [
+            F.layer_norm(x, [6]),
+            F.dropout2d(x, 0.5, training=False),
+            F.local_response_norm(x, 3),
+            F.interpolate(x, scale_factor=2),
+            F.adaptive_avg_pool2d(x, 2),
+            F.pad(x, [1, 1, 1, 1], mode="reflect"),
+            paddle.roll(x, 1, 2),
+        ]
+        labels, weight = paddle.zeros(x.shape[:3], "int64"), paddle.ones([6])
+        return [*images, F.cross_entropy(x, labels, weight)]
+
+    paddle.jit.save(function, tmp_path / "m", [InputSpec([None] * 4)])
+    x = paddle.randn([2, 3, 4, 6])
+    for pair in zip(paddle.jit.load(tmp_path / "m")(x), function(x), strict=True):
+        assert_close(*pair)

@@ -177,6 +177,9 @@ def _varying(one: Varying, other: Varying) -> Varying:
     rank, dtype = max(map(len, shapes)), _common_dtype(one, other)
     # A single element broadcasts, so it may stand in for a tensor of any rank.
     first, second = (shape * rank if shape == (1,) else shape for shape in shapes)
+    if len(first) != len(second) and all(shapes) and (0 in first) != (0 in second):
+        # Code puts an empty tensor of any rank where there is nothing to compute.
+        first = second = (None, *(second if 0 in first else first)[1:])
     unusable = one.unusable or other.unusable
     if one.spec.kind == other.spec.kind != VarType.LOD_TENSOR and not all(shapes):
         spec = one.spec if one.spec.shape else other.spec  # A tensor array that is still empty.
@@ -305,6 +308,9 @@ def _fitted(form: Varying, value: Any, keeps_rank: bool = False) -> Traced:
     value = Traced(traced(value))
     if form.unusable or not value.is_tensor:
         return value
+    if value.ndim != spec.ndim and 0 in value.spec.shape:
+        shape = [0, *(size or 1 for size in spec.shape[1:])]
+        return apply("fill_constant", shape=shape, dtype=spec.dtype, value=0.0)
     if value.ndim != spec.ndim and not keeps_rank:
         value = apply("reshape2", value, shape=[1] * spec.ndim)
     return cast(value, spec.dtype)

@@ -11,6 +11,7 @@ from typing import Any, NoReturn, Self, TypeAlias
 from refluid.build.initializers import exactly
 from refluid.build.tensor.creation import assign
 from refluid.eager.creation import to_tensor
+from refluid.eager.state import current_place
 from refluid.errors import ArgumentError, ProgramError, user_source
 from refluid.ir import (
     FLOATS,
@@ -22,6 +23,10 @@ from refluid.ir import (
     in_dygraph_mode,
     lookup,
 )
+from refluid.ir.dataflow import reads, slice_for, writes
+from refluid.ops.context import Run
+from refluid.runtime.steps import compile_step
+from refluid.values import Place, to_numpy
 
 # Python's bool, int and float, from the narrowest. Sizes are int32, as Paddle's `shape` gives them.
 NUMBER_TYPES = VarType.BOOL, VarType.INT32, VarType.INT64, VarType.FP64
@@ -169,9 +174,20 @@ class Traced(Variable):
 
     __copy__ = __deepcopy__
 
-    def numpy(self) -> "Traced":
-        """The Program has no arrays, so a tensor without a gradient stands for one."""
-        return self.detach()
+    def numpy(self) -> Any:
+        """The values of a constant. For any other tensor, one without a gradient stands in."""
+        block = current_builder().block
+        ops = slice_for(block.ops, [self.name])
+        temporaries = {n for n, v in block.vars.items() if not (v.is_data or v.persistable)}
+        made = {name for op in ops for name in writes(op)} & temporaries
+        needed = {self.name, *(name for op in ops for name in reads(op))}
+        varies = any(op.definition.random or op.definition.effect or op.sub_blocks for op in ops)
+        if varies or not needed <= made:
+            return self.detach()
+        run = Run(current_place().device)
+        for op in ops:
+            compile_step(op, {}, ())(run)
+        return to_numpy(run.values[self.name])
 
     def item(self, *index: int) -> "Number":  # type: ignore[override]
         """The only element, or the one at `index`."""
@@ -184,6 +200,10 @@ class Traced(Variable):
 
     def tolist(self) -> list[Any]:  # type: ignore[override]
         return [row.item() if self.ndim == 1 else row.tolist() for row in map(traced, self)]
+
+    @property
+    def place(self) -> Place:
+        return current_place()
 
     def cpu(self) -> Self:
         """A Program runs on one device."""

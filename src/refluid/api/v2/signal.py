@@ -40,7 +40,7 @@ def _window(window: Variable | None, length: int | None, n_fft: int, dtype: VarT
     window = tensor.ones([length], dtype) if window is None else window
     if list(window.shape) != [length]:
         raise ShapeError(
-            f"the window must be [{length}], but it is {show_shape(window.shape)}",
+            f"the window must be [{length}], but it is {show_shape(window.spec.shape)}",
             fix="pass its length as `win_length`",
         )
     before = (n_fft - length) // 2
@@ -82,7 +82,9 @@ def stft(
         Complex, [..., frequencies, frames].
     """
     if x.ndim not in (1, 2):
-        raise ShapeError(f"stft needs [samples] or [batch, samples], not {show_shape(x.shape)}")
+        raise ShapeError(
+            f"stft needs [samples] or [batch, samples], not {show_shape(x.spec.shape)}"
+        )
     signal = tensor.unsqueeze(x, 0) if x.ndim == 1 else x
     if center:
         mode = chosen(pad_mode, ("reflect", "constant"), "pad_mode")
@@ -122,7 +124,7 @@ def istft(
         [..., samples].
     """
     terms = n_fft // 2 + 1 if onesided else n_fft
-    if x.ndim not in (2, 3) or x.shape[-2] not in (terms, -1) or not tensor.is_complex(x):
+    if x.ndim not in (2, 3) or x.spec.shape[-2] not in (terms, None) or not tensor.is_complex(x):
         raise ShapeError(
             f"istft needs complex spectra of [..., {terms}, frames], but it is given {x.spec}",
             fix="pass the `n_fft` and `onesided` that stft had",

@@ -45,7 +45,7 @@ class LayerNorm(Affine):
         sizes = self._normalized_shape
         axis = input.ndim - len(sizes)
         if axis < 0 or any(
-            a not in (b, -1) for a, b in zip(input.shape[axis:], sizes, strict=True)
+            a not in (b, None) for a, b in zip(input.spec.shape[axis:], sizes, strict=True)
         ):
             raise ShapeError(
                 f"LayerNorm needs an input whose shape ends in {sizes}, but it is {input.spec}",

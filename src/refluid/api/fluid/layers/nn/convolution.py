@@ -67,7 +67,8 @@ class _Convolution:
 
     def _reaching(self, wanted: list[int]) -> list[int]:
         """The filter size that gives an output of these sizes."""
-        sizes = self.x.shape[1:-1] if is_last(self.layout) else self.x.shape[2:]
+        shape = [-1 if size is None else size for size in self.x.spec.shape]
+        sizes = shape[1:-1] if is_last(self.layout) else shape[2:]
         if not wanted or min(sizes) < 0:
             raise ArgumentError(
                 f"{self.op.type} cannot tell the size of its filter",

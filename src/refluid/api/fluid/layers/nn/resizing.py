@@ -122,11 +122,11 @@ def resize_nearest(
 
 def image_resize_short(input: Variable, out_short_len: int, resample: str = "BILINEAR") -> Variable:
     """Resize so that the shorter side is `out_short_len`, and the proportions stay."""
-    sides = input.shape[2:]
+    sides = [size or 0 for size in input.spec.shape[2:]]
     if len(sides) != 2 or min(sides) < 1:
         raise ShapeError(
             "image_resize_short needs images of a known height and width, "
-            f"but `{input.name}` is {show_shape(input.shape)}",
+            f"but `{input.name}` is {show_shape(input.spec.shape)}",
             fix="declare it as [batch, channels, height, width], or use image_resize",
         )
     factor = out_short_len / min(sides)

@@ -103,7 +103,7 @@ def cross_entropy(
         use_softmax=use_softmax,
         name=name,
     )
-    if weight is not None and input.shape[axis] not in (weight.shape[-1], -1):
+    if weight is not None and not agree(input.spec.shape[axis], weight.spec.shape[-1]):
         raise ShapeError(
             f"cross_entropy finds {input.shape[axis]} classes in `{input.name}`, "
             f"but {weight.shape[-1]} in `weight`",

@@ -11,7 +11,7 @@ from refluid.build.images import size_attrs, temporal_shift, unfold
 from refluid.build.support import Sizes, repeated, stopped
 from refluid.build.tensor import cast, concat, squeeze, unsqueeze, zeros
 from refluid.build.windows import Size
-from refluid.errors import ArgumentError
+from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Variable, emit
 from refluid.ops.nn import rearrange, warping
 from refluid.ops.nn.layout import is_last
@@ -68,7 +68,13 @@ def interpolate(
         raise ArgumentError("interpolate needs one of `size` and `scale_factor`")
     if mode == "area":
         if size is None:
-            sides = np.array(x.shape[1:-1] if last else x.shape[2:])
+            known = x.spec.shape[1:-1] if last else x.spec.shape[2:]
+            if None in known:
+                raise ShapeError(
+                    f"interpolate needs the sizes of `{x.name}`, {x.spec}, to scale it by area",
+                    fix="declare them, or pass `size`",
+                )
+            sides = np.array(known)
             size = (sides * np.asarray(scale_factor)).astype(int).tolist()
         return _AREA[axes - 1](x, size, LAYOUTS[axes][last], name)
     target: dict[str, Any]

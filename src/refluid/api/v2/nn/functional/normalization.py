@@ -80,10 +80,10 @@ def layer_norm(
     """Normalize over the last axes, whose sizes are `normalized_shape`."""
     sizes = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
     axis = x.ndim - len(sizes)
-    if axis < 0 or any(a not in (b, -1) for a, b in zip(x.shape[axis:], sizes, strict=True)):
+    if axis < 0 or any(a not in (b, None) for a, b in zip(x.spec.shape[axis:], sizes, strict=True)):
         raise ShapeError(
             f"layer_norm needs `{x.name}` to end in the sizes {sizes}, "
-            f"but its shape is {show_shape(x.shape)}",
+            f"but its shape is {show_shape(x.spec.shape)}",
             fix="pass its last sizes as `normalized_shape`, or move the features to the last axis",
         )
     return emit(ops.layer_norm, x, weight, bias, epsilon=epsilon, begin_norm_axis=axis, name=name)

@@ -35,7 +35,7 @@ def operator_layout(x: Variable, axes: int, data_format: str) -> str:
     if x.ndim not in (0, axes + 2):
         raise ShapeError(
             f"`{x.name}` must have the {axes + 2} dimensions of {data_format}, "
-            f"but its shape is {show_shape(x.shape)}",
+            f"but its shape is {show_shape(x.spec.shape)}",
             fix="add a batch or a channel axis, or use the 1D, 2D or 3D form that fits",
         )
     return LAYOUTS[max(axes, 2)][is_last(data_format)]
