@@ -44,6 +44,8 @@ VIEWS: dict[str, tuple[str, ...]] = {
     **_files(
         f"{_FLUID}.dygraph", ["checkpoint", "container", "io", "layers", "learning_rate_scheduler"]
     ),
+    f"{_FLUID}.dygraph.dygraph_to_static": ("refluid.jit",),
+    f"{_FLUID}.dygraph.dygraph_to_static.program_translator": ("refluid.jit",),
     f"{_FLUID}.contrib.mixed_precision": ("refluid.api.fluid.training.mixed_precision",),
     _SLIM: ("refluid.api.v2._quantization",),
     **_files(_SLIM, ["imperative"], "refluid.api.v2._quantization"),

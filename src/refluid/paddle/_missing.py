@@ -96,11 +96,6 @@ NOT_SUPPORTED = [
         ],
     ),
     Feature(
-        "source-to-source `to_static`",
-        "trace the layer with fluid.dygraph.declarative or TracedLayer",
-        ["*.ProgramTranslator", "*.dygraph_to_static*"],
-    ),
-    Feature(
         "devices other than CPUs and CUDA GPUs",
         "use fluid.CPUPlace or fluid.CUDAPlace",
         ["*.XPUPlace", "*.NPUPlace", "*.xpu_places", "*.npu_places", "*.Ipu*"],
