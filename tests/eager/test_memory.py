@@ -1,5 +1,7 @@
 """Who sees a write. The tables were read from Paddle 1.8.5 and 2.2.2."""
 
+import copy
+
 import numpy as np
 import paddle
 import pytest
@@ -154,3 +156,14 @@ def test_a_write_under_no_grad_keeps_a_results_history(paddle2_mode):
         y[0] = 0.0
     (y * y).sum().backward()
     assert x.grad.tolist() == [0, 16]
+
+
+def test_a_gradient_that_the_script_holds_stays_current(paddle2_mode):
+    x = paddle.to_tensor([1.0, 2.0], stop_gradient=False)
+    (x * x).sum().backward()
+    held, kept = x.grad, [x.grad.clone(), copy.deepcopy(x.grad), x.grad[:2]]
+    x.clear_grad()
+    assert held.tolist() == [0, 0]
+    (3 * x).sum().backward()
+    held.scale_(2.0)
+    assert x.grad.tolist() == [6, 6] and all(each.tolist() == [2, 4] for each in kept)

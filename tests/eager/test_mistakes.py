@@ -71,6 +71,15 @@ MISTAKES = {
         lambda: ones([3, 2])[ones([3], "bool")],
     ),
     "make one: ReLU(...)": (lambda: nn.Sequential(nn.ReLU), lambda: nn.Sequential(nn.ReLU())),
+    "loss = MSELoss(...)(inputs)": (
+        lambda: nn.MSELoss("mean").backward(),
+        lambda: nn.MSELoss("mean")(linear(ones([1, 2])), ones([1, 2])).backward(),
+    ),
+    "add the missing axis": (
+        lambda: nn.LSTM(2, 2)(ones([3, 2])),
+        lambda: nn.LSTM(2, 2)(ones([3, 2]).unsqueeze(0)),
+    ),
+    "pad them": (lambda: ones([2, 2]).set_value([[1, 2], [3]]), lambda: tensor([[1, 2], [3, 0]])),
     "use nn.LayerList": (lambda: holding(list), lambda: holding(nn.LayerList)),
     "read it with its numpy()": (
         lambda: fluid.Executor().run(fetch_list=[ones([1])]),
@@ -101,3 +110,14 @@ def test_a_propertys_own_attribute_error_is_not_hidden():
 
     with pytest.raises(AttributeError, match="misspelt"):
         _ = Network().width
+
+
+@pytest.mark.parametrize("given", [None, "text", {"a": 1}])
+def test_what_is_no_number_is_not_taken_for_ragged_rows(given):
+    with pytest.raises(RefluidError, match="holds numbers"):
+        tensor(given)
+
+
+def test_pytorchs_names_lead_to_paddles():
+    with pytest.raises(AttributeError, match="use reshape"):
+        ones([2]).view([2, 1])

@@ -189,3 +189,17 @@ def test_a_gradient_can_be_changed_in_place():
     x.grad.scale_(3.0)
     x.grad[0] = 0.0
     assert (x.grad.tolist(), doubled.tolist()) == ([0, 3], [2, 2])
+
+
+def test_backward_takes_an_array_of_weights_or_paddle_2_0s_flag(paddle2_mode):
+    x = leaf([1, 2])
+    y = x * x
+    y.backward(True)
+    y.backward(np.float32([1, 10]))
+    assert x.grad.tolist() == [4, 44]
+
+
+def test_copy_takes_values_and_no_history():
+    weight = nn.Linear(1, 1).weight
+    weight.copy_(leaf([[1]]) * 3, True)
+    assert weight.item() == 3 and weight.is_leaf

@@ -74,6 +74,7 @@ AttrLike: TypeAlias = Any
 
 
 def as_attr(given: AttrLike) -> ParamAttr:
+    """The ParamAttr that any of the short forms stands for."""
     if isinstance(given, ParamAttr):
         return given
     if given is None or given is True:

@@ -18,7 +18,10 @@ Tensors: TypeAlias = Tensor | Sequence[Tensor | None] | None
 
 
 def no_grad(func: Callable[..., Any] | None = None) -> Any:
-    """Record no history: in a `with` block, or in a function decorated with or without `()`."""
+    """Record no history: in a `with` block, or in a function decorated with or without `()`.
+
+    What is computed there has `stop_gradient` True, and keeps no memory for a backward pass.
+    """
     return torch.no_grad() if func is None else torch.no_grad()(func)
 
 
@@ -28,6 +31,7 @@ def set_grad_enabled(mode: bool) -> contextlib.AbstractContextManager[None]:
 
 
 def is_grad_enabled() -> bool:
+    """Whether operators record their history now."""
     return torch.is_grad_enabled()
 
 
@@ -83,7 +87,17 @@ def grad(
     no_grad_vars: Any = None,
     backward_strategy: Any = None,
 ) -> list[Tensor | None]:
-    """The gradients of the outputs' sum for each input. No tensor's own gradient changes."""
+    """The gradients of the outputs' sum for each input. No tensor's own gradient changes.
+
+    Args:
+        outputs: A tensor, or a list of them.
+        inputs: The tensors to differentiate by. The result has one gradient for each.
+        grad_outputs: What each output is weighted by, in its shape. Ones by default.
+        retain_graph: Keep the history for another pass. By default, as `create_graph`.
+        create_graph: Give gradients that can be differentiated again.
+        allow_unused: Give None for an input that the outputs do not depend on, and no error.
+        no_grad_vars: Tensors through which no gradient passes.
+    """
     require_imperative("grad")
     if not only_inputs:
         raise UnsupportedError("grad does not support only_inputs=False", fix="call backward()")
@@ -111,9 +125,11 @@ class PyLayerContext:
     _saved: tuple[Any, ...] = ()
 
     def save_for_backward(self, *tensors: Any) -> None:
+        """Keep tensors for `backward`."""
         self._saved = tensors
 
     def saved_tensor(self) -> tuple[Any, ...]:
+        """The tensors that `save_for_backward` kept."""
         return self._saved
 
 
@@ -136,6 +152,11 @@ class PyLayer:
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
+        """Call `forward`, so that a backward pass through its results calls `backward`.
+
+        `backward` takes a gradient for each tensor that `forward` gave, and gives one for each
+        tensor that it took, or for each of those whose `stop_gradient` is False.
+        """
         require_imperative(f"{cls.__name__}.apply")
         context, returned = PyLayerContext(), []
         inputs = [item for item in (*args, *kwargs.values()) if isinstance(item, Tensor)]

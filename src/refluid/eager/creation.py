@@ -8,8 +8,7 @@ import torch
 from refluid.build.functions.dtypes import chosen
 from refluid.build.tensor.creation import assign
 from refluid.eager.state import as_place
-from refluid.eager.tensor import Tensor
-from refluid.errors import DTypeError
+from refluid.eager.tensor import Tensor, values_of
 from refluid.ir import (
     DTypeLike,
     Mode,
@@ -21,20 +20,13 @@ from refluid.ir import (
 )
 from refluid.ir.wrong_mode import imperative_only
 from refluid.ops.support import torch_dtype
-from refluid.values import LoDTensor, Place, dense, moved, to_torch
+from refluid.values import LoDTensor, Place, moved
 
 
 def _as_torch(data: Any, floats: torch.dtype | None) -> torch.Tensor:
     """`floats` is the type that Python's own floats get."""
-    if isinstance(data, Tensor):
-        return dense(data._data).detach()
-    try:
-        value = to_torch(np.asarray(data))
-    except ValueError:
-        raise DTypeError(
-            "cannot make a tensor from rows of different lengths", fix="pad them to one length"
-        ) from None
-    if floats is None or isinstance(data, np.ndarray | LoDTensor):
+    value = values_of(data)
+    if floats is None or isinstance(data, np.ndarray | LoDTensor | Tensor):
         return value
     if value.dtype == torch.complex128 and floats != torch.float64:
         return value.to(torch.complex64)
@@ -56,7 +48,14 @@ def to_tensor(
     place: Place | str | None = None,
     stop_gradient: bool = True,
 ) -> Any:
-    """A tensor with a copy of `data`. A number gets the shape [1]."""
+    """A tensor with a copy of `data`.
+
+    Args:
+        data: A tensor, an array, nested lists, or a number, which gets the shape [1].
+        dtype: By default that of `data`. Python's floats take `get_default_dtype()`.
+        place: "cpu", "gpu", "gpu:N" or a Place. By default what `set_device` chose.
+        stop_gradient: If False, a backward pass leaves a gradient in the tensor's `grad`.
+    """
     floats = torch_dtype(chosen(None)) if dtype is None else None
     if not in_dygraph_mode():
         return _in_program("paddle.to_tensor", data, dtype, floats)

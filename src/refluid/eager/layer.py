@@ -38,11 +38,14 @@ def _snake_case(name: str) -> str:
 
 
 class HookRemoveHelper:
+    """What registering a hook gives, so that it can be removed."""
+
     def __init__(self, hooks: dict[int, Any], hook: Callable[..., Any]) -> None:
         self._hooks, self._hook_id = hooks, next(_hook_ids)
         hooks[self._hook_id] = hook
 
     def remove(self) -> None:
+        """Stop calling the hook."""
         self._hooks.pop(self._hook_id, None)
 
 
@@ -61,10 +64,15 @@ class Layer(Parts):
         self._forward_post_hooks: dict[int, Callable[..., Any]] = {}
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
+        """Compute the outputs. Call the layer itself, which runs the hooks too."""
         raise NotImplementedError(f"{type(self).__name__} has no `forward` method")
 
     def backward(self, *inputs: Any) -> Any:
-        raise ProgramError("a Layer has no backward pass of its own", fix="call loss.backward()")
+        """Refused: a backward pass starts from a tensor."""
+        raise ProgramError(
+            f"`backward` is called on the layer {type(self).__name__}, and not on a tensor",
+            fix=f"call the layer first: loss = {type(self).__name__}(...)(inputs), and then loss.backward()",
+        )
 
     def _build_once(self, *inputs: Any, **kwargs: Any) -> None:
         """For a layer that makes its parameters when it first sees its inputs."""
@@ -92,12 +100,15 @@ class Layer(Parts):
         return HookRemoveHelper(self._forward_post_hooks, hook)
 
     def full_name(self) -> str:
+        """The name that its parameters' names start with, such as `linear_0`."""
         return self._full_name
 
     def train(self) -> None:
+        """Put this layer and all inside it in training mode, in which dropout drops."""
         self._set_training(True)
 
     def eval(self) -> None:
+        """Put this layer and all inside it in evaluation mode. Gradients are still recorded."""
         self._set_training(False)
 
     def _set_training(self, training: bool) -> None:
@@ -113,7 +124,15 @@ class Layer(Parts):
         is_bias: bool = False,
         default_initializer: Initializer | None = None,
     ) -> Any:
-        """A parameter named after this layer, or None if `attr` is False."""
+        """A parameter named after this layer. Assign it to an attribute to have it trained.
+
+        Args:
+            shape: Its sizes.
+            attr: A ParamAttr, a name or an initializer. False gives None in place of a parameter.
+            dtype: By default `get_default_dtype()`.
+            is_bias: A bias starts as zeros by default, and a weight by Xavier's rule.
+            default_initializer: Used if `attr` names none.
+        """
         if attr is False:
             return None
         create = parameters.bias if is_bias else parameters.weight
@@ -156,6 +175,7 @@ class Layer(Parts):
         return self
 
     def clear_gradients(self) -> None:
+        """Set the gradients of all parameters to zero."""
         for parameter in self.parameters():
             parameter.clear_gradient()
 
@@ -223,6 +243,7 @@ class Layer(Parts):
     load_dict = set_dict
 
     def extra_repr(self) -> str:
+        """What `repr` shows between the brackets after the layer's class."""
         return ""
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ _STORES = {"_parameters": "Parameter", "_sub_layers": "Layer", "_buffers": "Tens
 
 
 def joined(prefix: str, name: str) -> str:
+    """A path in the tree of layers, with one more name."""
     return f"{prefix}.{name}" if prefix else name
 
 
@@ -56,9 +57,11 @@ class Parts:
         return value
 
     def add_parameter(self, name: str, parameter: Any) -> Any:
+        """Keep a parameter under a name, as assigning to that attribute does, and give it back."""
         return self._put("_parameters", name, parameter, Parameter)
 
     def add_sublayer(self, name: str, sublayer: Any) -> Any:
+        """Keep a layer under a name, as assigning to that attribute does, and give it back."""
         return self._put("_sub_layers", name, sublayer, Parts)
 
     def register_buffer(self, name: str, tensor: Any, persistable: bool = True) -> None:
@@ -107,9 +110,11 @@ class Parts:
         return [*super().__dir__(), *(name for store in _STORES for name in vars(self)[store])]
 
     def named_children(self) -> Iterator[tuple[str, Any]]:
+        """The layers directly inside this one, each once, with their names."""
         return _once(self._sub_layers.items())
 
     def children(self) -> Iterator[Any]:
+        """The layers directly inside this one, each once."""
         return (layer for _, layer in self.named_children())
 
     def _walk(self, prefix: str, above: tuple[int, ...] = ()) -> Iterator[tuple[str, Any]]:
@@ -127,6 +132,7 @@ class Parts:
         include_self: bool = False,
         layers_set: Any = None,
     ) -> Iterator[tuple[str, Any]]:
+        """The layers at any depth inside this one, each once, with paths such as `features.0`."""
         layers = _once(self._walk(prefix))
         if layers_set:  # These are passed over, with all that they hold. The first is this layer.
             seen = {id(inner) for layer in layers_set for _, inner in layer._walk("")}
@@ -134,8 +140,10 @@ class Parts:
         return itertools.islice(layers, not include_self, None if include_sublayers else 1)
 
     def sublayers(self, include_sublayers: bool = True, include_self: bool = False) -> list[Any]:
+        """The layers at any depth inside this one, each once, outer ones first."""
         below = [layer for _, layer in self.named_sublayers()]
-        return [self] * include_self + (below if include_sublayers else list(self.children()))
+        below = below if include_sublayers else list(self.children())
+        return [self, *below] if include_self else below
 
     def _members(self, store: str, prefix: str, deep: bool) -> Iterator[tuple[str, Any]]:
         layers = self._walk(prefix) if deep else [(prefix, self)]
@@ -148,15 +156,19 @@ class Parts:
     def named_parameters(
         self, prefix: str = "", include_sublayers: bool = True
     ) -> Iterator[tuple[str, Any]]:
+        """The parameters, each once, with paths such as `features.0.weight`."""
         return self._members("_parameters", prefix, include_sublayers)
 
     def parameters(self, include_sublayers: bool = True) -> list[Any]:
+        """The parameters, each once, frozen ones too. Layers in a plain list or dict are not found."""
         return [parameter for _, parameter in self._members("_parameters", "", include_sublayers)]
 
     def named_buffers(
         self, prefix: str = "", include_sublayers: bool = True
     ) -> Iterator[tuple[str, Any]]:
+        """The tensors that are kept but not trained, each once, with their paths."""
         return self._members("_buffers", prefix, include_sublayers)
 
     def buffers(self, include_sublayers: bool = True) -> list[Any]:
+        """The tensors that are kept but not trained, each once."""
         return [buffer for _, buffer in self._members("_buffers", "", include_sublayers)]

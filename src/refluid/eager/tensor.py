@@ -32,11 +32,20 @@ from refluid.values import LoDTensor, Place, Ragged, SelectedRows, dense, to_num
 _numbers = itertools.count()
 # Parts of a subscript that torch reads as NumPy does, and subscripts that give the tensor itself.
 _BASIC = frozenset({int, slice, type(None), type(...)})
-_NOT_COPIED = ("_attached", "_barrier", "_origins", "_family", "_borrowed", "_steps", "_densifier")
+_NOT_COPIED = (
+    "_attached",
+    "_barrier",
+    "_origins",
+    "_family",
+    "_borrowed",
+    "_steps",
+    "_densifier",
+    "_owner",
+)
 _WHOLE = ((...,), (slice(None),))
 
 
-def _known(item: object) -> tuple[object, ...]:
+def _known(item: object) -> tuple[Any, ...]:
     """The parts of a subscript, with an integer for each tensor of one integer."""
 
     def known(part: object) -> object:
@@ -88,6 +97,7 @@ class Tensor(Methods, Variable):
 
     @property
     def name(self) -> str:
+        """A name that is made up when it is first asked for, unless one was set."""
         if self._name is None:
             self._name = f"generated_tensor_{next(_numbers)}"
         return self._name
@@ -98,6 +108,7 @@ class Tensor(Methods, Variable):
 
     @property
     def persistable(self) -> bool:
+        """Whether it is state, such as a parameter, which keeps its identity when written to."""
         return self._persistable
 
     @persistable.setter
@@ -116,16 +127,19 @@ class Tensor(Methods, Variable):
 
     @property
     def shape(self) -> list[int]:  # type: ignore[override]
+        """The sizes, as a list. A scalar has [1]."""
         data = self._data
         return list(data.shape if data.__class__ is torch.Tensor else super().shape)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         data = self._data
         return data.ndim if data.__class__ is torch.Tensor else super().ndim
 
     @property
     def dtype(self) -> VarType:
+        """The element type."""
         data = self._data
         return fluid_dtype(data.dtype) if data.__class__ is torch.Tensor else super().dtype
 
@@ -143,18 +157,22 @@ class Tensor(Methods, Variable):
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return dense(self._data).numel()
 
     @property
     def place(self) -> Place:
+        """The device that holds it."""
         return place_of(dense(self._data).device)
 
     @property
     def is_leaf(self) -> bool:
+        """Whether a backward pass ends here: it has no history."""
         return dense(self._data).is_leaf
 
     @property
     def stop_gradient(self) -> bool:
+        """Whether gradients stop here. It is False for whatever came from a trainable tensor."""
         data = self._data.data if self._data.__class__ is Ragged else self._data
         return not getattr(data, "requires_grad", False)
 
@@ -185,6 +203,7 @@ class Tensor(Methods, Variable):
         return np.asarray(self.numpy(), dtype)
 
     def tolist(self) -> list[Any]:
+        """The values as nested lists of Python's numbers."""
         return dense(self._data).tolist()
 
     def item(self, *index: int) -> Any:
@@ -246,7 +265,7 @@ class Tensor(Methods, Variable):
     def set_value(self, value: Any, scope: object = None) -> None:
         """Replace the values with others of the same shape."""
         old = dense(self._data)
-        new = dense(value._data).detach() if isinstance(value, Tensor) else to_torch(value)
+        new = values_of(value)
         if new.shape != old.shape:
             raise ShapeError(
                 f"`{self.name}` has the shape {self.shape}, "
@@ -263,10 +282,15 @@ class Tensor(Methods, Variable):
             with torch.no_grad():
                 memory.update_family(self)
 
+    def copy_(self, src: "Tensor", blocking: bool = True) -> None:
+        """Take another tensor's values, without their history."""
+        self.set_value(src)
+
     def value(self) -> "Tensor":
         return self
 
     def get_tensor(self) -> LoDTensor:
+        """A LoDTensor that reads this tensor's values, and whose `set` writes them."""
         return _View(self)
 
     def detach(self) -> "Tensor":
@@ -288,36 +312,49 @@ class Tensor(Methods, Variable):
         return self if data.device == device else self._derived(data.to(device))
 
     def cpu(self) -> "Tensor":
+        """The tensor in main memory: itself, if it is there."""
         return self._to("cpu")
 
     pin_memory = cpu
 
     def cuda(self, device_id: int = 0, blocking: bool = True) -> "Tensor":
+        """The tensor on a GPU: itself, if it is there."""
         return self._to(f"gpu:{device_id or 0}")
 
     def backward(
         self, grad_tensor: Any = None, retain_graph: bool = False, *, backward_strategy: Any = None
     ) -> None:
-        """Add to the gradient of each tensor that this one came from."""
-        seed = grad_tensor._data if isinstance(grad_tensor, Tensor) else None
-        gradients.backward([dense(self._data)], [seed], retain_graph)
+        """Add to the gradient of each tensor that this one came from. Fluid replaces it instead.
+
+        Args:
+            grad_tensor: What each element is weighted by, in this tensor's shape. Ones by default.
+            retain_graph: Keep the history, so that another pass can go through it.
+        """
+        data, seed = dense(self._data), None
+        if isinstance(grad_tensor, bool):  # Paddle 2.0 took `retain_graph` first.
+            retain_graph = grad_tensor
+        elif isinstance(grad_tensor, Tensor | np.ndarray | list | float | int):
+            seed = values_of(grad_tensor).to(data.device)
+        gradients.backward([data], [seed], retain_graph)
 
     @property
     def grad(self) -> "Tensor | None":
+        """The gradient, or None. It stays current as passes add to it, and writes to it count."""
         found = gradients.gathered(dense(self._data))
         if found is None:
             return None
-        gradient = Tensor.holding(found)
-        # As a persistable tensor it is written in place, so `x.grad.scale_(2)` takes effect.
-        gradient.name, gradient._persistable, gradient._mutable = self.grad_name, True, True
-        return gradient
+        gradient = _Gradient.holding(found)
+        gradient._owner = self
+        return _as_gradient(gradient, self)
 
     @grad.setter
     def grad(self, gradient: "Tensor | None") -> None:
         self._data.grad = None if gradient is None else dense(gradient._data).detach()
 
     def _grad_ivar(self) -> "Tensor | None":
-        return self.grad
+        """The gradient as it is now, which is all that an optimizer's step needs."""
+        found = gradients.gathered(dense(self._data))
+        return None if found is None else _as_gradient(Tensor.holding(found), self)
 
     def gradient(self) -> Any:
         """The gradient as an array; a sparse one as its values and their rows; or None."""
@@ -327,6 +364,7 @@ class Tensor(Methods, Variable):
         return None if found is None else to_numpy(found)
 
     def clear_gradient(self, set_to_zero: bool = True) -> None:
+        """Set the gradient to zero, or with `set_to_zero` False to None."""
         gradients.clear(dense(self._data), set_to_zero)
 
     clear_grad = clear_gradient
@@ -390,6 +428,7 @@ class Parameter(Tensor, ir.Parameter):
 
     @classmethod
     def of(cls, data: torch.Tensor, trainable: bool = True, **options: Any) -> Self:
+        """A parameter of this very torch tensor, with the options that ParamAttr gives."""
         parameter = cls.holding(data)
         parameter.trainable = trainable
         unset = dict.fromkeys(("regularizer", "gradient_clip_attr", "do_model_average"))
@@ -398,6 +437,7 @@ class Parameter(Tensor, ir.Parameter):
 
     @property
     def trainable(self) -> bool:
+        """Whether optimizers change it: the opposite of `stop_gradient`."""
         return not self.stop_gradient
 
     @trainable.setter
@@ -406,6 +446,29 @@ class Parameter(Tensor, ir.Parameter):
 
     def __repr__(self) -> str:
         return f"Parameter containing:\n{super().__repr__()}"
+
+
+class _Gradient(Tensor):
+    """`x.grad`, which reads the gradient anew each time. Without one it has the last that it saw."""
+
+    _owner: Tensor | None = None
+
+    @property
+    def _data(self) -> Any:
+        current = None if self._owner is None else gradients.gathered(dense(self._owner._data))
+        if current is not None:
+            vars(self)["_data"] = current
+        return vars(self)["_data"]
+
+    @_data.setter
+    def _data(self, value: Any) -> None:
+        vars(self)["_data"] = value
+
+
+def _as_gradient(gradient: Tensor, owner: Tensor) -> Tensor:
+    """As a persistable tensor it is written in place, so `x.grad.scale_(2)` takes effect."""
+    gradient._name, gradient._persistable, gradient._mutable = owner.grad_name, True, True
+    return gradient
 
 
 class _View(LoDTensor):
@@ -429,6 +492,21 @@ def computed(value: Any) -> Tensor:
         else:  # A view of what has a gradient claims one even then.
             tensor._data = value.detach()
     return tensor
+
+
+def values_of(given: object) -> torch.Tensor:
+    """The values of a tensor, an array, nested lists or a number. They may share its memory."""
+    if isinstance(given, Tensor):
+        return dense(given._data).detach()
+    try:
+        array = np.asarray(given)
+    except ValueError:
+        raise DTypeError(
+            "cannot make a tensor from rows of different lengths", fix="pad them to one length"
+        ) from None
+    if array.dtype.kind not in "biufc" and not isinstance(given, np.ndarray):
+        raise DTypeError(f"a tensor holds numbers, so it cannot be made from {given!r:.60}")
+    return to_torch(array)
 
 
 def tensors_in(given: Tensor | Sequence[Tensor | None] | None) -> list[Any]:

@@ -20,7 +20,7 @@ from refluid.formats.saving import Content, save_files
 from refluid.formats.tensors import write_tensors
 from refluid.formats.weights import weight_files
 from refluid.io.models import Model, read_model, saved_variables
-from refluid.io.state import PathLike, as_path, as_program, collect, device_of, scope_of
+from refluid.io.state import ORIGIN, PathLike, as_path, as_program, collect, device_of, scope_of
 from refluid.ir import Operator, OpRole, Program, Variable, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, walk
 from refluid.values import global_scope
@@ -182,7 +182,7 @@ def save_inference_model(
 
 def _loaded(model: Model, executor: Any) -> list[Any]:
     scope, device = global_scope(), device_of(executor)
-    model.program.origin = scope.make_room(model.path, model.weights)
+    ORIGIN.set(model.program, scope.make_room(model.path, model.weights))
     model.assign(scope, device)
     block = model.program.global_block()
     return [model.program, model.feed_names, [block.var(name) for name in model.fetch_names]]

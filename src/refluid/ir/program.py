@@ -29,7 +29,6 @@ class Program:
         self.backward_count = 0
         self._derived: dict[Hashable, Any] = {}
         self._annotations: dict[str, Any] = {}
-        self.origin: Any = None  # If it was loaded, the Origin by which a Scope finds its weights.
         self._seed = 0
 
     def touch(self) -> None:

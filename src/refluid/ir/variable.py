@@ -21,6 +21,20 @@ if TYPE_CHECKING:
 
 GRAD_SUFFIX = "@GRAD"
 
+# Names that code ported from PyTorch asks for, and Paddle's spelling of each.
+_OF_PYTORCH = {
+    "clamp": "clip",
+    "data": "detach(), or set_value to write",
+    "device": "place",
+    "float": "astype('float32')",
+    "long": "astype('int64')",
+    "masked_fill": "paddle.where",
+    "permute": "transpose, with a list of the axes",
+    "repeat": "tile, with a list",
+    "requires_grad": "stop_gradient, which is its opposite",
+    "view": "reshape, with a list of the sizes",
+}
+
 
 def _needs_value(name: str) -> Callable[..., Any]:
     def method(self: "Variable", backward_strategy: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -92,18 +106,22 @@ class Variable:
 
     @property
     def ndim(self) -> int:
+        """The number of axes; 0 if even that is unknown."""
         return self.spec.ndim
 
     @property
     def dtype(self) -> VarType:
+        """The element type."""
         return self.spec.dtype
 
     @property
     def lod_level(self) -> int:
+        """How deeply its rows are nested in sequences; 0 for a plain tensor."""
         return self.spec.lod_level
 
     @property
     def type(self) -> VarType:
+        """The kind of value: a tensor, selected rows, a tensor array."""
         return self.spec.kind
 
     @property
@@ -116,6 +134,7 @@ class Variable:
 
     @property
     def grad_name(self) -> str:
+        """The name of its gradient."""
         return self.name + GRAD_SUFFIX
 
     @property
@@ -198,7 +217,8 @@ class Variable:
             if not name.startswith("_"):
                 with contextlib.suppress(AttributeError):
                     return _computing(self, name)
-            raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`")
+            advice = f": use {_OF_PYTORCH[name]}" if name in _OF_PYTORCH else ""
+            raise AttributeError(f"a {self.__class__.__name__} has no attribute `{name}`{advice}")
 
     def astype(self, dtype: DTypeLike) -> "Variable":
         """The values as another element type."""

@@ -26,6 +26,7 @@ class While:
 
     @contextlib.contextmanager
     def block(self) -> Iterator[None]:
+        """The layers inside the `with` block are the loop's body. They must update the condition."""
         with blocks.sub_block() as body:
             yield
         into: dict[str, Any] = {

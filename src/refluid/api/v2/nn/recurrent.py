@@ -17,8 +17,8 @@ from refluid.build.tensor import (
 )
 from refluid.eager.containers import LayerList
 from refluid.eager.layer import Layer
-from refluid.errors import ArgumentError
-from refluid.ir import Variable, emit, emit_all
+from refluid.errors import ArgumentError, ShapeError
+from refluid.ir import Variable, emit, emit_all, show_shape
 from refluid.ops.recurrent.stacked import rnn
 from refluid.ops.tensor.borders import flip
 
@@ -34,6 +34,13 @@ def _all_steps(
 ) -> tuple[Variable, list[Variable]]:
     """One operator for every step of every cell. States are [cells, batch, units]."""
     first = cells[0]
+    if isinstance(inputs, Variable) and inputs.ndim not in (0, 3):
+        axes = "steps, batch" if time_major else "batch, steps"
+        raise ShapeError(
+            f"{first.mode} needs its input as [{axes}, {first.input_size}], "
+            f"but it is {show_shape(inputs.spec.shape)}",
+            fix="add the missing axis with unsqueeze" if inputs.ndim == 2 else None,
+        )
     x = inputs if time_major else transpose(inputs, [1, 0, 2])
     if states is None:
         shape = [len(cells), -1, first.hidden_size]
