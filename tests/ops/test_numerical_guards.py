@@ -9,6 +9,8 @@ from export.running import on_onnx
 
 from refluid import errors, fluid
 from refluid.ops.fused.attention import fused_dot_attention
+from refluid.ops.sequence.crf import linear_chain_crf
+from refluid.values import LoD, Ragged
 
 layers = fluid.layers
 SCORES = np.float32([[0, 120, 1, -np.inf]])
@@ -81,3 +83,18 @@ def test_a_ctc_label_cannot_hold_the_blank_and_the_fix_works(exe):
     with pytest.raises(errors.RangeError, match=r"(?s)the blank.* 5 wide and pass blank=4"):
         loss(4, 0)
     assert loss(5, 4) == pytest.approx(2 * math.log(5))
+
+
+def test_attention_broadcasts_as_its_parts_do():
+    q, k, v, bias = (torch.randn(shape) for shape in [(1, 3, 2), (1, 4, 2), (4, 2), (5, 1, 1, 4)])
+    torch.testing.assert_close(
+        fused_dot_attention(q, k, v, bias), (q @ k.mT + bias).softmax(-1) @ v
+    )
+
+
+def test_a_crf_whose_probabilities_underflow():
+    """Each row's likely tag cannot be followed, so two paths tie at -1000."""
+    x = Ragged(torch.tensor([[0.0, -1000], [-1000, 0]]), LoD.from_lengths([2]))
+    transition = torch.tensor([[0.0, 0], [0, 0], [0, -1e4], [-1e4, 0]])
+    cost = linear_chain_crf(x, transition, torch.tensor([0, 0]))
+    assert cost.item() == pytest.approx(math.log(2), abs=1e-3)

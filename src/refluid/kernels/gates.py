@@ -115,12 +115,12 @@ def attention(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, scale: float
         and v.shape[:2] == q.shape[:2]
         and v.numel() > 0
         and _pays(k.shape[2] <= _MOST_KEYS)
-        and (bias is None or (not bias.requires_grad and _expands_to(bias.shape, scores)))
+        and (bias is None or (not bias.requires_grad and expands_to(bias.shape, scores)))
         and takes(q, k, v, bias)
     )
 
 
-def _expands_to(shape: Sequence[int], whole: Sequence[int]) -> bool:
+def expands_to(shape: Sequence[int], whole: Sequence[int]) -> bool:
     pairs = zip(reversed(shape), reversed(whole), strict=False)
     return len(shape) <= len(whole) and all(size in (1, full) for size, full in pairs)
 

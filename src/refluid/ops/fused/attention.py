@@ -30,6 +30,18 @@ def _has_huge_scores(q: Tensor, k: Tensor, mask: Tensor | None, scale: float) ->
     return not bool(bound <= _LARGEST_SCORE)
 
 
+def _suits_torch(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, scale: float) -> bool:
+    """Its fused kernel broadcasts only the mask, and has no second derivative."""
+    scores = (*q.shape[:-1], k.shape[-2])
+    if not q.shape[:-2] == k.shape[:-2] == v.shape[:-2]:
+        return False
+    if mask is not None and not (mask.ndim > 1 and gates.expands_to(mask.shape, scores)):
+        return False
+    return not needs_gradient(q, k, v, mask) or (
+        gates.are_on() and not _has_huge_scores(q, k, mask, scale)
+    )
+
+
 @operator(dtypes=FLOATS, shape_rule=_attention_shape, random=True, precision="low")
 def fused_dot_attention(
     q: Tensor,
@@ -44,9 +56,7 @@ def fused_dot_attention(
     mask = None if bias is None else bias.to(q.dtype)
     if not dropout_prob and (y := table.attention(q, k, v, mask, scale)) is not None:
         return y
-    if needs_gradient(q, k, v, mask) and (
-        not gates.are_on() or _has_huge_scores(q, k, mask, scale)
-    ):
+    if not _suits_torch(q, k, v, mask, scale):
         scores = q @ k.mT * scale
         weights = (scores if mask is None else scores + mask).softmax(-1)
         return F.dropout(weights, dropout_prob) @ v

@@ -65,7 +65,8 @@ def _path_scores(scores: Ragged, moves: Tensor, tags: Tensor) -> Tensor:
 
 def _cost(x: Ragged, transition: Tensor, tags: Tensor) -> Tensor:
     (scores, last), moves = _with_edges(x, transition), transition[2:]
-    if (total := table.crf_normalizer(scores, moves)) is None:
+    total = table.crf_normalizer(scores, moves)
+    if total is None or not total.isfinite().all():  # Its probabilities can all underflow.
         total = _plain_normalizer(scores, moves, last)
     return (total - _path_scores(scores, moves, tags))[:, None]
 
