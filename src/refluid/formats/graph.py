@@ -220,6 +220,8 @@ def _write_operator(op: Operator, stored: Any, version: int, complete: bool) -> 
     _write_slots(inputs | op.inputs, stored.inputs)
     _write_slots(op.outputs, stored.outputs)
     marks = {WHOLE_WINDOW: True} if version >= CLIPPED_WINDOW_VERSION and counts_padding(op) else {}
+    if version >= PADDLE_2_VERSION and op.type == "cast":
+        marks["use_mkldnn"] = False  # Paddle's `jit.load` derives the gradient, which reads this.
     for name, value in sorted((op.all_attrs() | marks).items()):
         if value is None:
             continue
