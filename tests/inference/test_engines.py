@@ -317,3 +317,53 @@ def test_the_profile_is_printed_when_the_predictor_goes(tanh, capsys):
     call(core.create_paddle_predictor(config), np.zeros((1, 5, 3), "float32"))
     gc.collect()
     assert " fc\n" in capsys.readouterr().out
+
+
+@pytest.fixture(params=["shared", None])
+def clicks(save, request):
+    """Six slots, of which the last is pooled in a way that is left to the graph."""
+    slots = [fluid.data(f"slot{n}", [None, 1], "int64", 1) for n in range(6)]
+    rows = [layers.embedding(x, [10, 3], padding_idx=2, param_attr=request.param) for x in slots]
+    kinds = ["sum", "sum", "sum", "average", "sqrt", "max"]
+    pooled = list(map(layers.sequence_pool, rows, kinds))
+    return save(layers.fc(layers.concat([*pooled, fluid.data("dense", [None, 2])], 1), 2))
+
+
+def slot_tensors(lengths):
+    rng = np.random.default_rng(0)
+    slots = [
+        core.PaddleTensor(rng.integers(10, size=(sum(own), 1)), lod=[np.cumsum([0, *own])])
+        for own in lengths
+    ]
+    return [*slots, core.PaddleTensor(np.ones((len(lengths[0]), 2), "float32"))]
+
+
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        [[3]] * 6,
+        [[0], [2], [0], [0], [1], [1]],
+        [[2, 0, 5], [0, 0, 0], [1, 4, 0], [0, 3, 1], [7, 0, 0], [1, 1, 2]],
+    ],
+)
+def test_slots_are_pooled_together_even_when_some_are_empty(clicks, lengths):
+    predictor, given = predictor_for(clicks), slot_tensors(lengths)
+    wanted = predictor_for(clicks, "executor").run(given)[0].as_ndarray()
+    np.testing.assert_allclose(predictor.run(given)[0].as_ndarray(), wanted, atol=1e-6)
+    assert predictor.engine_reason == "it has every operator"
+
+
+@pytest.mark.parametrize(
+    ("words", "lod", "message"),
+    [
+        (ids(-1), [[0, 1]], "finds -1 in `slot1`"),
+        (ids(10), [[0, 1]], "finds 10 in `slot1`"),
+        (ids(1, 2), [[0, 1]], "add up to 1"),
+        (ids(1), [], "give `slot1` the offsets"),
+    ],
+)
+def test_a_bad_slot_is_named(clicks, words, lod, message):
+    given = slot_tensors([[1]] * 6)
+    given[1] = core.PaddleTensor(words, lod=lod)
+    with pytest.raises(ValueError, match=message):
+        predictor_for(clicks).run(given)

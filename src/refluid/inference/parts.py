@@ -14,6 +14,7 @@ from refluid.inference.batches import Batch, Engine, with_lods
 from refluid.inference.engines import Declined, ExecutorEngine, OnnxFailure
 from refluid.inference.options import EXECUTOR, ONNXRUNTIME, Options
 from refluid.inference.sessions import Sessions, warn_of_fault
+from refluid.inference.slots import split_slots
 from refluid.ir import Operator
 from refluid.ir.dataflow import has_effect, overwrites, reads, walk, writes
 from refluid.kernels.constants import as_constant
@@ -56,7 +57,10 @@ def choose(model: Frozen, scope: Scope, options: Options) -> Choice:
     """The engine for an optimized model. `scope` holds the state that it carries on."""
     if (objection := _why_executor(options)) is None:
         try:
-            return _on_onnxruntime(model, scope, options)
+            if (slots := split_slots(model)) is None:
+                return _on_onnxruntime(model, scope, options)
+            rest = _on_onnxruntime(slots.rest, scope, options)
+            return rest._replace(run=slots.before(rest.run))
         except RefluidError as error:
             objection = error.cause
         except OnnxFailure as failure:
