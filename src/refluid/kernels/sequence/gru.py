@@ -164,7 +164,8 @@ def _run(
     results = [x.new_empty(shape) for shape in shapes]
     inputs = array(x), *prepared(weight, _panels), array(bias)
     by_slot = plan.to_slots(h0, size), plan.zeros(2 * size), plan.zeros(size), plan.zeros(size)
-    _forward(*plan.loop, *form, *inputs, *by_slot, *map(array, results))
+    arrays = [*inputs, *by_slot, *map(array, results)]
+    _forward(*plan.loop, *form, *arrays)
     return results
 
 

@@ -150,7 +150,8 @@ def _run(
     results = [x.new_empty(shape) for shape in shapes]
     states = [plan.to_slots(state, size) for state in first]
     inputs = array(x), panels_of(weight), array(bias)
-    _forward(*plan.loop, *inputs, *states, plan.zeros(4 * size), *map(array, results))
+    arrays = [*inputs, *states, plan.zeros(4 * size), *map(array, results)]
+    _forward(*plan.loop, *arrays)
     return results
 
 
@@ -174,12 +175,9 @@ class _Differentiable(Function):
         d_cell = h_before[:0] if d_cell is None else d_cell
         d_states = plan.zeros(size), plan.zeros(size)
         d_x, d_bias = torch.empty_like(gates), bias.new_zeros(7 * plan.parts, size)
-        _backward(
-            *plan.loop,
-            *(array(d_hidden), array(d_cell), panels_of(weight.T), array(bias)),
-            *(array(gates), array(c_before), *d_states, plan.zeros(4 * size)),
-            *(array(d_x), array(d_bias)),
-        )
+        inputs = array(d_hidden), array(d_cell), panels_of(weight.T), array(bias)
+        saved, by_slot = (array(gates), array(c_before)), (*d_states, plan.zeros(4 * size))
+        _backward(*plan.loop, *inputs, *saved, *by_slot, array(d_x), array(d_bias))
         d_weight = matrix_product(h_before.T, d_x) if ctx.needs_input_grad[2] else None
         d_first = [
             plan.from_slots(d_state, size) if wanted else None

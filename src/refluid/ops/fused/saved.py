@@ -1,6 +1,6 @@
 """Operators that Paddle's own passes fuse, and that its optimized models hold. Each is its parts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import torch
@@ -19,7 +19,10 @@ from refluid.ops.sequence.layout import padded, require_count, scan
 from refluid.ops.sequence.pooling import PoolType, sequence_pool
 from refluid.values import LoD, Ragged, dense
 
-_BINARY = {"elementwise_add": torch.add, "elementwise_mul": torch.mul}
+_BINARY: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "elementwise_add": torch.add,
+    "elementwise_mul": torch.mul,
+}
 _UNARY = ("scale", "relu", "tanh", "sigmoid")
 
 

@@ -41,7 +41,7 @@ def convolve(
     ):
         # oneDNN's strided 1x1 kernel writes past its buffer for the filter's gradient, if the channels
         # do not fill a vector. Such a filter reads only the pixels that the strides meet.
-        x = x[(..., *(slice(None, None, stride) for stride in strides))]
+        x = x[tuple(slice(None, None, step) for step in (1, 1, *strides))]
         strides, found = (1,) * len(found), [window._replace(stride=1) for window in found]
     x = packed(x)
     if (y := table.convolution(x, filter, axes_of(x, found), groups)) is not None:

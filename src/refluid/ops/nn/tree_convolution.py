@@ -17,7 +17,7 @@ def _positions(parents: Tensor) -> Tensor:
     _, group, counts = ordered.unique_consecutive(return_inverse=True, return_counts=True)
     ranks = torch.arange(len(order), device=order.device) - (counts.cumsum(0) - counts)[group]
     gaps = (counts[group] - 1).double()
-    return (ranks / gaps).where(gaps > 0, 0.5)[order.argsort()]
+    return torch.where(gaps > 0, ranks / gaps, 0.5)[order.argsort()]
 
 
 @operator(dtypes=FLOATS)
