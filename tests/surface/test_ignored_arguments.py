@@ -66,6 +66,7 @@ HARMLESS = {
         QuantizationFreezePass.__init__(activation_bits weight_quantize_type)
         QuantizationTransformPass.__init__(executor) CompiledProgram.with_data_parallel(loss_name)
         ParallelExecutor.__init__(trainer_id) get_parameter_value(executor) OpDesc.infer_shape(block)
+        OpDesc.infer_var_type(block)
         serialize_persistables(executor) save_prefixed_model(executor) Fleet.init(is_collective)
         Fleet.load_check_point(trainer_id) UserDefinedRoleMaker.__init__(is_collective init_gloo)
         PaddleCloudRoleMaker.__init__(kwargs) Tensor.set_value(scope)""",

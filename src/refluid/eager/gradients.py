@@ -77,6 +77,7 @@ def clear(data: torch.Tensor, to_zero: bool) -> None:
 
 @contextlib.contextmanager
 def explaining() -> Iterator[None]:
+    """Word the failures of torch's backward pass in Paddle's terms."""
     try:
         yield
     except RuntimeError as error:

@@ -63,10 +63,8 @@ class OpDesc:
         found = getattr(self._op, name)
         return (lambda: found) if name in self._PROPERTIES.split() else found
 
-    def infer_shape(self, block: object) -> None:
-        """`Block.append_op` has already given the outputs their shapes and types."""
-
-    infer_var_type = infer_shape
+    def infer_var_type(self, block: object) -> None:
+        """`Block.append_op` has already given the outputs their types."""
 
     def set_type(self, op_type: str) -> None:
         self._op.type = op_type

@@ -115,7 +115,7 @@ def test_a_step_is_one_update_over_all_parameters(name, imperative, monkeypatch)
     )
     trainer.step()
     powers = ["scale"] * 2 * (name == "Adamax")  # Its operator leaves these to others.
-    assert seen == ["fill_constant", MERGED[name], *powers]
+    assert seen == [MERGED[name], *powers]
 
 
 def test_a_plain_tensor_can_be_trained_and_the_rate_set(imperative):

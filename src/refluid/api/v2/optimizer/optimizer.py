@@ -15,6 +15,7 @@ from refluid.build.training.backward import Named
 from refluid.build.training.clipping import append_gradient_clip_ops, require_clip
 from refluid.build.training.optimizer import Clip, Parameters
 from refluid.build.training.regularizers import L2DecayRegularizer, WeightDecayRegularizer
+from refluid.build.training.rules import Rule
 from refluid.build.training.support import Pair
 from refluid.errors import ArgumentError, ProgramError
 from refluid.interrupts import uninterrupted
@@ -55,6 +56,8 @@ class Optimizer(shared.Optimizer):
 
     # What else a group may set. The optimizer keeps each as `_<name>`.
     _group_settings: ClassVar[tuple[str, ...]] = ()
+    _rule_varies = False  # Whether `_rule` looks at more of a parameter than its group.
+    _latest_rate: tuple[float, Variable] | None = None  # Imperative mode: the number, as a tensor.
 
     _learning_rate: Any
 
@@ -125,6 +128,15 @@ class Optimizer(shared.Optimizer):
         group = self._group(param)
         return {key: group.get(key, getattr(self, f"_{key}")) for key in self._group_settings}
 
+    def _current_rule(self, param: Variable) -> Rule | None:
+        """The parameters of a group share one rule, unless the optimizer tells them apart."""
+        if self._rule_varies:
+            return super()._current_rule(param)
+        key = -1 - self._group_of.get(id(param), len(self._param_groups))  # No `id` is below 0.
+        if key not in self._rules:
+            self._rules[key] = self._rule(param)
+        return self._rules[key]
+
     def _clipped(self, pairs: list[Pair]) -> list[Pair]:
         group = self._group(pairs[0][0]) if pairs else {}
         return (group.get("grad_clip", self._grad_clip) or append_gradient_clip_ops)(pairs)
@@ -186,9 +198,10 @@ class Optimizer(shared.Optimizer):
         program = default_main_program()
         self._scaled_rates = {}
         if in_dygraph_mode():
-            self._learning_rate_map[program] = fill_constant(
-                [1], self._dtype, self.get_lr(), name="rate"
-            )
+            rate = self.get_lr()
+            if self._latest_rate is None or self._latest_rate[0] != rate:
+                self._latest_rate = rate, fill_constant([1], self._dtype, rate, name="rate")
+            self._learning_rate_map[program] = self._latest_rate[1]
         elif program not in self._learning_rate_map:
             name = unique_name.generate("learning_rate")
             self._learning_rate_map[program] = state(name, [1], self._dtype, self.get_lr())

@@ -148,6 +148,7 @@ class AdamW(Adam):
     parameter's factor on the rate.
     """
 
+    _rule_varies = True
     type = "adamw"
     _group_settings = (*Adam._group_settings, "weight_decay")
 
@@ -268,6 +269,7 @@ class RMSProp(Optimizer):
 class Lamb(Optimizer):
     """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
 
+    _rule_varies = True
     type = "lamb"
     _group_settings = (
         "beta1",

@@ -1,5 +1,7 @@
 """Losses for choosing among classes. `reduction` is "mean", "sum" or "none"."""
 
+import numpy as np
+
 from refluid.api.v2.nn.functional.support import reduced, total
 from refluid.build.losses import (
     beside,
@@ -11,11 +13,11 @@ from refluid.build.losses import (
 )
 from refluid.build.support import stopped
 from refluid.build.tensor import cast, reshape, squeeze, unsqueeze
+from refluid.eager import Tensor
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Variable, emit, emit_all, in_dygraph_mode, show_shape
 from refluid.ops.loss import classification as ops
 from refluid.ops.math import activation
-from refluid.ops.math.reduce import reduce_min
 from refluid.ops.nn.embedding import lookup_table_v2
 from refluid.ops.sequence.vocabulary import hierarchical_sigmoid
 from refluid.ops.shapes import agree
@@ -71,9 +73,8 @@ def _require_class_axis(input: Variable, label: Variable, axis: int) -> None:
 
 def _ignores_none(label: Variable, ignore_index: int) -> bool:
     """Whether it is known already that every label counts, which saves counting them."""
-    if not (label.has_value and in_dygraph_mode() and ignore_index < 0 < (label.spec.size or 0)):
-        return False
-    return float(emit(reduce_min, label, reduce_all=True)) >= 0
+    is_known = isinstance(label, Tensor) and in_dygraph_mode() and ignore_index < 0
+    return is_known and bool(np.asarray(label).min(initial=0) >= 0) and 0 not in label.shape
 
 
 def cross_entropy(
