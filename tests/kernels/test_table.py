@@ -8,9 +8,15 @@ from refluid.ir import OPERATORS
 from refluid.kernels import open_gates, tensors
 from refluid.kernels.constants import as_constant
 from refluid.kernels.table import KERNELS
+from refluid.ops.fused.pointwise import Chain, Link
 from refluid.values import LoD, Ragged, SelectedRows, dense
 
 LOD = LoD.from_lengths([3, 0, 6, 1])
+BIASED_SWISH = Chain(
+    (Link(OPERATORS["elementwise_add"], (), (0, 1)), Link(OPERATORS["swish"], (), (2,))),
+    (-1, -1),
+    3,
+)
 
 
 def call(name, *inputs, **attrs):
@@ -45,6 +51,10 @@ USES = {
     "batch_norm": (
         lambda *x: call("fused_batch_norm", *x, torch.zeros(3), torch.ones(3), relu=True),
         *((1, 3, 5, 4), (3,), (3,)),
+    ),
+    "pointwise": (
+        lambda *x: call("fused_pointwise", x, chain=BIASED_SWISH),
+        *((2, 3, 5), (5,)),
     ),
     "sequence_pool": (lambda x: call("sequence_pool", rows(x), pooltype="SQRT"), (10, 3)),
     "sequence_windows": (

@@ -87,11 +87,35 @@ class Draft:
     def activation(self, x):
         name = self.pick(
             *["relu", "relu", "relu", "tanh", "sigmoid", "gelu", "relu6", "leaky_relu", "swish"],
-            *["hard_swish", "scale", None, None],
+            *["hard_swish", "scale", "chain", "chain", None, None],
         )
+        if name == "chain":
+            return self.chain(x)
         if name == "scale":
             return self.see(L.scale(x, self.pick(0.5, -2.0), self.pick(0.0, 0.3), self.chance(0.5)))
         return self.see(getattr(L, name)(x)) if name else x
+
+    def chain(self, x):
+        """A few pointwise operators, with forks, and with operands for each channel or for all."""
+        values, axis = [x], 1 if len(x.shape) == 4 else -1
+
+        def weighted(x, _):
+            combine = self.pick(L.elementwise_add, L.elementwise_mul, L.elementwise_div)
+            return combine(x, self.parameter(self.pick(x.shape[axis], 1)), axis)
+
+        links = [
+            weighted,
+            lambda x, y: x * L.sigmoid(y),
+            lambda x, y: x * L.relu6(y + 3) / 6,
+            lambda x, y: L.tanh(x) - L.hard_sigmoid(y),
+            lambda x, y: x / (L.square(y) + 1),
+            lambda x, y: L.exp(L.clip(x, -1.0, 2.0)) + y,
+            lambda x, y: L.pow(L.tanh(x), 3.0) + L.leaky_relu(y, 0.1),
+            lambda x, y: L.elu(x),
+        ]
+        for _ in range(self.pick(1, 2, 3)):
+            values.append(self.see(self.pick(*links)(values[-1], self.pick(*values))))
+        return values[-1]
 
     def fc(self, x, size, act=True):
         if self.chance(0.2):

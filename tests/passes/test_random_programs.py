@@ -25,6 +25,7 @@ from refluid.passes import (
     convolutions,
     loops,
     optimize_for_run,
+    pointwise,
     products,
     rows,
     separate,
@@ -291,6 +292,7 @@ def test_the_programs_reach_every_pass():
     rules = [*products.RULES, *attention.RULES, *training.RULES, *convolutions.RULES]
     wanted = {
         *(rule.name for rule in rules),
+        pointwise.NAME,
         separate.NAME,
         slices.NAME,
         loops.NAME,

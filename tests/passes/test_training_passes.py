@@ -115,7 +115,7 @@ CASES = {
     "dropout with a fixed seed": (
         lambda: attention(image(2, 5, 8), {"seed": 3}),
         "multihead_matmul_fuse_pass",
-        0,
+        1,
     ),
     "the first token": (lambda: layers.slice(encoder(), [1], [0], [1]), "slice_hoist_pass", 10),
     "the first token, by index": (lambda: encoder()[:, 0], "slice_hoist_pass", 10),

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from refluid.kernels.constants import forms_of
 from refluid.kernels.image.axes import Axis, is_pointwise
+from refluid.kernels.pointwise.layout import layout_of
 from refluid.settings import is_plain
 from refluid.values import LoD, Ragged, SelectedRows
 
@@ -215,6 +216,7 @@ def batch_norm(
     momentum: float,
     epsilon: float,
     relu: bool,
+    activation: object = None,
 ) -> bool:
     return (
         _pays(x.numel() >= _LEAST_NORMALIZED)
@@ -222,9 +224,19 @@ def batch_norm(
         and x.numel() > x.shape[1]
         and x.shape[1:2] == scale.shape == bias.shape == mean.shape == variance.shape
         and (shortcut is None or (shortcut.shape, shortcut.dtype) == (x.shape, x.dtype))
-        and takes(x, half=True)
+        and takes(x, half=activation is None)
         and takes(scale, bias, mean, variance)
     )
+
+
+# Pointwise chains.
+
+_LEAST_SAVED = 1 << 19  # Values that the links would otherwise write and read again.
+
+
+def pointwise(operands: Sequence[Tensor], links: int, formula: object) -> bool:
+    saved = (links - 1) * max(map(Tensor.numel, operands))
+    return _pays(saved >= _LEAST_SAVED) and takes(*operands) and layout_of(operands) is not None
 
 
 # Sequences. No library has these loops, so most pay at any size.

@@ -8,13 +8,15 @@ Suppression, matching, polygon filling and beam search are not here: their loops
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from torch import Tensor
 
 from refluid.kernels import gates
 from refluid.kernels.constants import forms_of
 from refluid.kernels.image.axes import Axis
+from refluid.kernels.pointwise.formula import Formula
+from refluid.kernels.pointwise.layout import Layout, layout_of
 from refluid.values import LoD, Ragged, SelectedRows
 
 P = ParamSpec("P")
@@ -119,11 +121,22 @@ def batch_norm(
     momentum: float,
     epsilon: float,
     relu: bool,
+    activation: Formula | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """An NCHW batch normalized, plus the shortcut; and the new running mean and variance."""
+    """An NCHW batch normalized, plus the shortcut, activated; and the new running mean and variance."""
     from refluid.kernels.image.batch_norm import normalize
 
-    return normalize(x, scale, bias, (mean, variance), shortcut, momentum, epsilon, relu)
+    return normalize(
+        x, scale, bias, (mean, variance), shortcut, momentum, epsilon, relu, activation
+    )
+
+
+@behind(gates.pointwise)
+def pointwise(operands: Sequence[Tensor], links: int, formula: Formula) -> Tensor:
+    """A chain of so many pointwise operators, whose operands have one rank."""
+    from refluid.kernels.pointwise.chains import chain
+
+    return chain(formula, operands, cast(Layout, layout_of(operands)))
 
 
 @behind(gates.sequence_pool)

@@ -53,15 +53,23 @@ def fuse_attention(
         room == 1 != size for size, room in sizes
     ):
         return None
-    chance, kept = 0.0, 1.0
+    chance, seed, kept = 0.0, 0, 1.0
     if dropping is not None:
         given = attributes_of(dropping)
-        if (given["fix_seed"] and not given["is_test"]) or given["dropout_prob"] == 1:
+        if given["dropout_prob"] == 1:
             return None
         chance = 0.0 if given["is_test"] else given["dropout_prob"]
+        seed = (given["seed"] or 1) if chance and given["fix_seed"] else 0
         kept -= given["dropout_prob"] * (given["dropout_implementation"] == "downgrade_in_infer")
     mixed = emit(
-        fused_dot_attention, q, k, v, bias, scale=before * alpha * after, dropout_prob=chance
+        fused_dot_attention,
+        q,
+        k,
+        v,
+        bias,
+        scale=before * alpha * after,
+        dropout_prob=chance,
+        seed=seed,
     )
     return mixed if kept == 1 else emit(scale, mixed, scale=kept)
 

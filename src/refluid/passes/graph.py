@@ -145,6 +145,13 @@ class Graph:
     def operands(self, op: Operator, *slots: str) -> list[Variable]:
         return [self.block.resolve(name) for slot in slots for name in op.input(slot)]
 
+    def results(self, op: Operator, slot: str) -> list[Variable]:
+        return list(map(self.block.resolve, op.output(slot)))
+
+    def latest_first(self, op: Operator) -> Position:
+        """A key that sorts operators from the last to the first."""
+        return tuple(-index for index in self.position[op])
+
     def is_written_between(self, name: str, first: Operator, last: Operator) -> bool:
         position = self.position
         through = bisect.bisect_right(self.writers[name], position[first], key=position.__getitem__)

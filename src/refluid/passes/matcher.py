@@ -154,12 +154,12 @@ def _changes_lod(graph: Graph, op: Operator, inner: set[str]) -> bool:
     return joins and any(graph.block.resolve(name).lod_level for name in names)
 
 
-def _is_safe(graph: Graph, match: Match, replacement: Sequence[Operator]) -> bool:
+def _is_safe(graph: Graph, ops: Sequence[Operator], replacement: Sequence[Operator]) -> bool:
     """Whether nobody can tell the replacement, at the root's place, from the matched operators."""
-    root, matched = match.ops[0], set(match.ops)
+    root, matched = ops[0], set(ops)
     rewritten = {name for op in replacement for name in writes(op)}
     still_read = {name for op in replacement for name in reads(op)}
-    inner = {str(result_of(op)) for op in match.ops[1:]}
+    inner = {str(result_of(op)) for op in ops[1:]}
     # The replacement may compute an inner value as well, but its gradient goes around that.
     if any(map(graph.acts_on_gradient, inner)) or not inner.isdisjoint(still_read):
         return False
@@ -181,13 +181,20 @@ def _is_safe(graph: Graph, match: Match, replacement: Sequence[Operator]) -> boo
     return True
 
 
+def replace_if_safe(graph: Graph, ops: Sequence[Operator], replacement: Sequence[Operator]) -> bool:
+    """For a pass whose match has no fixed shape. The root, which is the last to run, comes first."""
+    if is_safe := _is_safe(graph, ops, replacement):
+        graph.replace(ops, replacement)
+    return is_safe
+
+
 def _apply(graph: Graph, rule: Rewrite, root: Operator) -> list[Operator] | None:
     output = graph.block.find(result_of(root) or "")
     if output is None or output.dtype not in FLOATS:
         return None
     for match in _match_op(graph, rule.pattern, root, Match(output.dtype, {})):
         replacement = _build(graph, rule, match, output)
-        if replacement is not None and _is_safe(graph, match, replacement):
+        if replacement is not None and _is_safe(graph, match.ops, replacement):
             last = replacement[-1]
             if last.type == assign.type and graph.bypass(root, output.name, last.inputs["X"][0]):
                 replacement.pop()

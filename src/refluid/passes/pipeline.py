@@ -13,6 +13,7 @@ from refluid.passes import (
     attention,
     convolutions,
     loops,
+    pointwise,
     precision,
     products,
     separate,
@@ -55,6 +56,10 @@ def _fuse(
         remove_dead_code(program, fetches)
     with checked(loops.NAME, program, fetches):
         counts[loops.NAME] = loops.hoist_out_of_loops(program, observed)
+    with checked(pointwise.NAME, program, fetches):
+        for block in () if is_mixed else blocks_with(program):
+            if any(op.definition.pointwise for op in block.ops):
+                counts[pointwise.NAME] += pointwise.fuse_chains(Graph(block, observed))
     return +counts
 
 

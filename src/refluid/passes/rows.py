@@ -7,7 +7,7 @@ from typing import TypeAlias
 from refluid.ir import Operator, Variable
 from refluid.ir.dataflow import reads, writes
 from refluid.ops.tensor.reshape import reshape2, transpose2
-from refluid.passes.graph import Graph
+from refluid.passes.graph import Graph, Position
 from refluid.passes.matcher import attributes_of
 
 END = 2**31 - 1  # Beyond any size.
@@ -67,14 +67,14 @@ def region_before(
     `rule` is `row_axes`, or one like it. The time taken is that of the region, not of the block.
     """
     region, seen = dict(cuts), set(cuts)
-    pending: list[tuple[list[int], Operator]] = []  # The latest comes first.
+    pending: list[tuple[Position, Operator]] = []
 
     def visit_inputs(op: Operator) -> None:
         for x in graph.operands(op, *region[op]):
             maker = graph.producer(x.name, op)
             if maker is not None and maker not in seen:
                 seen.add(maker)
-                heapq.heappush(pending, ([-index for index in graph.position[maker]], maker))
+                heapq.heappush(pending, (graph.latest_first(maker), maker))
 
     for cut in cuts:
         visit_inputs(cut)

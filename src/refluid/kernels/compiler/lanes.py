@@ -43,7 +43,7 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _all(value: float, kind: Any = VECTOR) -> Any:
+def constant(value: float, kind: Any = VECTOR) -> Any:
     return ir.Constant(kind, [value] * LANES)
 
 
@@ -51,7 +51,7 @@ def broadcast(builder: Any, scalar: Any) -> Any:
     """LLVM code for a vector with `scalar` in every lane."""
     blank = ir.Constant(ir.VectorType(scalar.type, LANES), ir.Undefined)
     first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, _all(0, _INTEGERS))
+    return builder.shuffle_vector(first, blank, constant(0, _INTEGERS))
 
 
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -64,45 +64,58 @@ def emit_pointer(builder: Any, pointer: Any, kind: Any = VECTOR) -> Any:
     return builder.inttoptr(builder.shl(pointer, pointer.type(2)), kind.as_pointer())
 
 
-def _masked(context: Any, builder: Any, count: Any, plain: Emitter, masked: Emitter) -> None:
-    """Emit an access to the first `count` lanes. Before AVX-512, a mask is slow."""
+def first_lanes(builder: Any, count: Any) -> Any:
+    """LLVM code for the mask of the first `count` lanes."""
     limit = broadcast(builder, builder.trunc(count, ir.IntType(32)))
-    mask = builder.icmp_signed("<", ir.Constant(_INTEGERS, list(range(LANES))), limit)
+    return builder.icmp_signed("<", ir.Constant(_INTEGERS, list(range(LANES))), limit)
+
+
+def _masked(context: Any, builder: Any, count: Any, access: Emitter) -> None:
+    """Emit `access(mask)` for the first `count` lanes. Before AVX-512, a mask is slow."""
+    mask = first_lanes(builder, count)
     if has_avx512(context):
-        masked(mask)
+        access(mask)
         return
     whole = builder.icmp_signed(">=", count, count.type(LANES))
     with builder.if_else(whole, likely=True) as (if_whole, if_partial):
         with if_whole:
-            plain()
+            access(None)
         with if_partial:
-            masked(mask)
+            access(mask)
 
 
 def _suffix(kind: Any) -> str:
     return f"v{LANES}{'f32' if kind == VECTOR else 'i16'}.p0"
 
 
+def load_lanes(builder: Any, source: Any, mask: Any, kind: Any = VECTOR) -> Any:
+    """LLVM code that reads the lanes of `mask`, or all for None."""
+    if mask is None:
+        return builder.load(source, align=2)
+    name = f"llvm.masked.load.{_suffix(kind)}"
+    return _call(builder, name, kind, source, _ALIGN, mask, kind(None))
+
+
+def store_lanes(builder: Any, target: Any, mask: Any, value: Any) -> None:
+    if mask is None:
+        builder.store(value, target, align=2)
+    else:
+        name = f"llvm.masked.store.{_suffix(value.type)}"
+        _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask)
+
+
 def emit_load(context: Any, builder: Any, source: Any, count: Any, kind: Any = VECTOR) -> Any:
-    result, name = cgutils.alloca_once(builder, kind), f"llvm.masked.load.{_suffix(kind)}"
+    result = cgutils.alloca_once(builder, kind)
 
-    def masked(mask: Any) -> None:
-        builder.store(_call(builder, name, kind, source, _ALIGN, mask, kind(None)), result)
+    def access(mask: Any) -> None:
+        builder.store(load_lanes(builder, source, mask, kind), result)
 
-    def whole() -> None:
-        builder.store(builder.load(source, align=2), result)
-
-    _masked(context, builder, count, whole, masked)
+    _masked(context, builder, count, access)
     return builder.load(result)
 
 
 def emit_store(context: Any, builder: Any, target: Any, count: Any, value: Any) -> None:
-    name = f"llvm.masked.store.{_suffix(value.type)}"
-
-    def masked(mask: Any) -> None:
-        _call(builder, name, ir.VoidType(), value, target, _ALIGN, mask)
-
-    _masked(context, builder, count, lambda: builder.store(value, target, align=2), masked)
+    _masked(context, builder, count, lambda mask: store_lanes(builder, target, mask, value))
 
 
 def emit_prefetch(builder: Any, pointer: Any, level: int = 1) -> None:
@@ -132,7 +145,7 @@ def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
         value = emit_load(context, builder, source, arguments[3], kind)
         if kind == VECTOR:
             return value
-        bits = builder.shl(builder.zext(value, _INTEGERS), _all(16, _INTEGERS))
+        bits = builder.shl(builder.zext(value, _INTEGERS), constant(16, _INTEGERS))
         return builder.bitcast(bits, VECTOR)
 
     return (lanes(matrix, *[types.intp] * 3), generate) if _is_matrix(matrix) else None
@@ -140,9 +153,9 @@ def load(typing: Any, matrix: Any, row: Any, column: Any, count: Any) -> Any:
 
 def _as_bfloat16(builder: Any, value: Any) -> Any:
     """The upper halves, rounded to even."""
-    bits, shift = builder.bitcast(value, _INTEGERS), _all(16, _INTEGERS)
-    odd = builder.and_(builder.lshr(bits, shift), _all(1, _INTEGERS))
-    rounded = builder.add(bits, builder.add(odd, _all(0x7FFF, _INTEGERS)))
+    bits, shift = builder.bitcast(value, _INTEGERS), constant(16, _INTEGERS)
+    odd = builder.and_(builder.lshr(bits, shift), constant(1, _INTEGERS))
+    rounded = builder.add(bits, builder.add(odd, constant(0x7FFF, _INTEGERS)))
     kept = _select(builder, value, "uno", value, bits, rounded)
     return builder.trunc(builder.lshr(kept, shift), _HALVES)
 
@@ -211,34 +224,41 @@ def _select(builder: Any, a: Any, comparison: str, b: Any, yes: Any, no: Any) ->
     return builder.select(builder.fcmp_ordered(comparison, a, b), yes, no)
 
 
-def _exponential(builder: Any, x: Any) -> tuple[Any, Any]:
+def emit_exponential(builder: Any, x: Any) -> tuple[Any, Any]:
     """2^n and exp(r) - 1, where x = n ln 2 + r and r is small enough for a short Taylor series."""
     x = _select(
-        builder, x, ">", _all(80), _all(80), _select(builder, x, "<", _all(-80), _all(-80), x)
+        builder,
+        x,
+        ">",
+        constant(80),
+        constant(80),
+        _select(builder, x, "<", constant(-80), constant(-80), x),
     )
     # From 1.5 * 2^23 on, floats are one apart: adding that rounds, and leaves n in the low bits.
-    shifted = multiply_add(builder, x, _all(1 / math.log(2)), _all(1.5 * 2**23 + 127))
-    n = multiply_add(builder, shifted, _all(1), _all(-(1.5 * 2**23 + 127)))
-    power = builder.shl(builder.bitcast(shifted, _INTEGERS), _all(23, _INTEGERS))
+    shifted = multiply_add(builder, x, constant(1 / math.log(2)), constant(1.5 * 2**23 + 127))
+    n = multiply_add(builder, shifted, constant(1), constant(-(1.5 * 2**23 + 127)))
+    power = builder.shl(builder.bitcast(shifted, _INTEGERS), constant(23, _INTEGERS))
     coarse = 355 / 512  # Of ln 2, with so few bits that its product with n is exact.
     r = multiply_add(
-        builder, n, _all(coarse - math.log(2)), multiply_add(builder, n, _all(-coarse), x)
+        builder, n, constant(coarse - math.log(2)), multiply_add(builder, n, constant(-coarse), x)
     )
-    series = _all(1 / math.factorial(7))
+    series = constant(1 / math.factorial(7))
     for order in range(6, 0, -1):
-        series = multiply_add(builder, series, r, _all(1 / math.factorial(order)))
+        series = multiply_add(builder, series, r, constant(1 / math.factorial(order)))
     return builder.bitcast(power, VECTOR), builder.fmul(series, r)
 
 
 def _sigmoid(builder: Any, x: Any) -> Any:
-    power, rest = _exponential(builder, builder.fneg(x))
-    return builder.fdiv(_all(1), multiply_add(builder, power, rest, builder.fadd(power, _all(1))))
+    power, rest = emit_exponential(builder, builder.fneg(x))
+    return builder.fdiv(
+        constant(1), multiply_add(builder, power, rest, builder.fadd(power, constant(1)))
+    )
 
 
-def _tanh(builder: Any, x: Any) -> Any:
-    power, rest = _exponential(builder, builder.fadd(x, x))
-    grown = multiply_add(builder, power, rest, builder.fsub(power, _all(1)))  # exp(2x) - 1
-    return builder.fdiv(grown, builder.fadd(grown, _all(2)))
+def emit_tanh(builder: Any, x: Any) -> Any:
+    power, rest = emit_exponential(builder, builder.fadd(x, x))
+    grown = multiply_add(builder, power, rest, builder.fsub(power, constant(1)))  # exp(2x) - 1
+    return builder.fdiv(grown, builder.fadd(grown, constant(2)))
 
 
 @intrinsic
@@ -248,7 +268,7 @@ def sigmoid(typing: Any, x: Any) -> Any:
 
 @intrinsic
 def tanh(typing: Any, x: Any) -> Any:
-    return lanes(x), _lanewise(_tanh)
+    return lanes(x), _lanewise(emit_tanh)
 
 
 @intrinsic
@@ -256,9 +276,9 @@ def exp(typing: Any, x: Any) -> Any:
     """Zero below -80, where the result would soon be denormal, and slow to use."""
 
     def emit(builder: Any, x: Any) -> Any:
-        power, rest = _exponential(builder, x)
+        power, rest = emit_exponential(builder, x)
         return _select(
-            builder, x, "<", _all(-80), _all(0), multiply_add(builder, power, rest, power)
+            builder, x, "<", constant(-80), constant(0), multiply_add(builder, power, rest, power)
         )
 
     return lanes(x), _lanewise(emit)

@@ -1,6 +1,7 @@
-"""Compiled batch normalization with its shortcut and relu: two passes over memory each way.
+"""Compiled batch normalization with its shortcut and activation: two passes over memory each way.
 
 An image is rows of channels. Several rows are taken as one, so that few channels still fill vectors.
+ReLU is built in. Any other activation is the address of a RowFunction, called on each row in the cache.
 """
 
 from typing import Any
@@ -13,6 +14,8 @@ from refluid.kernels.autograd import Function
 from refluid.kernels.compiler.decorators import compiled, inner
 from refluid.kernels.compiler.lanes import LANES, if_greater, load, relu_if, store
 from refluid.kernels.compiler.threads import part_count, share, threaded
+from refluid.kernels.pointwise.codegen import activation_functions, call_on_rows
+from refluid.kernels.pointwise.formula import Formula, evaluate
 from refluid.kernels.tensors import (
     Array,
     array,
@@ -91,21 +94,29 @@ def _row_at(turn: int, first: int, end: int, width: int) -> int:
     return max(stop - run, first) + turn % run
 
 
+@inner
+def _affine(x: Array, z: Array, terms: Array, relu: bool, row: int, y: Array) -> None:
+    width = x.shape[1]
+    for j in range(0, width, LANES):
+        n = width - j
+        centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
+        value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
+        if len(z):
+            value = value + load(z, row, j, n)
+        store(y, row, j, n, relu_if(relu, value))
+
+
 @threaded
 def _normalize(
-    part: int, parts: int, x: Array, z: Array, terms: Array, relu: bool, y: Array
+    part: int, parts: int, x: Array, z: Array, terms: Array, relu: bool, activation: int, y: Array
 ) -> None:
     rows, width = x.shape
     first, end = share(rows, part, parts)
     for turn in range(end - first):
         row = _row_at(turn, first, end, width)
-        for j in range(0, width, LANES):
-            n = width - j
-            centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
-            value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
-            if len(z):
-                value = value + load(z, row, j, n)
-            store(y, row, j, n, relu_if(relu, value))
+        _affine(x, z, terms, relu, row, y)
+        if activation:
+            call_on_rows(activation, (y[row], y[row]), width)
 
 
 @inner
@@ -113,6 +124,16 @@ def _relu_gradient(given: Any, centred: Any, terms: Array, j: int, n: int, relu:
     """The gradient before the ReLU, whose input is worked out again."""
     value = centred * load(terms, _GAIN, j, n) + load(terms, _BIAS, j, n)
     return if_greater(value, 0, given, 0) if relu else given
+
+
+@inner
+def _activation_gradient(
+    slope: int, dy: Array, x: Array, z: Array, terms: Array, row: int, dz: Array
+) -> None:
+    """One row of the gradient before the activation, whose input is worked out again."""
+    width = x.shape[1]
+    _affine(x, z, terms, False, row, dz)
+    call_on_rows(slope, (dz[row], dy[row], dz[row]), width)
 
 
 @threaded
@@ -124,19 +145,27 @@ def _sum_gradients(
     y: Array,
     terms: Array,
     relu: bool,
+    slope: int,
     partial: Array,
     sums: Array,
     dz: Array,
 ) -> None:
-    """With a shortcut and a relu, the gradient that the relu lets through is also kept, in `dz`."""
+    """The gradient before the activation is kept in `dz`, unless that is empty.
+
+    `y` is the result for a ReLU after a shortcut, and the shortcut itself for another activation.
+    """
     (rows, width), own = x.shape, 2 * part
     first, end = share(rows, part, parts)
     for start in range(first, end, _BLOCK):
         for row in range(start, min(start + _BLOCK, end)):
+            if slope:
+                _activation_gradient(slope, dy, x, y, terms, row, dz)
             for j in range(0, width, LANES):
                 n, given = width - j, load(dy, row, j, width - j)
                 centred = load(x, row, j, n) - load(terms, _MEAN, j, n)
-                if len(dz):
+                if slope:
+                    passed = load(dz, row, j, n)
+                elif len(dz):
                     passed = if_greater(load(y, row, j, n), 0, given, 0)
                     store(dz, row, j, n, passed)
                 else:
@@ -195,6 +224,12 @@ def _differentiable_gradients(ctx: Any, dy: Tensor) -> list[Tensor | None]:
     variance, mean = torch.var_mean(x.float(), (0, 2, 3), correction=0, keepdim=True)
     normalized = (x - mean) * (variance + ctx.epsilon).rsqrt()
     plain = (normalized * scale[:, None, None] + bias[:, None, None]).to(x.dtype)
+    if ctx.activation is not None:
+        (source,), result = ctx.activation.inputs, ctx.activation.result
+        before = plain if y is None else plain + y
+        (dy,) = torch.autograd.grad(
+            evaluate([result], {source: before}), before, dy, create_graph=True
+        )
     if ctx.relu:
         dy = dy * ((plain if y is None else y) > 0)
     wanted = [source for source in (x, scale, bias) if source.requires_grad]
@@ -217,6 +252,7 @@ class _Normalize(Function):
         rate: float,
         epsilon: float,
         relu: bool,
+        activation: Formula | None,
     ) -> Tensor:
         width = channels = x.shape[1]
         while width < _WIDTH and x.numel() % (2 * width) == 0:
@@ -232,8 +268,10 @@ class _Normalize(Function):
             sums, rows.size // channels, array(scale), array(bias), epsilon, rate, running, terms
         )
         shortcut = rows[:0] if z is None else _rows(z, width)
-        _normalize(ctx.parts, rows, shortcut, terms, ctx.relu, _rows(y, width))
-        ctx.save_for_backward(x, y if relu and z is not None else None, scale, bias)
+        ctx.activation, ctx.functions = activation, activation and activation_functions(activation)
+        address = ctx.functions[0].address if activation else 0
+        _normalize(ctx.parts, rows, shortcut, terms, ctx.relu, address, _rows(y, width))
+        ctx.save_for_backward(x, z if activation or z is None else y if relu else None, scale, bias)
         ctx.has_shortcut, ctx.epsilon = z is not None, epsilon
         return y
 
@@ -241,20 +279,22 @@ class _Normalize(Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         (x, y, *_), (dy,), terms, relu = ctx.saved_tensors, gradients, ctx.terms, ctx.relu
         if torch.is_grad_enabled():  # The gradient will be differentiated in its turn.
-            return *_differentiable_gradients(ctx, dy), None, None, None, None
+            return *_differentiable_gradients(ctx, dy), *[None] * 5
         width, channels = terms.shape[1], x.shape[1]
         rows, given = _rows(x, width), _rows(dy, width)
-        dz = dy if y is None else _blank(x)
-        results, passed = (rows[:0], rows[:0]) if y is None else (_rows(y, width), _rows(dz, width))
+        slope = ctx.functions[1].address if ctx.activation else 0
+        dz = dy if y is None and not slope else _blank(x)
+        results = rows[:0] if y is None else _rows(y, width)
+        passed = rows[:0] if dz is dy else _rows(dz, width)
         partial, sums = _totals(ctx.parts, width)
-        _sum_gradients(ctx.parts, given, rows, results, terms, relu, partial, sums, passed)
-        dx, d_affine = _blank(x), torch.empty(2, channels, dtype=torch.float32)
+        _sum_gradients(ctx.parts, given, rows, results, terms, relu, slope, partial, sums, passed)
+        dx = _blank(x) if ctx.has_shortcut or dz is dy else dz
+        d_affine = torch.empty(2, channels, dtype=torch.float32)
         _finish_gradients(sums, rows.size // channels, terms, d_affine.numpy())
-        if y is not None:
+        if dz is not dy:
             given, relu = passed, False
         _input_gradient(ctx.parts, given, rows, terms, relu, _rows(dx, width))
-        d_shortcut = dz if ctx.has_shortcut else None
-        return dx, d_affine[0], d_affine[1], d_shortcut, None, None, None, None
+        return dx, d_affine[0], d_affine[1], dz if ctx.has_shortcut else None, *[None] * 5
 
 
 def normalize(
@@ -266,7 +306,10 @@ def normalize(
     momentum: float,
     epsilon: float,
     relu: bool,
+    activation: Formula | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     running = torch.stack(statistics).detach()
-    y = _Normalize.apply(x, scale, bias, shortcut, running.numpy(), 1 - momentum, epsilon, relu)
+    y = _Normalize.apply(
+        x, scale, bias, shortcut, running.numpy(), 1 - momentum, epsilon, relu, activation
+    )
     return y, running[0], running[1]

@@ -7,6 +7,8 @@ from refluid.ir import FLOATS, Spec
 from refluid.kernels import gates, table
 from refluid.kernels.autograd import needs_gradient
 from refluid.ops.define import operator
+from refluid.ops.nn.dropout import dropout_mask
+from refluid.ops.support import generator
 
 _LARGEST_SCORE = 256
 
@@ -51,13 +53,20 @@ def fused_dot_attention(
     *,
     scale: float = 1.0,
     dropout_prob: float = 0.0,
+    seed: int = 0,
 ) -> Tensor:
-    """softmax(scale * q @ k.T + bias) @ v. Dropout scales up the weights that it keeps."""
+    """softmax(scale * q @ k.T + bias) @ v. Dropout scales up the weights that it keeps.
+
+    With a seed, it drops the same weights as the `dropout` operator does.
+    """
     mask = None if bias is None else bias.to(q.dtype)
     if not dropout_prob and (y := table.attention(q, k, v, mask, scale)) is not None:
         return y
-    if not _suits_torch(q, k, v, mask, scale):
+    if seed or not _suits_torch(q, k, v, mask, scale):
         scores = q @ k.mT * scale
         weights = (scores if mask is None else scores + mask).softmax(-1)
-        return F.dropout(weights, dropout_prob) @ v
+        if dropout_prob:
+            kept = dropout_mask(weights, dropout_prob, generator(seed, q.device))
+            weights = weights * kept.div_(1 - dropout_prob)
+        return weights @ v
     return F.scaled_dot_product_attention(q, k, v, mask, dropout_prob, scale=scale)
