@@ -8,9 +8,7 @@ from refluid.runtime import selection
 layers = fluid.layers
 
 
-@pytest.mark.parametrize(
-    ("fetch_inner", "types"), [(False, []), (True, ["elementwise_add", "relu"])]
-)
+@pytest.mark.parametrize(("fetch_inner", "types"), [(False, []), (True, ["fused_pointwise"])])
 def test_a_shortcut_and_a_relu_join_a_convolution_that_nothing_else_reads(fetch_inner, types, exe):
     x = fluid.data("x", [None, 4, 5, 5])
     inner = layers.conv2d(x, 4, 3, padding=1, bias_attr=False)
