@@ -352,5 +352,4 @@ def test_a_faulty_rewrite_is_caught(put_back, check, family, monkeypatch):
         return True
 
     seed = next(filter(fails, range(200)))
-    print("SEED", seed)
     check(family, seed)
