@@ -167,3 +167,13 @@ def test_a_gradient_that_the_script_holds_stays_current(paddle2_mode):
     (3 * x).sum().backward()
     held.scale_(2.0)
     assert x.grad.tolist() == [6, 6] and all(each.tolist() == [2, 4] for each in kept)
+
+
+def test_a_py_layer_that_gives_back_a_parameter_gives_a_copy(paddle2_mode):
+    class Same(paddle.autograd.PyLayer):
+        forward = backward = staticmethod(lambda context, x: x)
+
+    weight = parameter()
+    result = Same.apply(weight)
+    descend(weight)
+    assert result.numpy().all()

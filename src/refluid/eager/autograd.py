@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import torch
 
-from refluid.eager import gradients
+from refluid.eager import gradients, memory
 from refluid.eager.state import require_imperative
 from refluid.eager.tensor import Tensor, computed, tensors_in
 from refluid.errors import ArgumentError, ProgramError, UnsupportedError
@@ -164,7 +164,7 @@ class PyLayer:
         def run() -> tuple[torch.Tensor, ...]:
             returned.append(cls.forward(context, *args, **kwargs))
             made = (item for item in tensors_in(returned[0]) if isinstance(item, Tensor))
-            return tuple(item._data.detach() for item in made)
+            return tuple(memory.own(item).detach() for item in made)
 
         derive = functools.partial(cls._derive, context, [not x.stop_gradient for x in inputs])
         values = iter(_Bridge.apply(run, derive, *(tensor._data for tensor in inputs)))

@@ -29,6 +29,12 @@ def unshared(value: torch.Tensor, mutable: torch.Tensor) -> torch.Tensor:
     return value.clone() if shares else value
 
 
+def own(tensor: "Tensor") -> torch.Tensor:
+    """A tensor's value, such that later writes to the tensor do not reach it."""
+    data: torch.Tensor = tensor._data
+    return data.clone() if tensor._mutable else data
+
+
 def make_mutable(tensor: "Tensor") -> None:
     """Move a tensor to memory of its own, so that it can be written there."""
     if not tensor._mutable and tensor._data.__class__ is torch.Tensor:
