@@ -45,6 +45,7 @@ def test_function_matches_paddle_imperatively(name):
 
 # tests/ops/test_tensor_functions.py has these.
 ELSEWHERE = {"reshape_", "scatter_", "squeeze_", "tanh_", "tolist", "unsqueeze_"}
+ELSEWHERE |= {"as_complex", "as_real", "complex"}  # In tests/api/v2/test_libraries.py.
 
 
 def test_every_function_has_a_row():

@@ -26,7 +26,7 @@ from refluid.build.tensor.creation import assign
 from refluid.build.tensor.subscript import subscript
 from refluid.errors import MissingValueError, ShapeError
 from refluid.ir import Variable
-from refluid.values import Scope, global_scope
+from refluid.values import LoDTensor, Scope, global_scope
 
 
 class Methods(
@@ -52,6 +52,16 @@ def _detach(variable: Variable) -> Variable:
     return stopped(assign(variable))
 
 
+def _get_value(variable: Variable, scope: Scope | None = None) -> LoDTensor:
+    """The values that a scope, the global one by default, has for this variable."""
+    found = (scope or global_scope()).find_var(variable.name)
+    if found is None:
+        raise MissingValueError(
+            f"`{variable.name}` has no value", fix="run the startup program first"
+        )
+    return found.get_tensor()
+
+
 def _set_value(variable: Variable, value: ArrayLike, scope: Scope | None = None) -> None:
     found, values = (scope or global_scope()).find_var(variable.name), np.asarray(value)
     if found is None:
@@ -70,6 +80,7 @@ class _InProgram(Methods):
     """With the methods that a Tensor has forms of its own for."""
 
     detach = _detach
+    get_value = _get_value
     set_value = _set_value
 
 

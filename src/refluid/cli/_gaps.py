@@ -20,8 +20,7 @@ from refluid.io.models import read_bytes
 from refluid.ir import OPERATORS, Variable
 from refluid.ir.attributes import complete, refuse_unknown
 from refluid.launch.old_numpy import old_names
-from refluid.paddle._aliases import FUNCTIONS
-from refluid.paddle._finder import explain, load
+from refluid.paddle._finder import exists, explain, load
 from refluid.paddle._missing import StandIn
 
 _UNKNOWN = object()  # What cannot be told without running the script.
@@ -85,7 +84,7 @@ def _resolve(name: str) -> Any:
     if isinstance(owner, _Instance):
         return owner.attribute(last)
     try:
-        return getattr(load(parent) if parent in FUNCTIONS else owner, last)
+        return getattr(load(parent) if exists(parent) else owner, last)
     except (AttributeError, ImportError):
         cause, fix = explain(name)
         if fix is None and (close := nearest(last, dir(owner))):
@@ -95,7 +94,7 @@ def _resolve(name: str) -> Any:
 
 def paddles_exports(module: str) -> Meanings | None:
     """What `from module import *` binds, for one of Paddle's modules."""
-    found = load(module) if module in FUNCTIONS else _resolve(module)
+    found = load(module) if exists(module) else _resolve(module)
     names = getattr(found, "__all__", None) if isinstance(found, ModuleType) else None
     return None if names is None else {name: f"{module}.{name}" for name in names}
 

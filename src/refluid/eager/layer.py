@@ -195,6 +195,18 @@ class Layer(Parts):
             data.grad = None if gradient is None else gradient.to(target, element)
         return self
 
+    def to_static_state_dict(
+        self,
+        destination: dict[str, Any] | None = None,
+        include_sublayers: bool = True,
+        structured_name_prefix: str = "",
+    ) -> dict[str, Any]:
+        """`state_dict`, with the buffers that are not persistable too."""
+        state = self.state_dict(destination, include_sublayers, structured_name_prefix)
+        for key, buffer in self.named_buffers(include_sublayers=include_sublayers):
+            state.setdefault(structured_name_prefix + key, buffer)
+        return state
+
     def state_dict(
         self,
         destination: dict[str, Any] | None = None,

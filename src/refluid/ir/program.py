@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -73,6 +73,20 @@ class Program:
     def current_block(self) -> Block:
         """The block that layers append to: the global one, or that of a loop or a branch."""
         return self.blocks[self.current_block_idx]
+
+    def state_dict(self, mode: str = "all", scope: Any = None) -> dict[str, Any]:
+        """The values in a scope, by name: of the "param"s, of the "opt"imizer's state, or of "all"."""
+        if mode not in ("all", "param", "opt"):
+            raise ArgumentError(f"`mode` must be 'all', 'param' or 'opt', but it is {mode!r}")
+        kept = (v for v in self.list_vars() if v.persistable and v.is_tensor)
+        chosen = (v for v in kept if mode == "all" or isinstance(v, Parameter) == (mode == "param"))
+        return {variable.name: variable.get_value(scope) for variable in chosen}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any], scope: Any = None) -> None:
+        """Put what `state_dict` gave into a scope, where the startup program has run."""
+        block = self.global_block()
+        for variable, value in [(block.var(name), value) for name, value in state_dict.items()]:
+            variable.set_value(value, scope)
 
     def list_vars(self) -> Iterator[Variable]:
         """The variables of all blocks."""

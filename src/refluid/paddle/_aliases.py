@@ -135,6 +135,10 @@ VIEWS: dict[str, tuple[str, ...]] = {
             "stat",
         ],
     ),
+    "paddle.nn.functional.loss": (
+        "paddle.nn.functional",
+        "refluid.api.fluid.layers.sequence.labelling",
+    ),
     "paddle.batch": ("refluid.data.decorators",),
     "paddle.dataset": (),
     "paddle.distributed.fleet.base": (),
@@ -177,16 +181,6 @@ SAME: dict[str, str] = {
         ]
     },
 }
-
-# Both a module and a function. As an attribute, each is the function.
-FUNCTIONS = (
-    "paddle.text.viterbi_decode",
-    "paddle.utils.deprecated",
-    "paddle.amp.auto_cast",
-    "paddle.batch",
-    f"{_FLUID}.data",
-    f"{_LAYERS}.rnn",
-)
 
 # `import *` from one of Fluid's files of layers hides only the built-ins that that file defined.
 HOMES_OF_BUILTINS = {

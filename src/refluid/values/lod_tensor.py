@@ -101,7 +101,7 @@ class LoDTensor:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         if self.data is None:  # As on Fluid. Tools copy whole scopes, with what has no value.
-            return np.empty(0, dtype or np.float32)
+            return np.empty(0, dtype or np.float64)
         return np.asarray(to_numpy(self.data), dtype)
 
     def __repr__(self) -> str:

@@ -308,3 +308,44 @@ def test_a_hook_changes_only_the_gradient_that_flows_on():
 def test_pythons_complex_numbers_take_the_default_precision():
     assert paddle.to_tensor([1j]).dtype == paddle.complex64
     assert paddle.to_tensor(np.array([1j])).dtype == paddle.complex128
+
+
+def test_a_diagonal_is_filled_from_a_tensor():
+    x, y = paddle.zeros([3, 2, 4]), paddle.arange(1.0, 5).reshape([2, 2])
+    filled = x.fill_diagonal_tensor(y, -1, 0, 2)
+    assert filled.diagonal(-1, 0, 2).tolist() == y.tolist() and filled.sum() == y.sum()
+
+
+def test_complex_numbers_from_their_parts():
+    pairs = paddle.to_tensor([[1.0, 2.0], [3.0, 4.0]])
+    assert paddle.as_complex(pairs).tolist() == [1 + 2j, 3 + 4j]
+    assert paddle.as_real(paddle.complex(pairs[:, 0], pairs[:, 1])).tolist() == pairs.tolist()
+
+
+def test_a_programs_state_goes_through_a_file(tmp_path):
+    paddle.enable_static()
+    layer, program = nn.Linear(2, 1), static.default_main_program()
+    static.Executor().run(static.default_startup_program())
+    before = np.array(layer.weight.get_value())
+    paddle.save(program.state_dict("param"), str(tmp_path / "state"))
+    layer.weight.set_value(before + 1)
+    program.set_state_dict(paddle.load(str(tmp_path / "state")))
+    close(layer.weight.get_value(), before)
+    assert program.state_dict("opt") == {}
+
+
+def test_the_state_for_a_program_has_every_buffer():
+    layer = nn.Linear(1, 1)
+    layer.register_buffer("count", paddle.zeros([1]), persistable=False)
+    assert list(layer.to_static_state_dict()) == ["weight", "bias", "count"]
+
+
+def test_fluids_optimizer_takes_a_new_rate():
+    weight = nn.Linear(1, 1).weight
+    optimizer, start = paddle.fluid.optimizer.SGD(1.0, [weight]), weight.item()
+    for rate in (1.0, 0.25):
+        optimizer.set_lr(rate)
+        (loss := weight.sum()).backward()
+        optimizer.minimize(loss)
+        weight.clear_gradient()
+    close(weight.item(), start - 1.25)

@@ -38,6 +38,7 @@ from refluid.api.v2 import (
 )
 from refluid.api.v2.device import *
 from refluid.api.v2.hapi import Model, callbacks, flops, summary
+from refluid.api.v2.linalg import eigvalsh
 from refluid.api.v2.tensor.functions import *
 from refluid.build.parameters import ParamAttr
 from refluid.data.decorators import batch

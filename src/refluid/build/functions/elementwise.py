@@ -31,7 +31,7 @@ from refluid.build.math.activation import (
 from refluid.build.math.elementwise import logical_and, logical_not, logical_or, logical_xor
 from refluid.build.support import stopped
 from refluid.ir import AnyOp, Variable, emit, in_dygraph_mode, lookup
-from refluid.ops.math import activation, elementwise, linalg, reduce, scans
+from refluid.ops.math import activation, elementwise, linalg, reduce, scans, spectra
 
 __all__ = [
     "abs",
@@ -41,6 +41,8 @@ __all__ = [
     "add_n",
     "allclose",
     "angle",
+    "as_complex",
+    "as_real",
     "asin",
     "asinh",
     "atan",
@@ -52,6 +54,7 @@ __all__ = [
     "bitwise_xor",
     "ceil",
     "clip",
+    "complex",
     "conj",
     "cos",
     "cosh",
@@ -285,9 +288,26 @@ def equal_all(x: Variable, y: Variable, name: str | None = None) -> Variable:
 tanh_ = in_place(tanh)
 
 
+def complex(real: Variable, imag: Variable, name: str | None = None) -> Variable:
+    """real + i · imag, with NumPy's broadcasting."""
+    return emit(spectra.complex_, real, imag, name=name)
+
+
+def as_complex(x: Variable, name: str | None = None) -> Variable:
+    """Pairs of (real, imaginary) along the last axis as complex numbers: [..., 2] to [...]."""
+    return emit(spectra.as_complex, x, name=name)
+
+
+def as_real(x: Variable, name: str | None = None) -> Variable:
+    """Complex numbers as pairs of (real, imaginary): [...] to [..., 2]."""
+    return emit(spectra.as_real, x, name=name)
+
+
 class Methods:
     """Those of the functions above that a tensor has as methods."""
 
+    as_complex = as_complex
+    as_real = as_real
     abs = abs
     acos = acos
     acosh = acosh

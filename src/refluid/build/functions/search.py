@@ -3,8 +3,9 @@
 import functools
 from collections.abc import Callable
 
-from refluid.build.functions import creation, elementwise
+from refluid.build.functions import creation, elementwise, shaping
 from refluid.build.functions.dtypes import chosen
+from refluid.build.functions.indexing import index_select
 from refluid.build.functions.support import (
     Number,
     called,
@@ -17,7 +18,7 @@ from refluid.build.functions.support import (
 from refluid.build.math.activation import number_or_tensor
 from refluid.build.support import stopped
 from refluid.build.tensor import indexing as fluid
-from refluid.errors import ArgumentError
+from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import AnyOp, DTypeLike, Variable, as_dtype, emit, emit_all
 from refluid.ops.tensor import distinct, indexing, ordering
 
@@ -202,6 +203,21 @@ def _fill_diagonal(
     return where(on_it, creation.full_like(x, value), x)
 
 
+def _fill_diagonal_tensor(
+    x: Variable, y: Variable, offset: int = 0, dim1: int = 0, dim2: int = 1, name: str | None = None
+) -> Variable:
+    """x with the values y on a diagonal of two axes. y has the shape of `diagonal` of those."""
+    wanted = creation.diagonal(x, offset, dim1, dim2).shape
+    if list(y.shape) != list(wanted):
+        raise ShapeError(f"the diagonal is {list(wanted)}, but `{y.name}` is {list(y.shape)}")
+    matrices = shaping.moveaxis(x, [dim1, dim2], [-2, -1])
+    rows, columns = creation.meshgrid([creation.arange(size) for size in sizes(matrices)[-2:]])
+    on_it = rows + offset == columns
+    steps = elementwise.minimum(rows, columns) * on_it.astype("int64")
+    spread = shaping.reshape(index_select(y, shaping.flatten(steps), -1), sizes(matrices))
+    return shaping.moveaxis(where(on_it, spread, matrices), [-2, -1], [dim1, dim2], name)
+
+
 class Methods:
     """Those of the functions above that a tensor has as methods."""
 
@@ -219,3 +235,5 @@ class Methods:
     unique_consecutive = unique_consecutive
     where = where
     fill_diagonal_ = in_place(_fill_diagonal)
+    fill_diagonal_tensor = _fill_diagonal_tensor
+    fill_diagonal_tensor_ = in_place(_fill_diagonal_tensor)

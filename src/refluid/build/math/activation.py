@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from refluid.build.support import Activation, activate, layer_name
+from refluid.build.tensor.creation import assign
 from refluid.ir import INTEGERS, AnyOp, DTypeLike, Variable, VarType, as_dtype, emit
 from refluid.ops.math import activation as ops
 from refluid.ops.tensor.creation import cast
@@ -97,7 +99,6 @@ relu = _unary(ops.relu, "max(x, 0)")
 round = _unary(ops.round, "The nearest integer, with halves going away from zero")
 rsqrt = _unary(ops.rsqrt, "1 / sqrt(x)")
 sigmoid = _unary(ops.sigmoid, "1 / (1 + exp(-x))")
-sign = _unary(ops.sign, "-1, 0 or 1")
 sin = _unary(ops.sin, "The sine")
 sinh = _unary(ops.sinh, "The hyperbolic sine")
 softplus = _unary(ops.softplus, "log(1 + exp(x))")
@@ -286,3 +287,8 @@ def clamp(
 def clip_by_norm(x: Variable, max_norm: float, name: str | None = None) -> Variable:
     """x, scaled down if its L2 norm is above `max_norm`."""
     return emit(ops.clip_by_norm, x, max_norm=max_norm, name=name)
+
+
+def sign(x: Variable | NDArray[Any], name: str | None = None) -> Variable:
+    """-1, 0 or 1, element by element. Alone of these functions, it also takes an array."""
+    return emit(ops.sign, assign(x) if isinstance(x, np.ndarray) else x, name=name)

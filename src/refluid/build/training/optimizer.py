@@ -351,6 +351,17 @@ class Optimizer:
             if param.trainable:
                 param.clear_gradient()
 
+    def set_lr(self, value: Any) -> None:
+        """Imperative mode: take this learning rate, a number or a tensor of one, from now on."""
+        self._imperative_parameters("set_lr")
+        if callable(self._learning_rate):
+            raise ProgramError(
+                "set_lr cannot change a learning rate that a schedule gives",
+                fix="make the optimizer with a number",
+            )
+        self._learning_rate = float(value)
+        self._learning_rate_map.clear()
+
     def current_step_lr(self) -> float:
         """Imperative mode: the learning rate of the latest step, or else of the first."""
         self._imperative_parameters("current_step_lr")

@@ -1,6 +1,7 @@
 """`paddle.fluid.dygraph`."""
 
 from refluid.api.fluid import dygraph_utils
+from refluid.api.fluid.dygraph.amp import *
 from refluid.api.fluid.dygraph.base import *
 from refluid.api.fluid.dygraph.jit import *
 from refluid.api.fluid.dygraph.nn import *
