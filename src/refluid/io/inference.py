@@ -20,9 +20,10 @@ from refluid.formats.saving import Content, save_files
 from refluid.formats.tensors import write_tensors
 from refluid.formats.weights import weight_files
 from refluid.io.models import Model, read_model, saved_variables
-from refluid.io.state import ORIGIN, PathLike, as_path, as_program, collect, device_of, scope_of
+from refluid.io.state import PathLike, as_path, as_program, collect, device_of, scope_of
 from refluid.ir import Operator, OpRole, Program, Variable, VarType
 from refluid.ir.dataflow import free_inputs, is_persistable, walk
+from refluid.runtime.executor import ORIGIN
 from refluid.values import global_scope
 
 _TRAINING = OpRole.Optimize | OpRole.LRSched

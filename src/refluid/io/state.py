@@ -9,16 +9,13 @@ import torch
 
 from refluid.errors import ArgumentError, FileError, MissingValueError, listing
 from refluid.formats.tensors import Stored
-from refluid.ir import Annotation, Parameter, Program, Variable, VarType, default_main_program
+from refluid.ir import Parameter, Program, Variable, VarType, default_main_program
+from refluid.runtime.executor import ORIGIN
 from refluid.values import Ragged, Scope, dense, global_scope, to_torch
-from refluid.values.scope import Origin
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _NOT_STATE = (VarType.FEED_MINIBATCH, VarType.FETCH_LIST, VarType.READER)
-
-# If a program was loaded, that by which a Scope finds its weights.
-ORIGIN = Annotation[Origin | None]("origin", None)
 
 
 def is_parameter(var: Variable) -> bool:

@@ -17,9 +17,12 @@ from refluid.runtime.replicas import split_feed
 from refluid.runtime.selection import pruned
 from refluid.settings import is_plain
 from refluid.values import CPUPlace, Place, Ragged, Scope, global_scope
+from refluid.values.scope import Origin
 
 # Persistable numbers, by name, that Python works out anew before each run.
 SCHEDULES = Annotation[Mapping[str, Callable[[], float]]]("schedules", {})
+# The saved model that a program was loaded from, by which a Scope finds its weights.
+ORIGIN = Annotation[Origin | None]("origin", None)
 
 
 class Request(NamedTuple):
@@ -127,8 +130,9 @@ class Executor:
         what a `minimize` gave, that optimizer runs and no other. Every program is planned once and
         cached, whatever `use_program_cache` says.
         """
-        loaded = getattr(getattr(program, "_program", program), "origin", None)
-        scope = (scope or global_scope()).seen_by(loaded)
+        scope, plain = scope or global_scope(), getattr(program, "_program", program)
+        if isinstance(plain, Program):
+            scope = scope.seen_by(ORIGIN.of(plain))
         request = Request(
             feed, fetch_list, scope, self.place, return_numpy, return_merged, use_prune
         )
