@@ -46,7 +46,7 @@ VIEWS: dict[str, tuple[str, ...]] = {
     ),
     f"{_FLUID}.dygraph.dygraph_to_static": ("refluid.jit",),
     f"{_FLUID}.dygraph.dygraph_to_static.program_translator": ("refluid.jit",),
-    f"{_FLUID}.contrib.mixed_precision": ("refluid.api.fluid.training.mixed_precision",),
+    f"{_FLUID}.contrib.mixed_precision": ("refluid.build.training.mixed_precision",),
     _SLIM: ("refluid.api.v2._quantization",),
     **_files(_SLIM, ["imperative"], "refluid.api.v2._quantization"),
     **_files(f"{_SLIM}.imperative", ["ptq", "ptq_config", "ptq_quantizer", "qat"]),
