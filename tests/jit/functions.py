@@ -232,3 +232,20 @@ def empty_tensor_of_another_rank(x):
     rows = paddle.masked_select(x, x > 0.5)
     pairs = paddle.zeros([0]) if rows.shape[0] == 0 else paddle.stack([rows, rows], 1)
     return pairs.reshape([-1, 2]).sum(0) + paddle.to_tensor(1.0, place=x.place)
+
+
+def _noted(x, notes):
+    gain = 1
+    try:
+        if x.sum() > 0:
+            gain = 3
+            return x
+        return -x
+    finally:
+        notes.append(gain)
+
+
+@case
+def finally_after_a_return(x):
+    notes = []
+    return _noted(x, notes) * notes[0]

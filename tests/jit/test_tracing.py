@@ -391,3 +391,42 @@ def test_layers_take_inputs_whose_sizes_are_all_open(tmp_path):
     x = paddle.randn([2, 3, 4, 6])
     for pair in zip(paddle.jit.load(tmp_path / "m")(x), function(x), strict=True):
         assert_close(*pair)
+
+
+def test_a_change_to_a_list_or_a_dict_that_is_passed_reaches_the_caller():
+    @paddle.jit.to_static
+    def step(x, history, batch, times):
+        history.append(x * len(times))
+        batch["y"] = x + batch["x"]
+
+    history, x = [], paddle.ones([1])
+    for _ in range(2):
+        step(x, history, batch := {"x": x}, range(3))
+    assert [item.item() for item in (*history, batch["y"])] == [3, 3, 2]
+
+
+@pytest.mark.parametrize("kind", ["images", "attention"])
+def test_a_call_has_second_derivatives(kind):
+    if kind == "images":
+        net = nn.Sequential(nn.Conv2D(2, 4, 3), nn.BatchNorm2D(4), nn.ReLU(), nn.Tanh())
+    else:
+        net = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, activation="gelu")
+    x = paddle.randn([2, 2, 5, 5] if kind == "images" else [2, 3, 8])
+    x.stop_gradient = False
+
+    def penalty_gradient(function):
+        (slope,) = paddle.grad(paddle.sin(function(x)).sum(), x, create_graph=True)
+        return paddle.grad(slope.square().sum(), x)[0]
+
+    expected = penalty_gradient(net)
+    np.testing.assert_allclose(penalty_gradient(paddle.jit.to_static(net)), expected, 1e-3, 1e-4)
+
+
+def test_a_traced_layer_saves_paddle_2s_files_by_prefix(tmp_path):
+    net, x = nn.Linear(2, 1), paddle.ones([3, 2])
+    expected, traced = paddle.jit.TracedLayer.trace(net, [x])
+    traced.save_inference_model(path=tmp_path / "named")
+    traced.save_inference_model(tmp_path / "first")
+    for name in ("named", "first"):
+        assert (tmp_path / f"{name}.pdmodel").is_file()
+        assert_close(paddle.jit.load(tmp_path / name)(x), expected)

@@ -31,6 +31,8 @@ class Dialect:
     skips_misfit_weights: bool
     # DataParallel averages gradients itself, even if the script passes a strategy.
     always_averages_gradients: bool
+    # TracedLayer saves PREFIX.pdmodel, and not only a folder.
+    saves_by_prefix: bool
     # A dtype prints as `paddle.float32`, not as `VarType.FP32`.
     prints_dtype_names: bool
     # A quantized matrix may have a scale for each column, as a filter has for each channel.
@@ -52,6 +54,7 @@ FLUID = Dialect(
     checks_overwrites=False,
     skips_misfit_weights=False,
     always_averages_gradients=False,
+    saves_by_prefix=False,
     prints_dtype_names=False,
     quantizes_columns=False,
     stores_peaks=False,
@@ -68,6 +71,7 @@ PADDLE_2 = Dialect(
     checks_overwrites=True,
     skips_misfit_weights=True,
     always_averages_gradients=True,
+    saves_by_prefix=True,
     prints_dtype_names=True,
     quantizes_columns=True,
     stores_peaks=True,

@@ -1,13 +1,14 @@
 """The arguments of a traced function: which become feeds, and how InputSpecs describe them."""
 
 import inspect
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from refluid.build.structures import flatten, map_structure
+from refluid.build.structures import children, flatten, is_sequence, rebuilt
 from refluid.errors import ArgumentError, ShapeError
 from refluid.ir import Spec, Variable
 
@@ -31,12 +32,11 @@ def _input(given: Any) -> Any:
 
 def map_leaves(convert: Callable[[Any], Any], nest: Any) -> Any:
     """`map_structure`, which leaves a nest alone, whatever its type, if no leaf changes."""
-    leaves = flatten(nest)
-    found = list(map(convert, leaves))
-    if all(new is old for new, old in zip(found, leaves, strict=True)):
-        return nest
-    remaining = iter(found)
-    return map_structure(lambda _: next(remaining), nest)
+    if not is_sequence(nest):
+        return convert(nest)
+    old = children(nest)
+    new = [map_leaves(convert, child) for child in old]
+    return nest if all(map(operator.is_, new, old)) else rebuilt(nest, new)
 
 
 def as_inputs(given: Any) -> Any:

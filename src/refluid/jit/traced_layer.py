@@ -100,7 +100,7 @@ class TracedLayer:
         )
         block, executor = self._program.global_block(), Executor(CPUPlace())
         targets = [block.var(name) for name in fetches]
-        prefix = dirname if path is None and current_dialect().starts_imperative else path
+        prefix = dirname if path is None and current_dialect().saves_by_prefix else path
         with scope_guard(scope_of(self._tensors)):
             if dirname is not None or prefix is None:
                 folder = as_path(dirname, "dirname")  # type: ignore[arg-type]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from refluid.build.control.loops import assign_together
-from refluid.build.structures import flatten
+from refluid.build.structures import copy_nest, flatten
 from refluid.eager.layer import Layer
 from refluid.eager.tensor import Tensor
 from refluid.errors import ArgumentError, Source
@@ -70,7 +70,7 @@ def _declared(arguments: inspect.BoundArguments, program: Program) -> tuple[Any,
             feeds.append(Traced(Variable(block, name=name, spec=leaf.spec, is_data=True)))
             return feeds[-1]
 
-        return map_leaves(declare, given)
+        return map_leaves(declare, copy_nest(given) if type(given) in (list, dict) else given)
 
     fed: Any = {name: declare_all(name, given) for name, given in arguments.arguments.items()}
     return inspect.BoundArguments(arguments.signature, fed), feeds
@@ -128,6 +128,7 @@ def trace(
         leaf for leaf in flatten([*call.arguments.values()]) if not isinstance(leaf, Traced)
     ]
     state = Snapshot(function, layer, *constants)
+    given = Snapshot(call.arguments, beyond=state)  # Copies of the caller's lists and dicts.
     # Operators count their names apart, so that layers made later are named as if untraced.
     names = unique_name.UniqueNameGenerator()
     names.ids.update(unique_name.generator.ids)
@@ -159,7 +160,7 @@ def trace(
     is_repeatable = (
         not (builder.has_read_values or builder.chance)
         and all(symbolic.values())
-        and not has_state
+        and not (has_state or given.changes())
         and state.opaque_change() is None
     )
     inputs = [program.global_block().var(name) for name in fed]

@@ -244,7 +244,9 @@ class _Statements:
 
     def body(self, function: ast.FunctionDef) -> list[ast.stmt]:
         first, last = function.body[0], function.body[-1]
-        variables = ast.Tuple([_name(name) for name in self._locals], ast.Load())
+        # Nothing reads the local variables after a `return`, unless a `finally` does.
+        has_finally = any(getattr(node, "finalbody", None) for node in _own_nodes(*function.body))
+        variables = ast.Tuple([_name(name) for name in self._locals if not has_finally], ast.Load())
         frame = _runtime("Frame", first, _lazy(_at(first, variables)))
         # An assignment that never runs makes each name local, for the nested functions to share.
         unused: list[ast.expr] = [ast.Name(name, ast.Store()) for name in (_FRAME, *self._locals)]

@@ -25,7 +25,7 @@ class Frame(Followed):
     """
 
     def __init__(self, variables: Callable[[], object]) -> None:
-        """`variables` closes over the function's own local variables."""
+        """`variables` closes over the local variables that nothing reads after a `return`."""
         self._cells = frozenset(map(id, variables.__closure__ or ()))
         self._loops = 0
         self._skips: Truth = False  # The rest of the turn, or of the function.
