@@ -138,7 +138,7 @@ def values_through_numpy(x):
     x = x + np.finfo(paddle.to_tensor(0, x.dtype).numpy().dtype).eps
     if x.numpy()[0][0] > 0:
         return x * x.sum().item()
-    return x * int(x.max().numpy() * 10)
+    return x * int(x.max().numpy()[0] * 10)
 
 
 @case

@@ -40,6 +40,10 @@ HARMLESS = {
         release_memory(input_program skip_opt_set) Variable.__init__(capacity)
         FakeQuantMAOutputScaleLayer.__init__(weight_bits) ConvertToInt8Pass.__init__(quantizable_op_type)
         QuantizationFreezePass.__init__(quantizable_op_type) GradClipByGlobalNorm.__init__(dtype)""",
+    "a trace has one device, no scope, and prints to standard output alone": """
+        Traced.cuda(device_id) Traced.set_value(scope) _to_tensor(place) set_code_level(also_to_stdout)
+        set_verbosity(also_to_stdout) ProgramTranslator.__new__(args kwargs)""",
+    "it only leaves out attributes that no result depends on": "TracedLayer.save_inference_model(kwargs)",
     "it works on the global scope, which needs no Executor": """
         ModelAverage.apply(executor) ModelAverage.restore(executor)""",
     "only Paddle's GPU kernel reads it": "data_norm(sync_stats summary_decay_rate)",

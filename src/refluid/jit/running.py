@@ -1,9 +1,11 @@
 """A Program, run on tensors so that gradients flow through it."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from refluid.eager.state import current_place
 from refluid.eager.tensor import Tensor, computed
@@ -83,8 +85,10 @@ class Runner:
         given = {**self._state, **fed}
         values = {name: tensor._data for name, tensor in given.items()}
         run = plan.start(values, Scope(), current_place().device)
-        for _, step in (*plan.reversible, *plan.irreversible):
-            step(run)
+        # The caller may differentiate twice, which torch's fused attention cannot.
+        with sdpa_kernel(SDPBackend.MATH) if torch.is_grad_enabled() else contextlib.nullcontext():
+            for _, step in (*plan.reversible, *plan.irreversible):
+                step(run)
         results = [_tensor(run, run.values[name]) for name in self._fetches]
         for name in self._changed:
             given[name]._store(run.values[name])

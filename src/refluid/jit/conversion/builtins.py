@@ -5,6 +5,7 @@ import functools
 import itertools
 import math
 import numbers
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -59,6 +60,8 @@ def _isinstance(value: Any, kinds: Any) -> Any:
 
 def _print(*values: Any, sep: str | None = " ", **options: Any) -> None:
     """Each run prints the tensors, each after the words that come before it."""
+    if options.get("file") not in (None, sys.stdout):
+        raise refusal("a `print` of a tensor to a file", "return the tensor, and print it outside")
     words: list[str] = []
     for value in values:
         if is_symbolic(value):
