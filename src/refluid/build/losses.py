@@ -46,7 +46,20 @@ def softmax_with_cross_entropy(
     return_softmax: bool = False,
     axis: int = -1,
 ) -> Variable | tuple[Variable, Variable]:
-    """`softmax` and then `cross_entropy`, in one step that is always numerically stable."""
+    """-log(softmax(logits)[label]), in one step that is always numerically stable.
+
+    Args:
+        logits: scores, [..., classes].
+        label: int64, [..., 1].
+        soft_label: each label is a distribution, in the shape of the scores.
+        ignore_index: a label whose loss is 0.
+        numeric_stable_mode: changes no result.
+        return_softmax: give the softmax too, after the loss.
+        axis: where the classes are.
+
+    Returns:
+        The loss, with size 1 along `axis`.
+    """
     softmax, loss = emit_all(
         ops.softmax_with_cross_entropy,
         logits,
@@ -61,7 +74,12 @@ def softmax_with_cross_entropy(
 def log_loss(
     input: Variable, label: Variable, epsilon: float = 0.0001, name: str | None = None
 ) -> Variable:
-    """Binary cross entropy of probabilities, with `epsilon` added inside each logarithm."""
+    """-label · log(input + epsilon) - (1 - label) · log(1 - input + epsilon).
+
+    Args:
+        input: probabilities, [N, 1].
+        label: from 0 to 1, [N, 1].
+    """
     return emit(ops.log_loss, input, label, epsilon=epsilon, name=name)
 
 
@@ -128,6 +146,12 @@ def accuracy(
     correct: Variable | None = None,
     total: Variable | None = None,
 ) -> Variable:
-    """The share of samples whose label is among their `k` best scores."""
+    """The share of samples whose label is among their `k` best scores, as [1].
+
+    Args:
+        input: scores, [N, classes].
+        label: int64, [N, 1].
+        correct, total: variables that are given the two counts.
+    """
     best, indices = map(stopped, emit_all(top_k, input, k=k))
     return emit(metrics.accuracy, indices, label, best, into={"Correct": correct, "Total": total})

@@ -27,10 +27,15 @@ def dropout(
     name: str | None = None,
     dropout_implementation: str = "downgrade_in_infer",
 ) -> Variable:
-    """Zero each element with probability p in training.
+    """In training, zero each element with the probability `dropout_prob`.
 
-    "downgrade_in_infer" multiplies by 1 - p when testing; "upscale_in_train" divides in training.
     Outside a plain Program it also tests after any Layer's `eval`, as on Fluid.
+
+    Args:
+        is_test: drop nothing.
+        seed: if not 0, it fixes the numbers that are drawn.
+        dropout_implementation: "downgrade_in_infer" multiplies by 1 - dropout_prob when testing.
+            "upscale_in_train" divides by that in training.
     """
     is_test = is_test or not (mode.training or current_builder().mode is Mode.STATIC)
     return drop(x, dropout_prob, is_test, seed, name, dropout_implementation)

@@ -20,7 +20,19 @@ from refluid.ops.math.elementwise import elementwise_add
 
 
 class ParamAttr:
-    """How one parameter is named, initialized and trained."""
+    """How one parameter is named, initialized and trained.
+
+    Args:
+        name: by default the layer's, followed by `.w_0` or `.b_0`. Parameters of one name are
+            shared.
+        initializer: gives its first values, in the place of the layer's default.
+        learning_rate: a factor on the optimizer's rate.
+        regularizer: its weight decay, in the place of the optimizer's.
+        trainable: False keeps it from being updated.
+        do_model_average: whether ModelAverage takes it.
+        need_clip: False leaves it out of the optimizer's `grad_clip`.
+        gradient_clip: how its own gradient is clipped, as up to Fluid 1.7.
+    """
 
     def __init__(
         self,

@@ -26,7 +26,27 @@ class Affine(FluidLayer):
 
 
 class BatchNorm(Affine):
-    """Normalizes each channel by the batch's statistics, or after `eval` by their moving averages."""
+    """act((x - mean) / √(variance + epsilon) · scale + shift), for each channel.
+
+    In training the statistics are those of the batch, and when testing their moving averages.
+
+    Args:
+        num_channels: the number of channels.
+        act: the name of an activation to apply, such as "relu".
+        is_test: use the moving averages.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+        dtype: the element type.
+        data_layout: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        in_place: changes no result.
+        moving_mean_name, moving_variance_name: the names of the moving averages.
+        do_model_average_for_mean_and_var: ModelAverage takes those too.
+        use_global_stats: use the moving averages in training too.
+        trainable_statistics: use the batch's statistics after `eval` too.
+        fuse_with_relu: changes no result.
+    """
 
     @scoped()
     def __init__(
@@ -80,7 +100,15 @@ class BatchNorm(Affine):
 
 
 class SpectralNorm(FluidLayer):
-    """Divides a weight by an estimate of its largest singular value."""
+    """weight / σ, where σ estimates the weight's largest singular value by power iteration.
+
+    Args:
+        weight_shape: the shape of the weight that a call takes.
+        dim: its axis that counts the matrix's rows.
+        power_iters: the iterations in each call.
+        eps: keeps the divisors from zero.
+        dtype: the element type.
+    """
 
     @scoped(spectral_norm)
     def __init__(

@@ -92,6 +92,8 @@ op_proto_and_checker_maker = SimpleNamespace(
 
 
 class VarDesc:
+    """Where Paddle keeps the enumeration of types, as `VarDesc.VarType`."""
+
     VarType = VarType
 
 

@@ -38,7 +38,18 @@ def simple_img_conv_pool(
     act: Activation = None,
     use_cudnn: bool = True,
 ) -> Variable:
-    """`conv2d`, then `pool2d`."""
+    """`conv2d`, then `pool2d`.
+
+    Args:
+        input: [N, C, H, W].
+        num_filters, filter_size: as in `conv2d`.
+        pool_size, pool_stride, pool_padding, pool_type, global_pooling: as in `pool2d`.
+        conv_stride, conv_padding, conv_dilation, conv_groups: as in `conv2d`.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        act: the name of an activation to apply, such as "relu".
+        use_cudnn: changes no result.
+    """
     window = filter_size, conv_stride, conv_padding, conv_dilation
     x = layers.conv2d(
         input, num_filters, *window, conv_groups, param_attr, bias_attr, use_cudnn, act

@@ -30,6 +30,7 @@ __all__ = [
 
 
 def get_version() -> str:
+    """A line with the release of Paddle that refluid stands in for."""
     return f"version: {full_version}\n"
 
 

@@ -23,7 +23,13 @@ def accuracy(
     total: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    """The share of samples whose label is among their `k` best scores."""
+    """The share of samples whose label is among their `k` best scores, as [1].
+
+    Args:
+        input: scores, [N, classes].
+        label: int64, [N, 1].
+        correct, total: variables that are given the two counts.
+    """
     return losses.accuracy(input, tensor.reshape(label, [-1, 1]), k, correct, total)
 
 

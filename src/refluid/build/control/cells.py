@@ -126,6 +126,14 @@ def rnn(
     """Run `cell` over inputs of [batch, steps, ...], and give all outputs and the last states.
 
     A state stops changing where `sequence_length` says that its sequence has ended.
+
+    Args:
+        cell: an RNNCell, which is also given the keywords.
+        inputs: a Variable, or a nest of them.
+        initial_states: by default zeros.
+        sequence_length: [batch].
+        time_major: the steps come before the batch.
+        is_reverse: go from the last step to the first.
     """
     if initial_states is None:
         initial_states = cell.get_initial_states(batch_ref=inputs, batch_dim_idx=int(time_major))

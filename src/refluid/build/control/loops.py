@@ -58,7 +58,17 @@ def while_loop(
     is_test: bool = False,
     name: str | None = None,
 ) -> Sequence[Any]:
-    """`while cond(*loop_vars): loop_vars = body(*loop_vars)`. The variables change in place."""
+    """`while cond(*loop_vars): loop_vars = body(*loop_vars)`. The variables change in place.
+
+    Args:
+        cond: a function that gives a boolean of one element.
+        body: a function that gives the next values, with the same shapes and types.
+        loop_vars: a list of the first values.
+        is_test: changes no result.
+
+    Returns:
+        The last values, as a list.
+    """
     blocks.require_callable(cond, "the `cond` of while_loop")
     blocks.require_callable(body, "the `body` of while_loop")
     if not isinstance(loop_vars, list | tuple) or not loop_vars:

@@ -48,17 +48,33 @@ __all__ = [
 def full(
     shape: Sizes, fill_value: Number, dtype: DTypeLike | None = None, name: str | None = None
 ) -> Variable:
-    """One value everywhere."""
+    """One value everywhere.
+
+    Args:
+        shape: a list of numbers and of tensors of one integer, or a tensor.
+        fill_value: a number, or a tensor of one.
+        dtype: by default `paddle.get_default_dtype()`.
+    """
     return creation.fill_constant(shape, chosen(dtype), fill_value, name=name)
 
 
 def zeros(shape: Sizes, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    """Zeros."""
+    """A tensor of zeros.
+
+    Args:
+        shape: a list of numbers and of tensors of one integer, or a tensor.
+        dtype: by default `paddle.get_default_dtype()`.
+    """
     return full(shape, 0, dtype, name)
 
 
 def ones(shape: Sizes, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    """Ones."""
+    """A tensor of ones.
+
+    Args:
+        shape: a list of numbers and of tensors of one integer, or a tensor.
+        dtype: by default `paddle.get_default_dtype()`.
+    """
     return full(shape, 1, dtype, name)
 
 
@@ -78,17 +94,29 @@ def full_like(
 
 
 def zeros_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    """Zeros in the shape of x."""
+    """Zeros in the shape of x.
+
+    Args:
+        dtype: the element type.
+    """
     return full_like(x, 0, dtype, name)
 
 
 def ones_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    """Ones in the shape of x."""
+    """Ones in the shape of x.
+
+    Args:
+        dtype: the element type.
+    """
     return full_like(x, 1, dtype, name)
 
 
 def empty_like(x: Variable, dtype: DTypeLike | None = None, name: str | None = None) -> Variable:
-    """A tensor in the shape of x, to be written later."""
+    """A tensor in the shape of x, to be written later.
+
+    Args:
+        dtype: the element type.
+    """
     return zeros_like(x, dtype, name)
 
 

@@ -41,9 +41,13 @@ def gather(
 
 
 def gather_nd(x: Variable, index: Variable, name: str | None = None) -> Variable:
-    """The elements or slices that the rows of `index` name: out[i] = x[tuple(index[i])].
+    """y[i] = x[*index[i]]: the element or the slice that each row of `index` names.
 
-    For x of [A, B, C], an index of [..., 2] gives [..., C], and one of [..., 3] gives [...].
+    Args:
+        index: integers, [..., depth].
+
+    Returns:
+        The leading shape of `index`, followed by x.shape[depth:].
     """
     return emit(ops.gather_nd, x, index, name=name)
 

@@ -28,7 +28,11 @@ __all__ = [
 
 
 def seed(seed: int) -> torch.Generator:
-    """Start the random numbers of every device again: the same seed gives the same run."""
+    """Start the random numbers of every device again: the same seed gives the same run.
+
+    Args:
+        seed: if not 0, it fixes the numbers that are drawn.
+    """
     return torch.manual_seed(int(seed))
 
 
@@ -131,7 +135,15 @@ def poisson(x: Variable, name: str | None = None) -> Variable:
 def multinomial(
     x: Variable, num_samples: int = 1, replacement: bool = False, name: str | None = None
 ) -> Variable:
-    """Indices along the last axis, drawn in proportion to x."""
+    """Indices along the last axis, drawn in proportion to x.
+
+    Args:
+        x: weights of 0 or more, [classes] or [N, classes].
+        replacement: an index may be drawn again.
+
+    Returns:
+        int64, [..., num_samples].
+    """
     return stopped(
         emit(ops.multinomial, x, num_samples=num_samples, replacement=replacement, name=name)
     )

@@ -107,7 +107,12 @@ def prod(
 def logsumexp(
     x: Variable, axis: Axes = None, keepdim: bool = False, name: str | None = None
 ) -> Variable:
-    """log(sum(exp(x))) along `axis`, or along all axes."""
+    """log(sum(exp(x))) along `axis`, or along all axes.
+
+    Args:
+        axis: one axis, a list, or None.
+        keepdim: keep each reduced axis, with size 1.
+    """
     axes = listed(axis)
     return emit(
         scans.logsumexp, x, axis=axes or None, keepdim=keepdim, reduce_all=not axes, name=name

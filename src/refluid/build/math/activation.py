@@ -253,7 +253,13 @@ def scale(
     act: Activation = None,
     name: str | None = None,
 ) -> Variable:
-    """act(scale * x + bias), or act(scale * (x + bias))."""
+    """act(scale · x + bias).
+
+    Args:
+        scale: a number, or a tensor of one.
+        bias_after_scale: False gives act(scale · (x + bias)).
+        act: the name of an activation to apply, such as "relu".
+    """
     name, factor = layer_name("scale", name), number_or_tensor(scale, "scale", "scale_tensor")
     x = _fit_for(x, scale, bias)
     out = emit(ops.scale, x, bias=bias, bias_after_scale=bias_after_scale, name=name, **factor)

@@ -15,7 +15,11 @@ def matmul(
     alpha: float = 1.0,
     name: str | None = None,
 ) -> Variable:
-    """alpha * x @ y over the last two axes, which may each be transposed first."""
+    """alpha · x @ y, from [..., n, k] and [..., k, m] to [..., n, m].
+
+    Args:
+        transpose_x, transpose_y: first exchange the last two axes of that input.
+    """
     return emit(
         ops.matmul, x, y, transpose_X=transpose_x, transpose_Y=transpose_y, alpha=alpha, name=name
     )

@@ -56,7 +56,15 @@ def fill_constant(
     out: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    """A tensor with one value everywhere."""
+    """A tensor with one value everywhere.
+
+    Args:
+        shape: a list of numbers and of tensors of one integer, or a tensor.
+        dtype: the element type.
+        value: a number, or a tensor of one.
+        force_cpu: changes no result.
+        out: a variable to write to.
+    """
     dtype, name = as_dtype(dtype), layer_name("fill_constant", name)
     given = {"value_tensor": value} if isinstance(value, Variable) else exactly(value, dtype)
     given |= shape_arguments(shape)
@@ -72,7 +80,14 @@ def fill_constant_batch_size_like(
     output_dim_idx: int = 0,
     force_cpu: bool = False,
 ) -> Variable:
-    """A constant that takes one size from `input`: for sequences, how many there are."""
+    """A constant that takes one size from `input`: for sequences, how many there are.
+
+    Args:
+        dtype: the element type.
+        input_dim_idx, output_dim_idx: the axis of `input` whose size is taken, and the axis that
+            gets it.
+        force_cpu: changes no result.
+    """
     axes: dict[str, Any] = {"input_dim_idx": input_dim_idx, "output_dim_idx": output_dim_idx}
     given = exactly(value, as_dtype(dtype)) | axes
     op = ops.fill_constant_batch_size_like
@@ -117,7 +132,11 @@ def assign(input: Any, output: Variable | None = None) -> Variable:
 
 
 def cast(x: Variable, dtype: DTypeLike) -> Variable:
-    """x as another element type. Floats are rounded towards zero."""
+    """x as another element type. Floats are rounded towards zero.
+
+    Args:
+        dtype: the element type.
+    """
     known = x.dtype if isinstance(x, Variable) else None
     return emit(ops.cast, x, in_dtype=known, out_dtype=as_dtype(dtype))
 
@@ -156,7 +175,15 @@ def create_parameter(
     is_bias: bool = False,
     default_initializer: Initializer | None = None,
 ) -> Variable | None:
-    """A trainable tensor."""
+    """A trainable tensor.
+
+    Args:
+        shape: its sizes.
+        dtype: the element type.
+        attr: a ParamAttr.
+        is_bias: start it as zeros, not as Xavier's.
+        default_initializer: gives its first values, unless `attr` has one.
+    """
     layer = layer_name("create_parameter", name)
     if attr is False:
         return None
@@ -172,7 +199,13 @@ def create_global_var(
     force_cpu: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """A Variable that the startup program sets to `value`."""
+    """A Variable that the startup program sets to `value`.
+
+    Args:
+        dtype: the element type.
+        persistable: it keeps its value from run to run, and is saved.
+        force_cpu: changes no result.
+    """
     layer_name("global_var", name)  # Fluid counts this name, though it does not use it.
     name = name or unique_name.generate("_generated_var")
     variable = stopped(current_builder().declare(name, Spec.of(shape, dtype), Constant(value)))

@@ -71,7 +71,14 @@ def one_hot_v2(
 
 
 def topk(input: Variable, k: int | Variable, name: str | None = None) -> tuple[Variable, Variable]:
-    """The k largest values along the last axis, and their indices. No gradient passes."""
+    """The k largest values along the last axis, and their indices. No gradient passes.
+
+    Args:
+        k: a number, or a tensor of one.
+
+    Returns:
+        The values, largest first, and their int64 indices, each [..., k].
+    """
     values, indices = emit_all(ordering.top_k, input, name=name, **number_or_tensor(k, "k", "k_"))
     return stopped(values), stopped(indices)
 
@@ -136,12 +143,20 @@ def scatter_nd(
 
 
 def unique(x: Variable, dtype: DTypeLike = "int32") -> tuple[Variable, ...]:
-    """The distinct values in order of appearance, and the place of each element among them."""
+    """The distinct values in order of appearance, and the place of each element among them.
+
+    Args:
+        dtype: the element type.
+    """
     return tuple(emit_all(distinct.unique, x, dtype=as_dtype(dtype))[:2])
 
 
 def unique_with_counts(x: Variable, dtype: DTypeLike = "int32") -> tuple[Variable, ...]:
-    """What `unique` gives, and how often each value occurs."""
+    """What `unique` gives, and how often each value occurs.
+
+    Args:
+        dtype: the element type.
+    """
     return tuple(emit_all(distinct.unique_with_counts, x, dtype=as_dtype(dtype)))
 
 

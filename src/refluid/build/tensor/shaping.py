@@ -125,7 +125,12 @@ def split(
     dim: int | Variable = -1,
     name: str | None = None,
 ) -> list[Variable]:
-    """Part an axis into so many equal pieces, or into pieces of these sizes."""
+    """Part an axis into so many equal pieces, or into pieces of these sizes.
+
+    Args:
+        num_or_sections: how many pieces, or a list of their sizes, of which one may be -1.
+        dim: the axis.
+    """
     if not isinstance(dim, Variable) and dim < 0:
         dim += input.ndim
     given = number_or_tensor(dim, "axis", "axis_tensor")
@@ -168,7 +173,12 @@ def bounds_of(**bounds: Sizes) -> dict[str, Any]:
 
 
 def slice(input: Variable, axes: Sequence[int], starts: Sizes, ends: Sizes) -> Variable:
-    """input[start:end] on each of `axes`."""
+    """input[start:end] on each of `axes`.
+
+    Args:
+        axes: a list.
+        starts, ends: one for each axis: numbers, which count from the end if negative, or tensors.
+    """
     return emit(slicing.slice, input, axes=axes, **bounds_of(starts=starts, ends=ends))
 
 

@@ -138,7 +138,16 @@ def append_backward(
     callbacks: Sequence[Any] | None = None,
     checkpoints: Sequence[Variable] | None = None,
 ) -> list[tuple[Variable, Variable]]:
-    """Differentiate `loss`, and pair each trainable parameter that it depends on with its gradient."""
+    """Differentiate `loss`, and pair each trainable parameter that it depends on with its gradient.
+
+    Args:
+        loss: a Variable of one element.
+        parameter_list: which parameters, or their names. By default all.
+        no_grad_set: variables, or names, through which no gradient passes.
+
+    Returns:
+        A list of (parameter, gradient).
+    """
     require_loss(loss)
     block = loss.block.program.global_block()
     if parameter_list:
@@ -165,7 +174,13 @@ def gradients(
     target_gradients: Variable | Sequence[Variable | None] | None = None,
     no_grad_set: Iterable[Named] | None = None,
 ) -> list[Variable | None]:
-    """The gradient of the targets' sum for each input, or None where the input does not reach them."""
+    """The gradient of the targets' sum for each input, or None where the input does not reach them.
+
+    Args:
+        targets, inputs: a Variable, or a list of them.
+        target_gradients: the gradient that each target starts with, by default ones.
+        no_grad_set: variables, or names, through which no gradient passes.
+    """
     targets, inputs = as_list(targets), as_list(inputs)
     seeds = as_list(target_gradients) if target_gradients is not None else []
     seeds = seeds or [None] * len(targets)

@@ -30,7 +30,17 @@ def data(
     type: VarType = VarType.LOD_TENSOR,
     stop_gradient: bool = True,
 ) -> Variable:
-    """An input. A batch axis is put in front, unless `shape` already has an unknown size."""
+    """An input. A batch axis is put in front, unless `shape` already has an unknown size.
+
+    Args:
+        name: the key of its value in `feed`.
+        shape: its sizes, where None or -1 is any size.
+        append_batch_size: False takes `shape` as it is.
+        dtype: the element type.
+        lod_level: how many levels of sequences it has.
+        type: the kind of variable.
+        stop_gradient: False lets it have a gradient.
+    """
     dims, block = as_dims(shape), default_main_program().global_block()
     dims = (None, *dims) if append_batch_size and None not in dims else dims
     spec, earlier = Spec(dims, as_dtype(dtype), lod_level or 0, type), block.vars.get(name)
@@ -47,7 +57,14 @@ def data(
 def checked_data(
     name: str, shape: Sequence[Dim], dtype: DTypeLike = "float32", lod_level: int = 0
 ) -> Variable:
-    """An input of exactly this shape, where None is any size. Each feed is checked against it."""
+    """An input of exactly this shape, where None is any size. Each feed is checked against it.
+
+    Args:
+        name: the key of its value in `feed`.
+        shape: its sizes.
+        dtype: the element type.
+        lod_level: how many levels of sequences it has.
+    """
     variable = data(name, shape, False, dtype, lod_level)
     variable.need_check_feed = True
     return variable

@@ -34,7 +34,7 @@ __all__ = [
 
 
 class CELU(Stateless):
-    """`functional.celu` as a layer."""
+    """max(x, 0) + min(alpha · (exp(x / alpha) - 1), 0), element by element."""
 
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__()
@@ -46,7 +46,7 @@ class CELU(Stateless):
 
 
 class ELU(Stateless):
-    """`functional.elu` as a layer."""
+    """x where it is positive, and alpha · (exp(x) - 1) elsewhere."""
 
     def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__()
@@ -58,7 +58,11 @@ class ELU(Stateless):
 
 
 class GELU(Stateless):
-    """`functional.gelu` as a layer."""
+    """x · Φ(x), where Φ is the standard normal's distribution function.
+
+    Args:
+        approximate: take Φ(x) = (1 + tanh(√(2 / π) · (x + 0.044715 x³))) / 2.
+    """
 
     def __init__(self, approximate: bool = False, name: str | None = None) -> None:
         super().__init__()
@@ -70,7 +74,7 @@ class GELU(Stateless):
 
 
 class SELU(Stateless):
-    """`functional.selu` as a layer."""
+    """scale · x where x is positive, and scale · alpha · (exp(x) - 1) elsewhere."""
 
     def __init__(
         self,
@@ -88,7 +92,7 @@ class SELU(Stateless):
 
 
 class Hardshrink(Stateless):
-    """`functional.hardshrink` as a layer."""
+    """x where |x| is above `threshold`, and 0 elsewhere."""
 
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__()
@@ -100,7 +104,7 @@ class Hardshrink(Stateless):
 
 
 class Hardsigmoid(Stateless):
-    """`functional.hardsigmoid` as a layer."""
+    """x / 6 + 1 / 2, kept from 0 to 1."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -111,7 +115,7 @@ class Hardsigmoid(Stateless):
 
 
 class Hardswish(Stateless):
-    """`functional.hardswish` as a layer."""
+    """x · min(max(x + 3, 0), 6) / 6, element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -122,7 +126,7 @@ class Hardswish(Stateless):
 
 
 class Hardtanh(Stateless):
-    """`functional.hardtanh` as a layer."""
+    """x, kept from `min` to `max`."""
 
     def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
         super().__init__()
@@ -135,7 +139,7 @@ class Hardtanh(Stateless):
 
 
 class LeakyReLU(Stateless):
-    """`functional.leaky_relu` as a layer."""
+    """x where it is positive, and negative_slope · x elsewhere."""
 
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__()
@@ -147,7 +151,7 @@ class LeakyReLU(Stateless):
 
 
 class LogSigmoid(Stateless):
-    """`functional.log_sigmoid` as a layer."""
+    """-log(1 + exp(-x)), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -158,7 +162,7 @@ class LogSigmoid(Stateless):
 
 
 class LogSoftmax(Stateless):
-    """`functional.log_softmax` as a layer."""
+    """x - log(Σ exp(x)), with the sum along `axis`."""
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__()
@@ -170,7 +174,12 @@ class LogSoftmax(Stateless):
 
 
 class Maxout(Stateless):
-    """`functional.maxout` as a layer."""
+    """The largest of every `groups` adjacent channels: C channels become C / groups.
+
+    Args:
+        groups: how many channels compete.
+        axis: where the channels are: 1, or -1 for last.
+    """
 
     def __init__(self, groups: int, axis: int = 1, name: str | None = None) -> None:
         super().__init__()
@@ -183,7 +192,7 @@ class Maxout(Stateless):
 
 
 class Mish(Stateless):
-    """`functional.mish` as a layer."""
+    """x · tanh(log(1 + exp(x))), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -194,7 +203,7 @@ class Mish(Stateless):
 
 
 class ReLU(Stateless):
-    """`functional.relu` as a layer."""
+    """max(x, 0), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -205,7 +214,7 @@ class ReLU(Stateless):
 
 
 class ReLU6(Stateless):
-    """`functional.relu6` as a layer."""
+    """x, kept from 0 to 6."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -216,7 +225,7 @@ class ReLU6(Stateless):
 
 
 class Sigmoid(Stateless):
-    """`functional.sigmoid` as a layer."""
+    """1 / (1 + exp(-x)), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -227,7 +236,7 @@ class Sigmoid(Stateless):
 
 
 class Silu(Stateless):
-    """`functional.silu` as a layer."""
+    """x · sigmoid(x), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -238,7 +247,7 @@ class Silu(Stateless):
 
 
 class Softmax(Stateless):
-    """`functional.softmax` as a layer."""
+    """exp(x) / Σ exp(x), with the sum along `axis`."""
 
     def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__()
@@ -250,7 +259,7 @@ class Softmax(Stateless):
 
 
 class Softplus(Stateless):
-    """`functional.softplus` as a layer."""
+    """log(1 + exp(beta · x)) / beta, or x itself where beta · x is above `threshold`."""
 
     def __init__(self, beta: float = 1, threshold: float = 20, name: str | None = None) -> None:
         super().__init__()
@@ -263,7 +272,7 @@ class Softplus(Stateless):
 
 
 class Softshrink(Stateless):
-    """`functional.softshrink` as a layer."""
+    """x moved towards 0 by `threshold`, and 0 where |x| is no larger."""
 
     def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
         super().__init__()
@@ -275,7 +284,7 @@ class Softshrink(Stateless):
 
 
 class Softsign(Stateless):
-    """`functional.softsign` as a layer."""
+    """x / (1 + |x|), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -286,7 +295,7 @@ class Softsign(Stateless):
 
 
 class Swish(Stateless):
-    """`functional.swish` as a layer."""
+    """x · sigmoid(x), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -297,7 +306,7 @@ class Swish(Stateless):
 
 
 class Tanh(Stateless):
-    """`functional.tanh` as a layer."""
+    """The hyperbolic tangent, element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -308,7 +317,7 @@ class Tanh(Stateless):
 
 
 class Tanhshrink(Stateless):
-    """`functional.tanhshrink` as a layer."""
+    """x - tanh(x), element by element."""
 
     def __init__(self, name: str | None = None) -> None:
         super().__init__()
@@ -319,7 +328,7 @@ class Tanhshrink(Stateless):
 
 
 class ThresholdedReLU(Stateless):
-    """`functional.thresholded_relu` as a layer."""
+    """x where it is above `threshold`, and 0 elsewhere."""
 
     def __init__(self, threshold: float = 1.0, name: str | None = None) -> None:
         super().__init__()

@@ -23,7 +23,20 @@ def _convert_attention_mask(attn_mask: Variable | None, dtype: Any) -> Variable 
 
 
 class MultiHeadAttention(Layer):
-    """Scaled dot-product attention over [batch, steps, features], in `num_heads` heads."""
+    """softmax(q @ kᵀ / √(a head's width) + mask) @ v in each head, joined and projected.
+
+    A call takes [batch, steps, features]. Its mask is broadcast to [batch, heads, queries, keys]:
+    floats are added, and booleans or integers say which keys are seen.
+
+    Args:
+        embed_dim: the width of the inputs and of the result.
+        num_heads: how many heads share that width.
+        dropout: the probability of dropping a weight.
+        kdim, vdim: the widths of the keys and the values, by default `embed_dim`.
+        need_weights: a call also gives the weights.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+    """
 
     class Cache(NamedTuple):
         """The keys and values so far, which each call extends."""

@@ -90,7 +90,13 @@ def _affine(x: Variable, weight: Variable, bias: Variable | None) -> Variable:
 
 
 class SimpleRNNCell(GatedCell):
-    """Elman's cell, with "tanh" or "relu"."""
+    """One step: h' = activation(x @ weight_ihᵀ + bias_ih + h @ weight_hhᵀ + bias_hh).
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        activation: "tanh" or "relu".
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
 
     _gates = 1
 
@@ -117,7 +123,15 @@ class SimpleRNNCell(GatedCell):
 
 
 class LSTMCell(GatedCell):
-    """Its states are the pair (hidden, cell)."""
+    """One step: c' = f · c + i · tanh(g), and h' = o · tanh(c').
+
+    The input, forget and output gates i, f and o are sigmoids. They and g are the four parts of x @
+    weight_ihᵀ + h @ weight_hhᵀ + biases, in the order i, f, g, o. A call gives h' and (h', c').
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
 
     mode, _gates = "LSTM", 4
 
@@ -133,7 +147,15 @@ class LSTMCell(GatedCell):
 
 
 class GRUCell(GatedCell):
-    """The reset gate acts after the product with the earlier state, as in cuDNN."""
+    """One step: h' = z · h + (1 - z) · tanh(Wx + r · (Uh)), where each product has its bias.
+
+    The reset and update gates r and z are sigmoids of such products. A call gives h' twice: as the
+    output and as the state.
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
 
     mode, _gates = "GRU", 3
 

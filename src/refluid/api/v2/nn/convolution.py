@@ -120,7 +120,24 @@ class _Transposed(_ConvNd):
 
 
 class Conv1D(_ConvNd):
-    """Learned filters that slide along signals."""
+    """y[o, p] = bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding].
+
+    x is [N, in_channels, *sides], and `weight` is [out_channels, in_channels / groups,
+    *kernel_size]. A side becomes (side + 2 · padding - dilation · (kernel_size - 1) - 1) // stride
+    + 1.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 1, F.conv1d
 
@@ -143,7 +160,24 @@ class Conv1D(_ConvNd):
 
 
 class Conv2D(_ConvNd):
-    """Learned filters that slide over images."""
+    """y[o, p] = bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding].
+
+    x is [N, in_channels, *sides], and `weight` is [out_channels, in_channels / groups,
+    *kernel_size]. A side becomes (side + 2 · padding - dilation · (kernel_size - 1) - 1) // stride
+    + 1.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 2, F.conv2d
 
@@ -166,7 +200,24 @@ class Conv2D(_ConvNd):
 
 
 class Conv3D(_ConvNd):
-    """Learned filters that slide through volumes and clips."""
+    """y[o, p] = bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding].
+
+    x is [N, in_channels, *sides], and `weight` is [out_channels, in_channels / groups,
+    *kernel_size]. A side becomes (side + 2 · padding - dilation · (kernel_size - 1) - 1) // stride
+    + 1.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        padding_mode: "zeros", "reflect", "replicate" or "circular".
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 3, F.conv3d
 
@@ -189,7 +240,24 @@ class Conv3D(_ConvNd):
 
 
 class Conv1DTranspose(_Transposed):
-    """Learned filters that enlarge signals."""
+    """The transpose of a convolution: each input adds a weighted filter to a larger result.
+
+    x is [N, in_channels, *sides], and `weight` is [in_channels, out_channels / groups,
+    *kernel_size]. A side becomes (side - 1) · stride - 2 · padding + dilation · (kernel_size - 1) +
+    1 + output_padding, or what a call passes as `output_size`.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        output_padding: added to the end of each side of the result.
+        groups: how many runs of channels are convolved apart.
+        dilation: the step between a filter's taps.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 1, F.conv1d_transpose
 
@@ -212,7 +280,24 @@ class Conv1DTranspose(_Transposed):
 
 
 class Conv2DTranspose(_Transposed):
-    """Learned filters that enlarge images."""
+    """The transpose of a convolution: each input adds a weighted filter to a larger result.
+
+    x is [N, in_channels, *sides], and `weight` is [in_channels, out_channels / groups,
+    *kernel_size]. A side becomes (side - 1) · stride - 2 · padding + dilation · (kernel_size - 1) +
+    1 + output_padding, or what a call passes as `output_size`.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        output_padding: added to the end of each side of the result.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 2, F.conv2d_transpose
 
@@ -235,7 +320,24 @@ class Conv2DTranspose(_Transposed):
 
 
 class Conv3DTranspose(_Transposed):
-    """Learned filters that enlarge volumes and clips."""
+    """The transpose of a convolution: each input adds a weighted filter to a larger result.
+
+    x is [N, in_channels, *sides], and `weight` is [in_channels, out_channels / groups,
+    *kernel_size]. A side becomes (side - 1) · stride - 2 · padding + dilation · (kernel_size - 1) +
+    1 + output_padding, or what a call passes as `output_size`.
+
+    Args:
+        in_channels, out_channels: the channels of the input and of the result.
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        output_padding: added to the end of each side of the result.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _axes, _function = 3, F.conv3d_transpose
 

@@ -12,7 +12,13 @@ __all__ = ["Bilinear", "Embedding", "HSigmoidLoss", "Linear", "PReLU"]
 
 
 class Linear(Layer):
-    """input @ weight + bias."""
+    """input @ weight + bias, from [..., in_features] to [..., out_features].
+
+    Args:
+        in_features, out_features: the shape of `weight`, which starts as Xavier's.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+    """
 
     def __init__(
         self,
@@ -35,7 +41,13 @@ class Linear(Layer):
 
 
 class Bilinear(Layer):
-    """For each row, output i is x1 @ weight[i] @ x2 + bias[i]."""
+    """y[n, i] = x1[n] @ weight[i] @ x2[n] + bias[i].
+
+    Args:
+        in1_features, in2_features, out_features: the widths of x1, of x2 and of y.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+    """
 
     def __init__(
         self,
@@ -59,7 +71,14 @@ class Bilinear(Layer):
 
 
 class Embedding(Layer):
-    """A learned row for each id, and zeros for `padding_idx`. `sparse` updates only used rows."""
+    """A row of a table for each id, from [...] to [..., width].
+
+    Args:
+        num_embeddings, embedding_dim: the table's rows and width.
+        padding_idx: the id whose row is zeros, and is not trained.
+        sparse: the gradient holds only the rows that were used.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+    """
 
     def __init__(
         self,
@@ -89,7 +108,14 @@ class Embedding(Layer):
 
 
 class PReLU(Layer):
-    """A leaky ReLU that learns its slope: one for all channels, or one for each."""
+    """x where it is positive, and a learned slope times x elsewhere.
+
+    Args:
+        num_parameters: 1, or the number of channels for a slope of each.
+        init: the first slope.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,

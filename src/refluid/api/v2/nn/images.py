@@ -41,7 +41,7 @@ class ChannelShuffle(Stateless):
 
 
 class Flatten(Stateless):
-    """`functional.flatten` as a layer."""
+    """The axes from `start_axis` to `stop_axis`, with both, as one."""
 
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         super().__init__()
@@ -111,7 +111,14 @@ class LocalResponseNorm(Stateless):
 
 
 class Pad1D(Stateless):
-    """`functional.pad` as a layer."""
+    """Pad the sides of [N, C, *sides].
+
+    Args:
+        padding: one size, or a pair for each side, last side first: [left, right, top, bottom].
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: the constant.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -133,7 +140,14 @@ class Pad1D(Stateless):
 
 
 class Pad2D(Stateless):
-    """`functional.pad` as a layer."""
+    """Pad the sides of [N, C, *sides].
+
+    Args:
+        padding: one size, or a pair for each side, last side first: [left, right, top, bottom].
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: the constant.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -155,7 +169,14 @@ class Pad2D(Stateless):
 
 
 class Pad3D(Stateless):
-    """`functional.pad` as a layer."""
+    """Pad the sides of [N, C, *sides].
+
+    Args:
+        padding: one size, or a pair for each side, last side first: [left, right, top, bottom].
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: the constant.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -177,7 +198,12 @@ class Pad3D(Stateless):
 
 
 class PixelShuffle(Stateless):
-    """`functional.pixel_shuffle` as a layer."""
+    """[N, C · r², H, W] to [N, C, H · r, W · r]: each r² channels become a square of pixels.
+
+    Args:
+        upscale_factor: r.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
@@ -231,7 +257,16 @@ class Unfold(Stateless):
 
 
 class Upsample(Stateless):
-    """`functional.interpolate` as a layer."""
+    """Resize signals, images or volumes.
+
+    Args:
+        size: the new sides: numbers, or a tensor.
+        scale_factor: a factor on the sides, in the place of `size`.
+        mode: "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
+        align_corners: the corner pixels of the input and of the result coincide.
+        align_mode: without `align_corners`, 0 aligns the edges, and 1 the first pixels.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -266,7 +301,13 @@ class Upsample(Stateless):
 
 
 class UpsamplingBilinear2D(Stateless):
-    """`functional.upsample` as a layer."""
+    """Resize images bilinearly, so that their corner pixels coincide.
+
+    Args:
+        size: the new sides: numbers, or a tensor.
+        scale_factor: a factor on the sides, in the place of `size`.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -288,7 +329,13 @@ class UpsamplingBilinear2D(Stateless):
 
 
 class UpsamplingNearest2D(Stateless):
-    """`functional.upsample` as a layer."""
+    """Resize images by copying the nearest pixel.
+
+    Args:
+        size: the new sides: numbers, or a tensor.
+        scale_factor: a factor on the sides, in the place of `size`.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -310,7 +357,12 @@ class UpsamplingNearest2D(Stateless):
 
 
 class ZeroPad2D(Stateless):
-    """`functional.pad` as a layer."""
+    """Pad images with zeros.
+
+    Args:
+        padding: one size, or [left, right, top, bottom].
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(self, padding: Size, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()

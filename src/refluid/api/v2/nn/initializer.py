@@ -53,6 +53,8 @@ class Assign(fluid.NumpyArrayInitializer):
 
 
 class Normal(fluid.Normal):
+    """Normal, with this mean and standard deviation."""
+
     def __init__(self, mean: float = 0.0, std: float = 1.0, name: str | None = None) -> None:
         super().__init__(mean, std)
 
@@ -62,6 +64,8 @@ class TruncatedNormal(Normal, fluid.TruncatedNormal):
 
 
 class Uniform(fluid.Uniform):
+    """Uniform from `low` to `high`."""
+
     def __init__(self, low: float = -1.0, high: float = 1.0, name: str | None = None) -> None:
         if low > high:
             raise ArgumentError(f"Uniform's `low` is {low}, which is above its `high` of {high}")
@@ -78,7 +82,7 @@ class XavierNormal(fluid.Xavier):
 
 
 class XavierUniform(XavierNormal):
-    """The same variance, drawn uniformly."""
+    """Uniform within ±√(6 / (fan_in + fan_out)). By default the fans come from the shape."""
 
 
 class KaimingNormal(fluid.MSRA):
@@ -96,7 +100,7 @@ class KaimingNormal(fluid.MSRA):
 
 
 class KaimingUniform(KaimingNormal):
-    """The same variance, drawn uniformly."""
+    """Uniform within ±gain · √(3 / fan_in), where `nonlinearity` decides the gain."""
 
 
 def _require_rank(var: Variable, least: int, kind: str) -> None:

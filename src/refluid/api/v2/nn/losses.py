@@ -21,7 +21,12 @@ __all__ = [
 
 
 class BCELoss(Stateless):
-    """`functional.binary_cross_entropy` as a layer."""
+    """-label · log(input) - (1 - label) · log(1 - input), element by element.
+
+    Args:
+        weight: a factor on each loss, which is broadcast.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(
         self, weight: Variable | None = None, reduction: str = "mean", name: str | None = None
@@ -36,7 +41,13 @@ class BCELoss(Stateless):
 
 
 class BCEWithLogitsLoss(Stateless):
-    """`functional.binary_cross_entropy_with_logits` as a layer."""
+    """The binary cross entropy of sigmoid(logit), in one step that is numerically stable.
+
+    Args:
+        weight: a factor on each loss, which is broadcast.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+        pos_weight: a further factor where the label is 1, for each class of the last axis.
+    """
 
     def __init__(
         self,
@@ -58,7 +69,12 @@ class BCEWithLogitsLoss(Stateless):
 
 
 class CTCLoss(Stateless):
-    """`functional.ctc_loss` as a layer."""
+    """-log of the probability of all alignments that spell each label sequence.
+
+    Args:
+        blank: the class that spells nothing.
+        reduction: "sum", "none", or "mean" of each loss over the length of its label.
+    """
 
     def __init__(self, blank: int = 0, reduction: str = "mean") -> None:
         super().__init__()
@@ -85,7 +101,7 @@ class CTCLoss(Stateless):
 
 
 class CosineSimilarity(Stateless):
-    """`functional.cosine_similarity` as a layer."""
+    """Σ x1 · x2 / max(‖x1‖ · ‖x2‖, eps), along `axis`, which the result lacks."""
 
     def __init__(self, axis: int = 1, eps: float = 1e-08) -> None:
         super().__init__()
@@ -97,7 +113,18 @@ class CosineSimilarity(Stateless):
 
 
 class CrossEntropyLoss(Stateless):
-    """`functional.cross_entropy` as a layer."""
+    """-log(softmax(input)[label]), or for soft labels -Σ label · log(softmax(input)).
+
+    The mean divides by the total `weight` of the labels that are not ignored.
+
+    Args:
+        weight: [classes], how much each class counts.
+        ignore_index: a label whose samples do not count.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+        soft_label: each label is a distribution over the classes.
+        axis: where the classes are.
+        use_softmax: False takes `input` for probabilities.
+    """
 
     def __init__(
         self,
@@ -133,7 +160,11 @@ class CrossEntropyLoss(Stateless):
 
 
 class KLDivLoss(Stateless):
-    """`functional.kl_div` as a layer."""
+    """label · (log(label) - input), element by element.
+
+    Args:
+        reduction: "mean", "sum", "none", or "batchmean" for the sum over the batch size.
+    """
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__()
@@ -145,7 +176,11 @@ class KLDivLoss(Stateless):
 
 
 class L1Loss(Stateless):
-    """`functional.l1_loss` as a layer."""
+    """|input - label|, for tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__()
@@ -157,7 +192,11 @@ class L1Loss(Stateless):
 
 
 class MSELoss(Stateless):
-    """`functional.mse_loss` as a layer."""
+    """(input - label)², for tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(self, reduction: str = "mean", name: str | None = None) -> None:
         super().__init__()
@@ -169,7 +208,11 @@ class MSELoss(Stateless):
 
 
 class MarginRankingLoss(Stateless):
-    """`functional.margin_ranking_loss` as a layer."""
+    """max(0, margin - label · (input - other)), for labels of 1 and -1.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(
         self, margin: float = 0.0, reduction: str = "mean", name: str | None = None
@@ -184,7 +227,13 @@ class MarginRankingLoss(Stateless):
 
 
 class NLLLoss(Stateless):
-    """`functional.nll_loss` as a layer."""
+    """-weight[label] · input[label]. The mean divides by the total weight.
+
+    Args:
+        weight: [classes], how much each class counts.
+        ignore_index: a label whose samples do not count.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(
         self,
@@ -206,7 +255,11 @@ class NLLLoss(Stateless):
 
 
 class PairwiseDistance(Stateless):
-    """`functional.pairwise_distance` as a layer."""
+    """The p-norm of x - y + epsilon, along the last axis.
+
+    Args:
+        keepdim: keep each reduced axis, with size 1.
+    """
 
     def __init__(
         self, p: float = 2.0, epsilon: float = 1e-06, keepdim: bool = False, name: str | None = None
@@ -222,7 +275,11 @@ class PairwiseDistance(Stateless):
 
 
 class SmoothL1Loss(Stateless):
-    """`functional.smooth_l1_loss` as a layer."""
+    """Huber's loss of d = input - label: d² / 2 up to |d| = delta, then delta · (|d| - delta / 2).
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
 
     def __init__(
         self, reduction: str = "mean", delta: float = 1.0, name: str | None = None

@@ -9,7 +9,11 @@ __all__ = ["AlphaDropout", "Dropout", "Dropout2D", "Dropout3D"]
 
 
 class AlphaDropout(Stateless):
-    """`functional.alpha_dropout` as a layer."""
+    """Dropout for SELU networks: it keeps a mean of 0 and a variance of 1.
+
+    Args:
+        p: the probability of dropping.
+    """
 
     def __init__(self, p: float = 0.5, name: str | None = None) -> None:
         super().__init__()
@@ -21,7 +25,14 @@ class AlphaDropout(Stateless):
 
 
 class Dropout(Stateless):
-    """`functional.dropout` as a layer."""
+    """In training, zero each value with the probability p.
+
+    Args:
+        p: the probability of dropping.
+        axis: the axes along which the choice varies, by default all.
+        mode: "upscale_in_train" divides the rest by 1 - p. "downscale_in_infer" multiplies by it in
+            evaluation.
+    """
 
     def __init__(
         self,
@@ -41,7 +52,12 @@ class Dropout(Stateless):
 
 
 class Dropout2D(Stateless):
-    """`functional.dropout2d` as a layer."""
+    """In training, zero whole channels of each sample, and divide the rest by 1 - p.
+
+    Args:
+        p: the probability of dropping.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(self, p: float = 0.5, data_format: str = "NCHW", name: str | None = None) -> None:
         super().__init__()
@@ -54,7 +70,12 @@ class Dropout2D(Stateless):
 
 
 class Dropout3D(Stateless):
-    """`functional.dropout3d` as a layer."""
+    """In training, zero whole channels of each sample, and divide the rest by 1 - p.
+
+    Args:
+        p: the probability of dropping.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(self, p: float = 0.5, data_format: str = "NCDHW", name: str | None = None) -> None:
         super().__init__()

@@ -94,6 +94,21 @@ class _BatchNormBase(_Normalization):
 
 
 class BatchNorm1D(_BatchNormBase):
+    """(x - mean) / √(variance + epsilon) · weight + bias, for each channel.
+
+    In training the statistics are those of the batch, and after `eval` their moving averages. The
+    1D form takes [N, C] or [N, C, L], the 2D form [N, C, H, W], and the 3D form [N, C, D, H, W].
+
+    Args:
+        num_features: the number of channels.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: use the moving averages always, or never. None lets `eval` decide.
+    """
+
     _ranks = 2, 3
 
     def __init__(
@@ -112,10 +127,40 @@ class BatchNorm1D(_BatchNormBase):
 
 
 class BatchNorm2D(_BatchNormBase):
+    """(x - mean) / √(variance + epsilon) · weight + bias, for each channel.
+
+    In training the statistics are those of the batch, and after `eval` their moving averages. The
+    1D form takes [N, C] or [N, C, L], the 2D form [N, C, H, W], and the 3D form [N, C, D, H, W].
+
+    Args:
+        num_features: the number of channels.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: use the moving averages always, or never. None lets `eval` decide.
+    """
+
     _ranks = (4,)
 
 
 class BatchNorm3D(_BatchNormBase):
+    """(x - mean) / √(variance + epsilon) · weight + bias, for each channel.
+
+    In training the statistics are those of the batch, and after `eval` their moving averages. The
+    1D form takes [N, C] or [N, C, L], the 2D form [N, C, H, W], and the 3D form [N, C, D, H, W].
+
+    Args:
+        num_features: the number of channels.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        use_global_stats: use the moving averages always, or never. None lets `eval` decide.
+    """
+
     _ranks = (5,)
 
     def __init__(
@@ -134,7 +179,16 @@ class BatchNorm3D(_BatchNormBase):
 
 
 class SyncBatchNorm(_BatchNormBase):
-    """Batch normalization of any rank, by the statistics of all processes' batches together."""
+    """Batch normalization of any rank, by the statistics of all processes' batches together.
+
+    Args:
+        num_features: the number of channels.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     _function = staticmethod(sync_batch_norm)
 
@@ -196,19 +250,61 @@ class _InstanceNormBase(_Normalization):
 
 
 class InstanceNorm1D(_InstanceNormBase):
+    """(x - mean) / √(variance + epsilon) · scale + bias, for each channel of each sample.
+
+    Args:
+        num_features: the number of channels.
+        epsilon: added to the variance.
+        momentum: has no effect: as on Paddle, there are no moving averages.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
+
     _ranks = 2, 3
 
 
 class InstanceNorm2D(_InstanceNormBase):
+    """(x - mean) / √(variance + epsilon) · scale + bias, for each channel of each sample.
+
+    Args:
+        num_features: the number of channels.
+        epsilon: added to the variance.
+        momentum: has no effect: as on Paddle, there are no moving averages.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
+
     _ranks = (4,)
 
 
 class InstanceNorm3D(_InstanceNormBase):
+    """(x - mean) / √(variance + epsilon) · scale + bias, for each channel of each sample.
+
+    Args:
+        num_features: the number of channels.
+        epsilon: added to the variance.
+        momentum: has no effect: as on Paddle, there are no moving averages.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
+
     _ranks = (5,)
 
 
 class GroupNorm(_Normalization):
-    """Normalizes each sample within each of `num_groups` runs of channels."""
+    """(x - mean) / √(variance + epsilon) · weight + bias, over groups of each sample's channels.
+
+    Args:
+        num_groups: how many runs of channels have statistics of their own.
+        num_channels: the number of channels.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -231,7 +327,14 @@ class GroupNorm(_Normalization):
 
 
 class LayerNorm(_Normalization):
-    """Normalizes over the last axes, whose sizes are `normalized_shape`."""
+    """(x - mean) / √(variance + epsilon) · weight + bias, over the last axes.
+
+    Args:
+        normalized_shape: the sizes of those axes.
+        epsilon: added to the variance.
+        weight_attr: a ParamAttr for the scale. False fixes it at 1.
+        bias_attr: a ParamAttr for the shift. False fixes it at 0.
+    """
 
     def __init__(
         self,

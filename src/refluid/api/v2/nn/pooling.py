@@ -26,7 +26,13 @@ __all__ = [
 
 
 class AdaptiveAvgPool1D(Stateless):
-    """`functional.adaptive_avg_pool1d` as a layer."""
+    """The mean of each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+    """
 
     def __init__(self, output_size: int | Sequence[int | None], name: str | None = None) -> None:
         super().__init__()
@@ -38,7 +44,14 @@ class AdaptiveAvgPool1D(Stateless):
 
 
 class AdaptiveAvgPool2D(Stateless):
-    """`functional.adaptive_avg_pool2d` as a layer."""
+    """The mean of each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -56,7 +69,14 @@ class AdaptiveAvgPool2D(Stateless):
 
 
 class AdaptiveAvgPool3D(Stateless):
-    """`functional.adaptive_avg_pool3d` as a layer."""
+    """The mean of each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -74,7 +94,14 @@ class AdaptiveAvgPool3D(Stateless):
 
 
 class AdaptiveMaxPool1D(Stateless):
-    """`functional.adaptive_max_pool1d` as a layer."""
+    """The largest value in each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+    """
 
     def __init__(
         self,
@@ -92,7 +119,14 @@ class AdaptiveMaxPool1D(Stateless):
 
 
 class AdaptiveMaxPool2D(Stateless):
-    """`functional.adaptive_max_pool2d` as a layer."""
+    """The largest value in each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+    """
 
     def __init__(
         self,
@@ -110,7 +144,14 @@ class AdaptiveMaxPool2D(Stateless):
 
 
 class AdaptiveMaxPool3D(Stateless):
-    """`functional.adaptive_max_pool3d` as a layer."""
+    """The largest value in each cell of a grid, whatever the input's size.
+
+    Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+    Args:
+        output_size: the result's sides, for all axes or for each. None keeps the input's.
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+    """
 
     def __init__(
         self,
@@ -128,7 +169,17 @@ class AdaptiveMaxPool3D(Stateless):
 
 
 class AvgPool1D(Stateless):
-    """`functional.avg_pool1d` as a layer."""
+    """The mean of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        exclusive: leave the padding out of each mean.
+        ceil_mode: round the number of windows up, not down.
+    """
 
     def __init__(
         self,
@@ -160,7 +211,19 @@ class AvgPool1D(Stateless):
 
 
 class AvgPool2D(Stateless):
-    """`functional.avg_pool2d` as a layer."""
+    """The mean of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        ceil_mode: round the number of windows up, not down.
+        exclusive: leave the padding out of each mean.
+        divisor_override: divide each sum by this, not by the window's size.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -198,7 +261,19 @@ class AvgPool2D(Stateless):
 
 
 class AvgPool3D(Stateless):
-    """`functional.avg_pool3d` as a layer."""
+    """The mean of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        ceil_mode: round the number of windows up, not down.
+        exclusive: leave the padding out of each mean.
+        divisor_override: divide each sum by this, not by the window's size.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -236,7 +311,18 @@ class AvgPool3D(Stateless):
 
 
 class MaxPool1D(Stateless):
-    """`functional.max_pool1d` as a layer."""
+    """The largest value of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+        ceil_mode: round the number of windows up, not down.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -271,7 +357,18 @@ class MaxPool1D(Stateless):
 
 
 class MaxPool2D(Stateless):
-    """`functional.max_pool2d` as a layer."""
+    """The largest value of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+        ceil_mode: round the number of windows up, not down.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -306,7 +403,18 @@ class MaxPool2D(Stateless):
 
 
 class MaxPool3D(Stateless):
-    """`functional.max_pool3d` as a layer."""
+    """The largest value of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        return_mask: also give where each maximum was, as an index into its flattened channel.
+        ceil_mode: round the number of windows up, not down.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -341,7 +449,13 @@ class MaxPool3D(Stateless):
 
 
 class MaxUnPool2D(Stateless):
-    """`functional.max_unpool2d` as a layer."""
+    """Put each value back at the place where `max_pool2d` found it, among zeros.
+
+    Args:
+        kernel_size, stride, padding: those of the pooling.
+        data_format: only "NCHW".
+        output_size: the result's sides, by default the smallest that pool to those of x.
+    """
 
     def __init__(
         self,

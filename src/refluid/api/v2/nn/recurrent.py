@@ -179,6 +179,18 @@ class RNNBase(LayerList):
 
 
 class SimpleRNN(RNNBase):
+    """Stacked `SimpleRNNCell`s over [batch, steps, input_size], which give what a `GRU` gives.
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        num_layers: how many are stacked.
+        direction: "forward", or "bidirect" for both ways, which doubles the width of the outputs.
+        time_major: the steps come before the batch.
+        dropout: the probability of dropping between layers.
+        activation: "tanh" or "relu".
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
+
     def __init__(
         self,
         input_size: int,
@@ -205,8 +217,36 @@ class SimpleRNN(RNNBase):
 
 
 class LSTM(RNNBase):
+    """Stacked `LSTMCell`s over [batch, steps, input_size].
+
+    A call gives the top layer's outputs, [batch, steps, width], and the last (hidden, cell), each
+    [layers · directions, batch, hidden_size]. With `sequence_length`, padded steps give zeros.
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        num_layers: how many are stacked.
+        direction: "forward", or "bidirect" for both ways, which doubles the width of the outputs.
+        time_major: the steps come before the batch.
+        dropout: the probability of dropping between layers.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
+
     _cell = LSTMCell
 
 
 class GRU(RNNBase):
+    """Stacked `GRUCell`s over [batch, steps, input_size].
+
+    A call gives the top layer's outputs, [batch, steps, width], and the last states, [layers ·
+    directions, batch, hidden_size]. With `sequence_length`, padded steps give zeros.
+
+    Args:
+        input_size, hidden_size: the widths of a step's input and of the state.
+        num_layers: how many are stacked.
+        direction: "forward", or "bidirect" for both ways, which doubles the width of the outputs.
+        time_major: the steps come before the batch.
+        dropout: the probability of dropping between layers.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: a ParamAttr for each parameter.
+    """
+
     _cell = GRUCell

@@ -105,6 +105,23 @@ class _Block(Layer):
 
 
 class TransformerEncoderLayer(_Block):
+    """Self-attention, then a feed-forward part, each with a shortcut and a layer norm.
+
+    It takes and gives [batch, steps, d_model].
+
+    Args:
+        d_model: the width of the inputs and of the result.
+        nhead: how many heads share that width.
+        dim_feedforward: the inner width of the feed-forward part.
+        dropout: the probability of dropping from each part's result.
+        activation: the name of a function of `paddle.nn.functional`.
+        attn_dropout, act_dropout: the same on the attention's weights and after the activation, by
+            default `dropout`.
+        normalize_before: normalize each part's input, not the sum of its input and its result.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+    """
+
     _attentions = ("self_attn",)
 
     def forward(self, src: Variable, src_mask: Variable | None = None, cache: Any = None) -> Any:
@@ -117,6 +134,23 @@ class TransformerEncoderLayer(_Block):
 
 
 class TransformerDecoderLayer(_Block):
+    """Self-attention, attention to the encoder's `memory`, then a feed-forward part.
+
+    Each has a shortcut and a layer norm. It takes and gives [batch, steps, d_model].
+
+    Args:
+        d_model: the width of the inputs and of the result.
+        nhead: how many heads share that width.
+        dim_feedforward: the inner width of the feed-forward part.
+        dropout: the probability of dropping from each part's result.
+        activation: the name of a function of `paddle.nn.functional`.
+        attn_dropout, act_dropout: the same on the attention's weights and after the activation, by
+            default `dropout`.
+        normalize_before: normalize each part's input, not the sum of its input and its result.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+    """
+
     _attentions = "self_attn", "cross_attn"
 
     def forward(
@@ -159,6 +193,15 @@ class _Stack(Layer):
 
 
 class TransformerEncoder(_Stack):
+    """A stack of encoder layers, over [batch, steps, d_model].
+
+    Args:
+        encoder_layer: the first layer.
+        num_layers: how many layers there are. The others are made as the first was, with new
+            parameters.
+        norm: a layer that the last result goes through.
+    """
+
     def __init__(self, encoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(encoder_layer, num_layers, norm)
 
@@ -170,6 +213,15 @@ class TransformerEncoder(_Stack):
 
 
 class TransformerDecoder(_Stack):
+    """A stack of decoder layers, over [batch, steps, d_model].
+
+    Args:
+        decoder_layer: the first layer.
+        num_layers: how many layers there are. The others are made as the first was, with new
+            parameters.
+        norm: a layer that the last result goes through.
+    """
+
     def __init__(self, decoder_layer: Layer, num_layers: int, norm: Layer | None = None) -> None:
         super().__init__(decoder_layer, num_layers, norm)
 
@@ -197,7 +249,22 @@ def _spread(attr: AttrLike, attentions: int) -> AttrLike:
 
 
 class Transformer(Layer):
-    """An encoder and a decoder over [batch, steps, d_model]."""
+    """An encoder and a decoder over [batch, steps, d_model].
+
+    Args:
+        d_model: the width of the inputs and of the result.
+        nhead: how many heads share that width.
+        num_encoder_layers, num_decoder_layers: the depth of each.
+        dim_feedforward: the inner width of the feed-forward part.
+        dropout: the probability of dropping from each part's result.
+        activation: the name of a function of `paddle.nn.functional`.
+        attn_dropout, act_dropout: the same on the attention's weights and after the activation, by
+            default `dropout`.
+        normalize_before: normalize each part's input, not the sum of its input and its result.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        custom_encoder, custom_decoder: layers to take their places.
+    """
 
     def __init__(
         self,

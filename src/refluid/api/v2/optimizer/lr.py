@@ -48,7 +48,14 @@ class NoamDecay(LRScheduler):
 
 
 class PiecewiseDecay(LRScheduler):
-    """values[i] before boundaries[i], and the last value after them all."""
+    """values[i] before boundaries[i], and the last value after them all.
+
+    Args:
+        boundaries: epochs, in order.
+        values: one more rate than there are boundaries.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -79,28 +86,57 @@ class _Decay(LRScheduler):
 
 
 class NaturalExpDecay(_Decay):
-    """learning_rate * exp(-gamma * epoch)"""
+    """learning_rate * exp(-gamma * epoch)
+
+    Args:
+        learning_rate: the rate at the start.
+        gamma: the factor.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def get_lr(self) -> float:
         return formulas.natural_exp(self.base_lr, self.gamma, self.last_epoch)
 
 
 class InverseTimeDecay(_Decay):
-    """learning_rate / (1 + gamma * epoch)"""
+    """learning_rate / (1 + gamma * epoch)
+
+    Args:
+        learning_rate: the rate at the start.
+        gamma: the factor.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def get_lr(self) -> float:
         return formulas.inverse_time(self.base_lr, self.gamma, self.last_epoch)
 
 
 class ExponentialDecay(_Decay):
-    """learning_rate * gamma ** epoch"""
+    """learning_rate * gamma ** epoch
+
+    Args:
+        learning_rate: the rate at the start.
+        gamma: the factor.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def get_lr(self) -> float:
         return formulas.exponential(self.base_lr, self.gamma, self.last_epoch)
 
 
 class StepDecay(_Decay):
-    """Multiplies the rate by `gamma` every `step_size` epochs."""
+    """Multiplies the rate by `gamma` every `step_size` epochs.
+
+    Args:
+        learning_rate: the rate at the start.
+        step_size: the epochs between two changes.
+        gamma: the factor.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -119,7 +155,15 @@ class StepDecay(_Decay):
 
 
 class MultiStepDecay(_Decay):
-    """Multiplies the rate by `gamma` at each of the `milestones`."""
+    """Multiplies the rate by `gamma` at each of the `milestones`.
+
+    Args:
+        learning_rate: the rate at the start.
+        milestones: the epochs at which it changes, in order.
+        gamma: the factor.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -144,7 +188,14 @@ class MultiStepDecay(_Decay):
 
 
 class PolynomialDecay(LRScheduler):
-    """Falls to `end_lr` over `decay_steps`, and stays there; with `cycle`, over ever more of them."""
+    """end_lr + (learning_rate - end_lr) · (1 - epoch / decay_steps) ** power, and then end_lr.
+
+    Args:
+        learning_rate: the rate at the start.
+        cycle: past `decay_steps`, take its next multiple in its place.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -166,7 +217,13 @@ class PolynomialDecay(LRScheduler):
 
 
 class LinearWarmup(LRScheduler):
-    """Goes in a line from `start_lr` to `end_lr`; then is `learning_rate`, a number or a scheduler."""
+    """start_lr + (end_lr - start_lr) · epoch / warmup_steps, and then `learning_rate`.
+
+    Args:
+        learning_rate: a number, or a scheduler that starts when the warm-up ends.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -203,7 +260,14 @@ class LinearWarmup(LRScheduler):
 
 
 class LambdaDecay(LRScheduler):
-    """learning_rate * lr_lambda(epoch)"""
+    """learning_rate * lr_lambda(epoch)
+
+    Args:
+        learning_rate: the rate at the start.
+        lr_lambda: a function of the epoch.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,
@@ -221,14 +285,29 @@ class LambdaDecay(LRScheduler):
 
 
 class MultiplicativeDecay(LambdaDecay):
-    """Multiplies the rate by lr_lambda(epoch) at each epoch."""
+    """Multiplies the rate by lr_lambda(epoch) at each epoch.
+
+    Args:
+        learning_rate: the rate at the start.
+        lr_lambda: a function of the epoch.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def get_lr(self) -> float:
         return self.base_lr * math.prod(map(self.lr_lambda, range(1, self.last_epoch + 1)))
 
 
 class CosineAnnealingDecay(LRScheduler):
-    """Follows a cosine down to `eta_min`, which it reaches after `T_max` epochs."""
+    """eta_min + (learning_rate - eta_min) · (1 + cos(π · epoch / T_max)) / 2
+
+    Args:
+        learning_rate: the rate at the start.
+        T_max: the epochs down to the lowest rate.
+        eta_min: the lowest rate.
+        last_epoch: the epoch before the first, to go on from.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,

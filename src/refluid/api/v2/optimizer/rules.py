@@ -34,7 +34,14 @@ def _betas(beta1: float | Variable, beta2: float | Variable) -> tuple[Any, Any]:
 
 
 class SGD(Optimizer):
-    """param -= rate * grad"""
+    """param -= rate * grad
+
+    Args:
+        learning_rate: a number or a schedule.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+    """
 
     type = "sgd"
 
@@ -56,6 +63,16 @@ class Momentum(Optimizer):
     """velocity = momentum * velocity + rescale_grad * grad;  param -= rate * velocity
 
     Mixed precision keeps parameters as float32, so `multi_precision` always holds.
+
+    Args:
+        learning_rate: a number or a schedule.
+        momentum: the share of the velocity that is kept.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        use_nesterov: step by grad + momentum · velocity.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+        multi_precision: always holds: parameters stay float32.
+        rescale_grad: a factor on each gradient.
     """
 
     type = "momentum"
@@ -92,7 +109,16 @@ class Momentum(Optimizer):
 
 
 class Adagrad(Optimizer):
-    """moment += grad ** 2;  param -= rate * grad / (sqrt(moment) + epsilon)"""
+    """moment += grad ** 2;  param -= rate * grad / (sqrt(moment) + epsilon)
+
+    Args:
+        learning_rate: a number or a schedule.
+        epsilon: keeps the divisor from zero.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+        initial_accumulator_value: where the sum of squares starts.
+    """
 
     type = "adagrad"
     _group_settings = ("epsilon", "initial_accumulator_value")
@@ -115,7 +141,18 @@ class Adagrad(Optimizer):
 
 
 class Adam(Optimizer):
-    """param -= rate * mean(grad) / (sqrt(mean(grad ** 2)) + epsilon), over moving, unbiased means."""
+    """param -= rate * mean(grad) / (sqrt(mean(grad ** 2)) + epsilon), over moving, unbiased means.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta1, beta2: the shares that the moving means of the gradient and of its square keep.
+        epsilon: keeps the divisor from zero.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+        lazy_mode: a sparse gradient changes only its own rows.
+        multi_precision: always holds: parameters stay float32.
+    """
 
     type = "adam"
     _group_settings: ClassVar[tuple[str, ...]] = ("beta1", "beta2", "epsilon", "lazy_mode")
@@ -142,10 +179,19 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, after param -= rate * weight_decay * param.
+    """Adam, after param -= rate · weight_decay · param.
 
-    `apply_decay_param_fun` says by a parameter's name whether it decays, and `lr_ratio` gives a
-    parameter's factor on the rate.
+    Args:
+        learning_rate: a number or a schedule.
+        beta1, beta2: the shares that the moving means of the gradient and of its square keep.
+        epsilon: keeps the divisor from zero.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: that coefficient.
+        lr_ratio: a function that gives a parameter's factor on the rate.
+        apply_decay_param_fun: a function that says, by a parameter's name, whether it decays.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+        lazy_mode: a sparse gradient changes only its own rows.
+        multi_precision: always holds: parameters stay float32.
     """
 
     _rule_varies = True
@@ -195,7 +241,16 @@ class AdamW(Adam):
 
 
 class Adamax(Optimizer):
-    """Adam, with the largest recent gradient in place of the root of the mean square."""
+    """Adam, with the largest recent gradient in place of the root of the mean square.
+
+    Args:
+        learning_rate: a number or a schedule.
+        beta1, beta2: the shares that the moving means of the gradient and of its square keep.
+        epsilon: keeps the divisor from zero.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+    """
 
     type = "adamax"
     _group_settings = ("beta1", "beta2", "epsilon")
@@ -219,7 +274,16 @@ class Adamax(Optimizer):
 
 
 class Adadelta(Optimizer):
-    """param -= grad * rms(earlier steps) / rms(grad). As on 2.2, the learning rate has no part."""
+    """param -= grad * rms(earlier steps) / rms(grad). As on 2.2, the learning rate has no part.
+
+    Args:
+        learning_rate: a number or a schedule.
+        epsilon: keeps the divisor from zero.
+        rho: the share that the moving means keep.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+    """
 
     type = "adadelta"
     _group_settings = ("epsilon", "rho")
@@ -242,7 +306,18 @@ class Adadelta(Optimizer):
 
 
 class RMSProp(Optimizer):
-    """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square."""
+    """Momentum over rate * grad / rms(grad); `centered` takes the variance for the mean square.
+
+    Args:
+        learning_rate: a number or a schedule.
+        rho: the share that the moving means keep.
+        epsilon: keeps the divisor from zero.
+        momentum: the share of the velocity that is kept.
+        centered: take the variance for the mean square.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        weight_decay: a regularizer, or the coefficient of an L2 one.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+    """
 
     type = "rmsprop"
     _group_settings = ("rho", "epsilon", "momentum", "centered")

@@ -119,11 +119,13 @@ def deserialize_persistables(program: Program, data: bytes, executor: Any) -> No
 
 
 def save_to_file(path: str | Path, content: bytes) -> None:
+    """Write bytes, such as those of `serialize_program`: all of them, or nothing."""
     target = as_path(path, "path")
     save_files(target.parent, {target.name: content})
 
 
 def load_from_file(path: str | Path) -> bytes:
+    """The bytes of a model's file."""
     return read_bytes(as_path(path, "path"))
 
 

@@ -102,7 +102,19 @@ def fc(
     activation: str | None = None,
     name: str | None = None,
 ) -> Variable:
-    """`fluid.layers.fc`."""
+    """act(Σ x @ W + b), with a learned W for each input.
+
+    Args:
+        x: a Variable, or a list of them.
+        size: the number of outputs.
+        num_flatten_dims: how many leading axes are kept. The others are flattened into one row.
+        weight_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        activation: the name of an activation to apply, such as "relu".
+
+    Returns:
+        The leading axes, followed by `size`.
+    """
     return layers.fc(x, size, num_flatten_dims, weight_attr, bias_attr, activation, name=name)
 
 

@@ -37,7 +37,15 @@ def _choice(value: str, choices: Sequence[str], argument: str) -> int:
 
 
 class Linear(FluidLayer):
-    """act(x @ weight + bias), over the last axis."""
+    """act(x @ weight + bias), from [..., input_dim] to [..., output_dim].
+
+    Args:
+        input_dim, output_dim: the shape of `weight`.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     def __init__(
         self,
@@ -104,7 +112,16 @@ class BilinearTensorProduct(FluidLayer):
 
 
 class Embedding(FluidLayer):
-    """A table's row for each id. Made with a name scope, it takes ids whose last size is 1."""
+    """A table's row for each id. Made with a name scope, it takes ids whose last size is 1.
+
+    Args:
+        size: the table's [rows, width].
+        is_sparse: the gradient holds only the rows that were used.
+        is_distributed: changes no result.
+        padding_idx: the id whose row is zeros, and is not trained.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        dtype: the element type.
+    """
 
     @scoped()
     def __init__(

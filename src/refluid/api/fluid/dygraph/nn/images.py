@@ -73,21 +73,74 @@ class _Convolution(FluidLayer):
 
 
 class Conv2D(_Convolution):
-    """Slides learned filters over images, adds a bias, and applies `act`."""
+    """y[o, p] = act(bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding]).
+
+    x is [N, num_channels, *sides], and `weight` is [num_filters, num_channels / groups,
+    *filter_size]. A side becomes (side + 2 · padding - dilation · (filter_size - 1) - 1) // stride
+    + 1.
+
+    Args:
+        num_channels, num_filters: the channels of the input and of the result.
+        filter_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     _op = ops.conv2d
     __init__ = scoped(layers.conv2d)(_Convolution.__init__)
 
 
 class Conv3D(_Convolution):
-    """Conv2D for volumes and clips."""
+    """y[o, p] = act(bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding]).
+
+    x is [N, num_channels, *sides], and `weight` is [num_filters, num_channels / groups,
+    *filter_size]. A side becomes (side + 2 · padding - dilation · (filter_size - 1) - 1) // stride
+    + 1.
+
+    Args:
+        num_channels, num_filters: the channels of the input and of the result.
+        filter_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     _op, _axes = ops.conv3d, 3
     __init__ = scoped(layers.conv3d)(_Convolution.__init__)
 
 
 class Conv2DTranspose(_Convolution):
-    """Enlarges images with learned filters."""
+    """The transpose of a convolution, with a `weight` of [channels, filters / groups, *size].
+
+    A side becomes (side - 1) · stride - 2 · padding + dilation · (filter_size - 1) + 1.
+
+    Args:
+        num_channels, num_filters: the channels of the input and of the result.
+        filter_size: the window's size, for all axes or for each.
+        output_size: the result's sides.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        stride: the step between windows, for all axes or for each.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     _op = ops.conv2d_transpose
 
@@ -115,7 +168,21 @@ class Conv2DTranspose(_Convolution):
 
 
 class Conv3DTranspose(_Convolution):
-    """Conv2DTranspose for volumes. As on Fluid, it adds its bias only if given a `bias_attr`."""
+    """Conv2DTranspose for volumes. As on Fluid, it adds its bias only if given a `bias_attr`.
+
+    Args:
+        num_channels, num_filters: the channels of the input and of the result.
+        filter_size: the window's size, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        stride: the step between windows, for all axes or for each.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     _op, _axes = ops.conv3d_transpose, 3
 
@@ -141,7 +208,22 @@ class Conv3DTranspose(_Convolution):
 
 
 class Pool2D(FluidLayer):
-    """The largest value, or the mean, of each window."""
+    """The largest value, or the mean, of each window of [N, C, H, W].
+
+    A side becomes (side + 2 · pool_padding - pool_size) // pool_stride + 1.
+
+    Args:
+        pool_size: the window's size, for all axes or for each.
+        pool_type: "max" or "avg".
+        pool_stride: the step between windows.
+        pool_padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        global_pooling: the window is the whole input.
+        use_cudnn: changes no result.
+        ceil_mode: round the number of windows up, not down.
+        exclusive: leave the padding out of each mean.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        dtype: the element type.
+    """
 
     @scoped()
     def __init__(

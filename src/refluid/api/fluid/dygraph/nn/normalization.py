@@ -21,7 +21,17 @@ __all__ = [
 
 
 class LayerNorm(Affine):
-    """Normalizes each sample over its last axes, which have the sizes `normalized_shape`."""
+    """act((x - mean) / √(variance + epsilon) · scale + shift), over each sample's last axes.
+
+    Args:
+        normalized_shape: the sizes of those axes.
+        scale, shift: whether each is learned, or left out.
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+        act: the name of an activation to apply, such as "relu".
+        dtype: the element type.
+    """
 
     @scoped(layers.layer_norm)
     def __init__(
@@ -84,7 +94,15 @@ class GroupNorm(Affine):
 
 
 class InstanceNorm(Affine):
-    """Normalizes each channel of each sample."""
+    """(x - mean) / √(variance + epsilon) · scale + shift, for each channel of each sample.
+
+    Args:
+        num_channels: the number of channels.
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+        dtype: the element type.
+    """
 
     def __init__(
         self,

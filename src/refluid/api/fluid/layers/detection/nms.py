@@ -39,6 +39,18 @@ def multiclass_nms(
 
     Takes boxes [N, M, 4] with scores [N, classes, M], or sequences of boxes [M, classes, 4] with
     scores [M, classes].
+
+    Args:
+        score_threshold: the least score of a box that takes part.
+        nms_top_k: the most boxes of a class that take part.
+        keep_top_k: the most boxes that an image keeps.
+        nms_threshold: the most intersection over union that two kept boxes have.
+        normalized: the boxes are not in whole pixels.
+        nms_eta: below 1, a factor that lowers that after each kept box.
+        background_label: the class to leave out, or -1.
+
+    Returns:
+        A sequence for each image, of rows (class, score, x1, y1, x2, y2).
     """
     return stopped(emit(ops.multiclass_nms, **locals()))
 
@@ -113,7 +125,21 @@ def detection_output(
     nms_eta: float = 1.0,
     return_index: bool = False,
 ) -> Variable | tuple[Variable, ...]:
-    """SSD's detections, from offsets [N, P, 4] and class logits [N, P, classes]."""
+    """SSD's detections, from offsets [N, P, 4] and class logits [N, P, classes].
+
+    Args:
+        prior_box, prior_box_var: the priors and their variances, [P, 4].
+        background_label: the class to leave out, or -1.
+        nms_threshold: the most intersection over union that two kept boxes have.
+        nms_top_k: the most boxes of a class that take part.
+        keep_top_k: the most boxes that an image keeps.
+        score_threshold: the least score of a box that takes part.
+        nms_eta: below 1, a factor that lowers that after each kept box.
+        return_index: also give each row's index among the priors of the batch.
+
+    Returns:
+        A sequence for each image, of rows (class, score, x1, y1, x2, y2).
+    """
     boxes = box_coder(prior_box, prior_box_var, loc, "decode_center_size")
     by_class = stopped(transpose(softmax(scores), [0, 2, 1]))
     limits = score_threshold, nms_top_k, keep_top_k, nms_threshold

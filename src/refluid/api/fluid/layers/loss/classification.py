@@ -21,7 +21,17 @@ __all__ = [
 def cross_entropy(
     input: Variable, label: Variable, soft_label: bool = False, ignore_index: int = -100
 ) -> Variable:
-    """-log of each label's probability. With `soft_label`, each label is a distribution."""
+    """-log(input[label]), or for soft labels -Σ label · log(input).
+
+    Args:
+        input: probabilities, [..., classes].
+        label: int64, [..., 1].
+        soft_label: each label is a distribution, in the shape of the scores.
+        ignore_index: a label whose loss is 0.
+
+    Returns:
+        [..., 1].
+    """
     if soft_label:
         return emit(ops.cross_entropy, input, label, soft_label=True, ignore_index=ignore_index)
     return emit(ops.cross_entropy2, input, label, ignore_index=ignore_index)
@@ -34,7 +44,13 @@ def sigmoid_cross_entropy_with_logits(
     name: str | None = None,
     normalize: bool = False,
 ) -> Variable:
-    """Binary cross entropy of each sigmoid(x). `normalize` divides by the labels not ignored."""
+    """max(x, 0) - x · label + log(1 + exp(-|x|)): the binary cross entropy of sigmoid(x).
+
+    Args:
+        label: from 0 to 1, in the shape of x.
+        ignore_index: a label whose loss is 0.
+        normalize: divide by the number of labels that are not ignored.
+    """
     op = ops.sigmoid_cross_entropy_with_logits
     return emit(op, x, label, ignore_index=ignore_index, normalize=normalize, name=name)
 

@@ -103,7 +103,25 @@ def conv2d(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Variable:
-    """Slide `num_filters` learned filters over images, add a bias, and apply `act`."""
+    """y[o, p] = act(bias[o] + Σ filters[o, c, k] · x[c, p · stride + k · dilation - padding]).
+
+    The filters are learned, [num_filters, C / groups, *filter_size]. A side becomes (side + 2 ·
+    padding - dilation · (filter_size - 1) - 1) // stride + 1.
+
+    Args:
+        input: [N, C, *sides].
+        num_filters: the channels of the result.
+        filter_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     depthwise = not use_cudnn and groups == channel_count(input, data_format, "conv2d")
     op = ops.depthwise_conv2d if depthwise else ops.conv2d
     layer = _Convolution(op, input, stride, padding, dilation, groups, data_format, name)
@@ -125,7 +143,25 @@ def conv3d(
     name: str | None = None,
     data_format: str = "NCDHW",
 ) -> Variable:
-    """`conv2d` for volumes and clips."""
+    """y[o, p] = act(bias[o] + Σ filters[o, c, k] · x[c, p · stride + k · dilation - padding]).
+
+    The filters are learned, [num_filters, C / groups, *filter_size]. A side becomes (side + 2 ·
+    padding - dilation · (filter_size - 1) - 1) // stride + 1.
+
+    Args:
+        input: [N, C, *sides].
+        num_filters: the channels of the result.
+        filter_size: the window's size, for all axes or for each.
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     layer = _Convolution(ops.conv3d, input, stride, padding, dilation, groups, data_format, name)
     return layer.finish(layer.plain(num_filters, filter_size, param_attr), bias_attr, act)
 
@@ -146,7 +182,26 @@ def conv2d_transpose(
     name: str | None = None,
     data_format: str = "NCHW",
 ) -> Variable:
-    """Enlarge images with learned filters. Give `filter_size`, `output_size` or both."""
+    """The transpose of a convolution, with learned filters of [C, num_filters / groups, *size].
+
+    A side becomes (side - 1) · stride - 2 · padding + dilation · (filter_size - 1) + 1. Give
+    `filter_size`, `output_size` or both.
+
+    Args:
+        input: [N, C, *sides].
+        num_filters: the channels of the result.
+        output_size: the result's sides.
+        filter_size: the window's size, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        stride: the step between windows, for all axes or for each.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     channels = channel_count(input, data_format, "conv2d_transpose")
     depthwise = not use_cudnn and groups == channels == num_filters
     op = ops.depthwise_conv2d_transpose if depthwise else ops.conv2d_transpose
@@ -171,7 +226,26 @@ def conv3d_transpose(
     name: str | None = None,
     data_format: str = "NCDHW",
 ) -> Variable:
-    """`conv2d_transpose` for volumes and clips."""
+    """The transpose of a convolution, with learned filters of [C, num_filters / groups, *size].
+
+    A side becomes (side - 1) · stride - 2 · padding + dilation · (filter_size - 1) + 1. Give
+    `filter_size`, `output_size` or both.
+
+    Args:
+        input: [N, C, *sides].
+        num_filters: the channels of the result.
+        output_size: the result's sides.
+        filter_size: the window's size, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        stride: the step between windows, for all axes or for each.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_cudnn: changes no result.
+        act: the name of an activation to apply, such as "relu".
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     layout = {"NCDHW": "NCHW", "NDHWC": "NHWC"}.get(data_format, data_format)  # As files spell it.
     layer = _Convolution(
         ops.conv3d_transpose, input, stride, padding, dilation, groups, layout, name

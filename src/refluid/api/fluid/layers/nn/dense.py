@@ -21,7 +21,20 @@ def fc(
     *,
     is_test: bool = False,  # Of Fluid 1.5, where it changed nothing.
 ) -> Variable:
-    """act(sum of x @ W over the inputs, plus b). Axes from `num_flatten_dims` on form one row."""
+    """act(Σ x @ W + b), with a learned W for each input.
+
+    Args:
+        input: a Variable, or a list of them.
+        size: the number of outputs.
+        num_flatten_dims: how many leading axes are kept. The others are flattened into one row.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        act: the name of an activation to apply, such as "relu".
+        is_test: changes no result.
+
+    Returns:
+        The leading axes, followed by `size`.
+    """
     name = layer_name("fc", name)
     inputs = [input] if isinstance(input, Variable) else input
     attrs = as_list(param_attr)

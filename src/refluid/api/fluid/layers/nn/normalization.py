@@ -89,9 +89,24 @@ def batch_norm(
     *,
     fuse_with_relu: bool = False,
 ) -> Variable:
-    """Normalize each channel by the batch's statistics, or when testing by their moving averages.
+    """act((x - mean) / √(variance + epsilon) · scale + shift), for each channel.
 
-    `fuse_with_relu` was a hint to MKL-DNN up to Fluid 1.6, and changes nothing.
+    In training the statistics are those of the batch, and when testing their moving averages.
+
+    Args:
+        input: [N, C, ...].
+        act: the name of an activation to apply, such as "relu".
+        is_test: use the moving averages.
+        momentum: the share of a moving average that each training step keeps.
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+        data_layout: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        in_place: changes no result.
+        moving_mean_name, moving_variance_name: the names of the moving averages.
+        do_model_average_for_mean_and_var: ModelAverage takes those too.
+        use_global_stats: use the moving averages in training too.
+        fuse_with_relu: changes no result.
     """
     name = layer_name("batch_norm", name)
     y = _batch_norm(
@@ -121,7 +136,16 @@ def layer_norm(
     act: Activation = None,
     name: str | None = None,
 ) -> Variable:
-    """Normalize each sample over the axes from `begin_norm_axis` on, then scale and shift it."""
+    """act((x - mean) / √(variance + epsilon) · scale + shift), over each sample's last axes.
+
+    Args:
+        scale, shift: whether each is learned, or left out.
+        begin_norm_axis: the first of those axes.
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+        act: the name of an activation to apply, such as "relu".
+    """
     name = layer_name("layer_norm", name)
     axis = begin_norm_axis + input.ndim if begin_norm_axis < 0 else begin_norm_axis
     attrs = param_attr if scale else False, bias_attr if shift else False
@@ -194,7 +218,13 @@ def instance_norm(
     bias_attr: AttrLike = None,
     name: str | None = None,
 ) -> Variable:
-    """Normalize each channel of each sample, then scale and shift it."""
+    """(x - mean) / √(variance + epsilon) · scale + shift, for each channel of each sample.
+
+    Args:
+        epsilon: added to the variance.
+        param_attr: a ParamAttr for the scale.
+        bias_attr: a ParamAttr for the shift.
+    """
     name, channels = (
         layer_name("instance_norm", name),
         channel_count(input, "NCHW", "instance_norm"),

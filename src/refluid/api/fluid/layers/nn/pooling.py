@@ -25,7 +25,22 @@ def _pooling(op: AnyOp, axes: int, layout: str) -> Any:
         exclusive: bool = True,
         data_format: str = layout,
     ) -> Variable:
-        """The "max" or "avg" of each window. An `exclusive` mean leaves the padding out."""
+        """The largest value, or the mean, of each window.
+
+        A side becomes (side + 2 · pool_padding - pool_size) // pool_stride + 1.
+
+        Args:
+            input: [N, C, *sides].
+            pool_size: the window's size, for all axes or for each.
+            pool_type: "max" or "avg".
+            pool_stride: the step between windows.
+            pool_padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+            global_pooling: the window is the whole input.
+            use_cudnn: changes no result.
+            ceil_mode: round the number of windows up, not down.
+            exclusive: leave the padding out of each mean.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         if not global_pooling and pool_size == -1:
             raise ArgumentError(
                 f"{op.type} needs the size of its window",

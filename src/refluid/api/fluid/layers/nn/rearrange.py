@@ -21,7 +21,15 @@ def pad2d(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:
-    """Pad images by [top, bottom, left, right]: with a "constant", their "edge", or a "reflect"."""
+    """Pad the sides of images.
+
+    Args:
+        input: [N, C, *sides].
+        paddings: [top, bottom, left, right].
+        mode: "constant", "edge" or "reflect".
+        pad_value: the constant.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     tensor, fixed = (paddings, None) if isinstance(paddings, Variable) else (None, paddings)
     return emit(
         ops.pad2d,

@@ -45,10 +45,17 @@ def image_resize(
     align_mode: int = 1,
     data_format: str = "NCHW",
 ) -> Variable:
-    """Resize to `out_shape` or by `scale`: "NEAREST", "LINEAR", "BILINEAR", "TRILINEAR", "BICUBIC".
+    """Resize signals, images or volumes.
 
-    With `align_corners` the corner pixels coincide. Otherwise `align_mode` 0 aligns the images'
-    edges, and 1 their first pixels. `actual_shape` overrides the size when the program runs.
+    Args:
+        input: [N, C, *sides].
+        out_shape: the new sides: numbers, or a tensor.
+        scale: a factor on the sides, in the place of `out_shape`.
+        resample: "NEAREST", "LINEAR", "BILINEAR", "TRILINEAR" or "BICUBIC".
+        actual_shape: a tensor that overrides the size when the program runs.
+        align_corners: the corner pixels of the input and of the result coincide.
+        align_mode: without `align_corners`, 0 aligns the edges, and 1 the first pixels.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
     """
     if resample.lower() not in INTERPOLATIONS:
         choices = ", ".join(repr(method.upper()) for method in INTERPOLATIONS)
@@ -114,7 +121,16 @@ def resize_nearest(
     align_corners: bool = True,
     data_format: str = "NCHW",
 ) -> Variable:
-    """`image_resize` that copies the nearest pixel."""
+    """`image_resize` that copies the nearest pixel.
+
+    Args:
+        input: [N, C, *sides].
+        out_shape: the new sides: numbers, or a tensor.
+        scale: a factor on the sides, in the place of `out_shape`.
+        actual_shape: a tensor that overrides the size when the program runs.
+        align_corners: the corner pixels of the input and of the result coincide.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     return image_resize(
         input, out_shape, scale, name, "NEAREST", actual_shape, align_corners, 1, data_format
     )

@@ -43,7 +43,24 @@ def dynamic_lstm(
     dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> tuple[Variable, Variable]:
-    """Hidden and cell states of an LSTM with size / 4 units. `input` is projected to `size` already."""
+    """An LSTM over sequences: c = f · c' + i · candidate, and h = o · cell_activation(c).
+
+    Args:
+        input: sequences of [steps, 4 · units], as `fc` projects them.
+        size: 4 · units.
+        h_0: the first state, [sequences, units], by default zeros.
+        c_0: the first cell, likewise.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        use_peepholes: the gates also see the cell.
+        is_reverse: go from the last step to the first.
+        gate_activation, cell_activation, candidate_activation: "sigmoid", "tanh", "relu" or
+            "identity".
+        dtype: the element type.
+
+    Returns:
+        The hidden states and the cells, each [steps, units] with the LoD of `input`.
+    """
     name, units = layer_name("lstm", name), size // 4
     hidden, cell = emit_all(
         lstm_ops.lstm,
@@ -125,9 +142,20 @@ def dynamic_gru(
     h_0: Variable | None = None,
     origin_mode: bool = False,
 ) -> Variable:
-    """The states of a GRU with `size` units. `input` is projected to 3 * size already.
+    """A GRU over sequences: h = (1 - u) · h' + u · candidate, where u is the update gate.
 
-    The update gate weighs the candidate, or with `origin_mode` the previous state.
+    Args:
+        input: sequences of [steps, 3 · size], as `fc` projects them.
+        size: the number of units.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        is_reverse: go from the last step to the first.
+        gate_activation, candidate_activation: "sigmoid", "tanh", "relu" or "identity".
+        h_0: the first state, [sequences, units], by default zeros.
+        origin_mode: the update gate weighs the old state, not the candidate.
+
+    Returns:
+        The states, [steps, size], with the LoD of `input`.
     """
     name = layer_name("gru")
     return emit(
@@ -154,7 +182,20 @@ def gru_unit(
     gate_activation: str = "sigmoid",
     origin_mode: bool = False,
 ) -> tuple[Variable, Variable, Variable]:
-    """One step of a GRU with size / 3 units: the new state, the reset old state, and the gates."""
+    """One step of a GRU: h = (1 - u) · hidden + u · candidate, where u is the update gate.
+
+    Args:
+        input: [N, size], as `fc` projects it.
+        hidden: [N, size / 3].
+        size: 3 · units.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        bias_attr: the same for the bias. False leaves it out.
+        activation, gate_activation: "sigmoid", "tanh", "relu" or "identity".
+        origin_mode: the update gate weighs the old state, not the candidate.
+
+    Returns:
+        The new state, the old one times the reset gate, and the gates.
+    """
     if (activation, gate_activation) != ("tanh", "sigmoid"):
         raise UnsupportedError(
             f"gru_unit cannot apply {activation=} with {gate_activation=}: Fluid silently applied "

@@ -23,7 +23,17 @@ __all__ = [
 def linear_chain_crf(
     input: Variable, label: Variable, param_attr: AttrLike = None, length: Variable | None = None
 ) -> Variable:
-    """Each sequence's negative log-likelihood. With `length`, `input` is [batch, steps, tags]."""
+    """-log P(label), where a path scores the sum of its emissions and its learned transitions.
+
+    Args:
+        input: the emissions: sequences of [steps, tags], or with `length` [batch, steps, tags].
+        label: int64, [steps, 1] or [batch, steps, 1].
+        param_attr: for the transitions, [tags + 2, tags], whose first rows start and end a path.
+        length: the length of each padded sequence.
+
+    Returns:
+        [sequences, 1].
+    """
     name, tags = layer_name("linear_chain_crf"), input.shape[-1]
     transition = weight(name, param_attr, [tags + 2, tags], input.dtype)
     return emit(crf.linear_chain_crf, input, transition, label, length, name=name)

@@ -88,7 +88,20 @@ def cross_entropy(
     use_softmax: bool = True,
     name: str | None = None,
 ) -> Variable:
-    """Cross entropy of softmax(input). The mean is over the `weight` of the labels not ignored."""
+    """-log(softmax(input)[label]), or for soft labels -Σ label · log(softmax(input)).
+
+    The mean divides by the total `weight` of the labels that are not ignored.
+
+    Args:
+        input: scores, [..., classes].
+        label: int64 of [...] or [..., 1], or with `soft_label` the shape of `input`.
+        weight: [classes], how much each class counts.
+        ignore_index: a label whose samples do not count.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+        soft_label: each label is a distribution over the classes.
+        axis: where the classes are.
+        use_softmax: False takes `input` for probabilities.
+    """
     axis += input.ndim if axis < 0 else 0
     short = label.ndim == input.ndim - 1
     if short and not soft_label:
@@ -129,7 +142,15 @@ def nll_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Variable:
-    """Minus each label's entry of `input`, which holds log probabilities along axis 1."""
+    """-weight[label] · input[label]. The mean divides by the total weight.
+
+    Args:
+        input: log probabilities, [N, classes, ...].
+        label: int64, [N, ...].
+        weight: [classes], how much each class counts.
+        ignore_index: a label whose samples do not count.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     given = input, label, weight
     return emit(ops.nll_loss, *given, ignore_index=ignore_index, reduction=reduction, name=name)
 
@@ -141,6 +162,14 @@ def binary_cross_entropy(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Variable:
+    """-label · log(input) - (1 - label) · log(1 - input), element by element.
+
+    Args:
+        input: probabilities.
+        label: from 0 to 1, in the shape of `input`.
+        weight: a factor on each loss, which is broadcast.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     loss = emit(ops.bce_loss, input, label, name=name)
     return reduced(loss if weight is None else loss * beside(weight, loss), reduction)
 
@@ -153,7 +182,15 @@ def binary_cross_entropy_with_logits(
     pos_weight: Variable | None = None,
     name: str | None = None,
 ) -> Variable:
-    """`binary_cross_entropy` of sigmoid(logit). `pos_weight` weighs the positive labels."""
+    """The binary cross entropy of sigmoid(logit), in one step that is numerically stable.
+
+    Args:
+        logit: scores.
+        label: from 0 to 1, in the shape of `logit`.
+        weight: a factor on each loss, which is broadcast.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+        pos_weight: a further factor where the label is 1, for each class of the last axis.
+    """
     label = beside(label, logit)
     loss = emit(ops.sigmoid_cross_entropy_with_logits, logit, label, name=name)
     if (
@@ -172,7 +209,16 @@ def sigmoid_focal_loss(
     reduction: str = "sum",
     name: str | None = None,
 ) -> Variable:
-    """Binary cross entropy, weighed by (the probability of being wrong) ** gamma."""
+    """-a · (1 - p)^gamma · log(p), where p is the probability that sigmoid(logit) gives the label.
+
+    Args:
+        logit: scores.
+        label: 0 or 1, in the shape of `logit`.
+        normalizer: [1], what each loss is divided by.
+        alpha: a for positive labels. For the others it is 1 - alpha.
+        gamma: how much less the easy samples count.
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     label = beside(label, logit)
     entropy = emit(ops.sigmoid_cross_entropy_with_logits, logit, label, name=name)
     wrong = emit(activation.sigmoid, logit) * (1 - 2 * label) + label
@@ -184,7 +230,13 @@ def sigmoid_focal_loss(
 def kl_div(
     input: Variable, label: Variable, reduction: str = "mean", name: str | None = None
 ) -> Variable:
-    """label * (log(label) - input). "batchmean" divides the sum by the batch size."""
+    """label · (log(label) - input), element by element.
+
+    Args:
+        input: log probabilities.
+        label: probabilities, in the shape of `input`.
+        reduction: "mean", "sum", "none", or "batchmean" for the sum over the batch size.
+    """
     return emit(ops.kldiv_loss, input, label, reduction=reduction, name=name)
 
 
@@ -197,7 +249,16 @@ def ctc_loss(
     reduction: str = "mean",
     norm_by_times: bool = False,
 ) -> Variable:
-    """CTC over [steps, batch, classes] scores. The mean is of each loss over its label's length."""
+    """-log of the probability of all alignments that spell each label sequence.
+
+    Args:
+        log_probs: scores, [steps, batch, classes]. Their softmax is taken.
+        labels: int32, [batch, longest].
+        input_lengths, label_lengths: int64, [batch].
+        blank: the class that spells nothing.
+        reduction: "sum", "none", or "mean" of each loss over the length of its label.
+        norm_by_times: divide the gradient, but not the loss, by the number of steps.
+    """
     loss = squeeze(
         warpctc(log_probs, labels, blank, norm_by_times, input_lengths, label_lengths), [1]
     )

@@ -55,7 +55,20 @@ def _plain(op: AnyOp, axes: int) -> Callable[..., Variable]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Variable:
-        """Slide filters of [out, in / groups, *size] over `x`, and add `bias`."""
+        """y[o, p] = bias[o] + Σ weight[o, c, k] · x[c, p · stride + k · dilation - padding].
+
+        A side becomes (side + 2 · padding - dilation · (size - 1) - 1) // stride + 1.
+
+        Args:
+            x: [N, C, *sides].
+            weight: [out, C / groups, *size].
+            bias: [out].
+            stride: the step between windows, for all axes or for each.
+            padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+            dilation: the step between a filter's taps.
+            groups: how many runs of channels are convolved apart.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         given = (x, weight, bias), padding, groups, data_format, name
         return _convolve(op, axes, *given, strides=stride, dilations=dilation)
 
@@ -76,7 +89,23 @@ def _transposed(op: AnyOp, axes: int) -> Callable[..., Variable]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Variable:
-        """Enlarge `x` with filters of [in, out / groups, *size], and add `bias`."""
+        """The transpose of a convolution: each input adds a weighted filter to a larger result.
+
+        A side becomes (side - 1) · stride - 2 · padding + dilation · (size - 1) + 1 +
+        output_padding.
+
+        Args:
+            x: [N, C, *sides].
+            weight: [C, out / groups, *size].
+            bias: [out].
+            stride: the step between windows, for all axes or for each.
+            padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+            output_padding: added to the end of each side of the result.
+            groups: how many runs of channels are convolved apart.
+            dilation: the step between a filter's taps.
+            output_size: the result's sides, in the place of `output_padding`.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         if output_size is not None and output_padding:
             raise ArgumentError(
                 "`output_size` and `output_padding` both set the size of the result",
@@ -113,6 +142,21 @@ def conv2d_transpose(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:
-    """Alone of the three, this takes `dilation` before `groups`."""
+    """The transpose of `conv2d`. Alone of the three, this takes `dilation` before `groups`.
+
+    A side becomes (side - 1) · stride - 2 · padding + dilation · (size - 1) + 1 + output_padding.
+
+    Args:
+        x: [N, C, H, W].
+        weight: [C, out / groups, height, width].
+        bias: [out].
+        stride: the step between windows, for all axes or for each.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        output_padding: added to the end of each side of the result.
+        dilation: the step between a filter's taps.
+        groups: how many runs of channels are convolved apart.
+        output_size: the result's sides, in the place of `output_padding`.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     window = stride, padding, output_padding, groups, dilation, output_size
     return _groups_first(x, weight, bias, *window, data_format, name)

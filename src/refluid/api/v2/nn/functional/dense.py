@@ -27,7 +27,16 @@ __all__ = [
 def linear(
     x: Variable, weight: Variable, bias: Variable | None = None, name: str | None = None
 ) -> Variable:
-    """x @ weight + bias, with `weight` as [in, out]."""
+    """x @ weight + bias.
+
+    Args:
+        x: [..., in].
+        weight: [in, out].
+        bias: [out].
+
+    Returns:
+        [..., out].
+    """
     y = emit(matmul_v2, x, weight, name=name)
     return y if bias is None else emit(elementwise_add, y, bias, name=name)
 
@@ -56,12 +65,20 @@ def embedding(
     sparse: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """The row of `weight` for each id, and zeros for `padding_idx`."""
+    """A row of a table for each id, from [...] to [..., width].
+
+    Args:
+        x: integers.
+        weight: the table, [rows, width].
+        padding_idx: the id whose row is zeros, and is not trained.
+        sparse: the gradient holds only the rows that were used.
+    """
     row = padding_row(padding_idx, weight.shape[0])
     return emit(lookup_table_v2, weight, x, is_sparse=sparse, padding_idx=row, name=name)
 
 
 def one_hot(x: Variable, num_classes: int | Variable, name: str | None = None) -> Variable:
+    """Integers [...] as float32 rows [..., num_classes] with a single 1."""
     return one_hot_v2(x, num_classes)
 
 
@@ -71,7 +88,13 @@ def label_smooth(
     epsilon: float = 0.1,
     name: str | None = None,
 ) -> Variable:
-    """Mix a share `epsilon` of a prior, uniform by default, into one-hot labels."""
+    """(1 - epsilon) · label + epsilon · prior_dist.
+
+    Args:
+        label: one-hot rows, [..., classes].
+        prior_dist: [1, classes], by default 1 / classes.
+        epsilon: from 0 to 1.
+    """
     if not 0 <= epsilon <= 1:
         raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
     return emit(classification.label_smooth, label, prior_dist, epsilon=epsilon, name=name)

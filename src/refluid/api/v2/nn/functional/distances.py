@@ -19,6 +19,7 @@ __all__ = [
 
 
 def cosine_similarity(x1: Variable, x2: Variable, axis: int = 1, eps: float = 1e-08) -> Variable:
+    """Σ x1 · x2 / max(‖x1‖ · ‖x2‖, eps), along `axis`, which the result lacks."""
     squares = total(x1 * x1, axis) * total(x2 * x2, axis)
     return total(x1 * x2, axis) / emit(activation.sqrt, at_least(squares, eps**2))
 
@@ -38,12 +39,22 @@ def pairwise_distance(
 def l1_loss(
     input: Variable, label: Variable, reduction: str = "mean", name: str | None = None
 ) -> Variable:
+    """|input - label|, for tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     return reduced(emit(activation.abs, input - beside(label, input), name=name), reduction)
 
 
 def mse_loss(
     input: Variable, label: Variable, reduction: str = "mean", name: str | None = None
 ) -> Variable:
+    """(input - label)², for tensors of one shape.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     return reduced(emit(activation.square, input - beside(label, input), name=name), reduction)
 
 
@@ -54,7 +65,11 @@ def smooth_l1_loss(
     delta: float = 1.0,
     name: str | None = None,
 ) -> Variable:
-    """Huber's loss: half the squared error up to `delta`, and linear beyond."""
+    """Huber's loss of d = input - label: d² / 2 up to |d| = delta, then delta · (|d| - delta / 2).
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     return reduced(emit(huber_loss, input, label, delta=delta, name=name), reduction)
 
 
@@ -66,6 +81,10 @@ def margin_ranking_loss(
     reduction: str = "mean",
     name: str | None = None,
 ) -> Variable:
-    """max(0, margin - label * (input - other)), for labels of 1 and -1."""
+    """max(0, margin - label · (input - other)), for labels of 1 and -1.
+
+    Args:
+        reduction: "mean", "sum", or "none" for a loss of each element.
+    """
     other, label = beside(other, input), beside(label, input)
     return reduced(emit(activation.relu, (other - input) * label + margin, name=name), reduction)

@@ -56,10 +56,16 @@ def interpolate(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:
-    """Resize to `size` or by `scale_factor`.
+    """Resize signals, images or volumes.
 
-    With `align_corners` the corner pixels coincide. Otherwise `align_mode` 0 aligns the images'
-    edges, and 1 their first pixels.
+    Args:
+        x: [N, C, *sides].
+        size: the new sides: numbers, or a tensor.
+        scale_factor: a factor on the sides, in the place of `size`.
+        mode: "nearest", "linear", "bilinear", "trilinear", "bicubic" or "area".
+        align_corners: the corner pixels of the input and of the result coincide.
+        align_mode: without `align_corners`, 0 aligns the edges, and 1 the first pixels.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
     """
     mode = chosen(mode.lower(), (*INTERPOLATIONS_V2, "area"), "mode")
     axes = _image_axes(x, "interpolate")
@@ -105,6 +111,13 @@ def pad(
     """Pad an image's sides, last side first: [left, right, top, bottom, front, back].
 
     A constant `pad` with a pair for every axis goes the other way, from the first axis on.
+
+    Args:
+        x: [N, C, *sides].
+        pad: the sizes, as a list or a tensor.
+        mode: "constant", "reflect", "replicate" or "circular".
+        value: the constant.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
     """
     if not isinstance(pad, Variable):
         pad = list(pad)
@@ -139,7 +152,12 @@ def zeropad2d(
 def pixel_shuffle(
     x: Variable, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
 ) -> Variable:
-    """Spread each `upscale_factor`² channels over as many pixels."""
+    """[N, C · r², H, W] to [N, C, H · r, W · r]: each r² channels become a square of pixels.
+
+    Args:
+        upscale_factor: r.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     op = rearrange.pixel_shuffle
     return emit(op, x, upscale_factor=upscale_factor, data_format=data_format, name=name)
 
@@ -199,6 +217,17 @@ def grid_sample(
     align_corners: bool = True,
     name: str | None = None,
 ) -> Variable:
-    """Sample images at each (x, y) of `grid`, which runs from -1 to 1."""
+    """y[n, :, i, j] = x[n] at the point grid[n, i, j].
+
+    Args:
+        x: [N, C, H, W].
+        grid: [N, height, width, 2], as (x, y) from -1 to 1.
+        mode: "bilinear" or "nearest".
+        padding_mode: what lies outside: "zeros", the "border", or a "reflection".
+        align_corners: -1 and 1 are the centres of the corner pixels, not their outer edges.
+
+    Returns:
+        [N, C, height, width].
+    """
     attrs: dict[str, Any] = {"mode": mode, "padding_mode": padding_mode}
     return emit(warping.grid_sampler, x, grid, align_corners=align_corners, name=name, **attrs)

@@ -40,7 +40,15 @@ def dropout(
     mode: str = "upscale_in_train",
     name: str | None = None,
 ) -> Variable:
-    """Zero values with probability `p`. With `axis`, the choice varies only along those axes."""
+    """In training, zero each value with the probability p.
+
+    Args:
+        p: the probability of dropping.
+        axis: the axes along which the choice varies, by default all.
+        training: False gives what evaluation needs.
+        mode: "upscale_in_train" divides the rest by 1 - p. "downscale_in_infer" multiplies by it in
+            evaluation.
+    """
     upscale = chosen(mode, ("upscale_in_train", "downscale_in_infer"), "mode")[0] == "u"
     if p == 0:
         return x
@@ -62,7 +70,13 @@ def _channel_dropout(axes: int) -> Callable[..., Variable]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Variable:
-        """Zero whole channels of each sample."""
+        """In training, zero whole channels of each sample, and divide the rest by 1 - p.
+
+        Args:
+            p: the probability of dropping.
+            training: False gives what evaluation needs.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         channels = axes + 1 if is_last(operator_layout(x, axes, data_format)) else 1
         return dropout(x, p, [0, channels], training, name=name)
 
@@ -75,7 +89,12 @@ dropout2d, dropout3d = map(_channel_dropout, (2, 3))
 def alpha_dropout(
     x: Variable, p: float = 0.5, training: bool = True, name: str | None = None
 ) -> Variable:
-    """Dropout for SELU networks: it keeps a mean of 0 and a variance of 1."""
+    """Dropout for SELU networks: it keeps a mean of 0 and a variance of 1.
+
+    Args:
+        p: the probability of dropping.
+        training: False gives what evaluation needs.
+    """
     if not training:
         return x
     mask = _kept(x, p, range(x.ndim))

@@ -26,7 +26,7 @@ def norm_layout(data_format: str) -> str:
 def normalize(
     x: Variable, p: float = 2, axis: int = 1, epsilon: float = 1e-12, name: str | None = None
 ) -> Variable:
-    """Divide by the p-norm along `axis`, or by `epsilon` where that is larger."""
+    """x / max(‖x‖ₚ, epsilon), with the p-norm taken along `axis`."""
     return x / at_least(emit(p_norm, x, porder=p, axis=axis, keepdim=True, name=name), epsilon)
 
 

@@ -95,6 +95,19 @@ def _max_pool(axes: int) -> Callable[..., Pooled]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Pooled:
+        """The largest value of each window.
+
+        A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+        Args:
+            x: [N, C, *sides].
+            kernel_size: the window's size, for all axes or for each.
+            stride: the step between windows, by default `kernel_size`.
+            padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+            return_mask: also give where each maximum was, as an index into its flattened channel.
+            ceil_mode: round the number of windows up, not down.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         attrs = _window(axes, kernel_size, stride, padding, data_format)
         return _largest(x, axes, data_format, return_mask, ceil_mode=ceil_mode, name=name, **attrs)
 
@@ -128,6 +141,20 @@ def _avg_pool(axes: int) -> Callable[..., Variable]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Variable:
+        """The mean of each window.
+
+        A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+        Args:
+            x: [N, C, *sides].
+            kernel_size: the window's size, for all axes or for each.
+            stride: the step between windows, by default `kernel_size`.
+            padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+            ceil_mode: round the number of windows up, not down.
+            exclusive: leave the padding out of each mean.
+            divisor_override: divide each sum by this, not by the window's size.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         attrs = _window(axes, kernel_size, stride, padding, data_format)
         attrs |= {"ceil_mode": ceil_mode, "exclusive": exclusive, "name": name}
         margins = [] if exclusive else _margins(x, axes, data_format, attrs)
@@ -146,6 +173,15 @@ def _adaptive_max_pool(axes: int) -> Callable[..., Pooled]:
     def function(
         x: Variable, output_size: Target, return_mask: bool = False, name: str | None = None
     ) -> Pooled:
+        """The largest value in each cell of a grid, whatever the input's size.
+
+        Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+        Args:
+            x: [N, C, *sides].
+            output_size: the result's sides, for all axes or for each. None keeps the input's.
+            return_mask: also give where each maximum was, as an index into its flattened channel.
+        """
         layout = LAYOUTS[axes][0]
         attrs = _adaptive(x, axes, output_size, layout)
         results = _with_mask(x, axes, name=name, **attrs)
@@ -161,6 +197,15 @@ def _adaptive_avg_pool(axes: int) -> Callable[..., Variable]:
         data_format: str = LAYOUTS[axes][0],
         name: str | None = None,
     ) -> Variable:
+        """The mean of each cell of a grid, whatever the input's size.
+
+        Of n cells along a side, cell i spans floor(i · side / n) up to ceil((i + 1) · side / n).
+
+        Args:
+            x: [N, C, *sides].
+            output_size: the result's sides, for all axes or for each. None keeps the input's.
+            data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+        """
         attrs = _adaptive(x, axes, output_size, data_format)
         return _pool(x, axes, data_format, "avg", name=name, **attrs)
 
@@ -182,7 +227,18 @@ def avg_pool1d(
     ceil_mode: bool = False,
     name: str | None = None,
 ) -> Variable:
-    """Alone of the three, this takes `exclusive` before `ceil_mode`."""
+    """The mean of each window.
+
+    A side becomes (side + 2 · padding - kernel_size) // stride + 1.
+
+    Args:
+        x: [N, C, *sides].
+        kernel_size: the window's size, for all axes or for each.
+        stride: the step between windows, by default `kernel_size`.
+        padding: one size, one for each axis, a pair for each axis, "SAME" or "VALID".
+        exclusive: leave the padding out of each mean.
+        ceil_mode: round the number of windows up, not down.
+    """
     return _avg_pool1d(x, kernel_size, stride, padding, ceil_mode, exclusive, name=name)
 
 
@@ -196,7 +252,15 @@ def max_unpool2d(
     output_size: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Variable:
-    """Put each value back at the place that `max_pool2d` found it, among zeros."""
+    """Put each value back at the place where `max_pool2d` found it, among zeros.
+
+    Args:
+        x: [N, C, *sides].
+        indices: the mask that the pooling gave.
+        kernel_size, stride, padding: those of the pooling.
+        data_format: only "NCHW".
+        output_size: the result's sides, by default the smallest that pool to those of x.
+    """
     attrs = _window(2, kernel_size, stride, padding, chosen(data_format, ["NCHW"], "data_format"))
     sizes = None if output_size is None else output_size[-2:]
     return emit(unpool, x, indices, output_size=sizes, name=name, **attrs)

@@ -153,7 +153,11 @@ def normalize(
 
 
 def resize(img: Picture, size: int | Sequence[int], interpolation: str = "bilinear") -> Picture:
-    """To (height, width), or so that the shorter side is `size`."""
+    """Resize to (height, width), or so that the shorter side is `size`.
+
+    Args:
+        interpolation: "nearest", "bilinear", "bicubic", or another filter of the picture's library.
+    """
     old = sides(img)
     new = [size * side // min(old) for side in old] if isinstance(size, int) else size
     height, width = repeated(new, 2, "size")
@@ -171,6 +175,7 @@ def resize(img: Picture, size: int | Sequence[int], interpolation: str = "biline
 
 
 def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
+    """`height` rows from row `top`, and `width` columns from column `left`."""
     if _is_pillow(img):
         return img.crop((left, top, left + width, top + height))
     rows, columns = slice(top, top + height), slice(left, left + width)
@@ -178,6 +183,11 @@ def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
 
 
 def center_crop(img: Picture, output_size: int | Sequence[int]) -> Picture:
+    """The middle of a picture.
+
+    Args:
+        output_size: (height, width), or one number for both.
+    """
     (rows, columns), (height, width) = sides(img), repeated(output_size, 2, "output_size")
     return crop(img, round((rows - height) / 2), round((columns - width) / 2), height, width)
 
@@ -189,10 +199,12 @@ def _flip(img: Picture, axis: int) -> Picture:
 
 
 def hflip(img: Picture) -> Picture:
+    """Left and right exchanged."""
     return _flip(img, 1)
 
 
 def vflip(img: Picture) -> Picture:
+    """Top and bottom exchanged."""
     return _flip(img, 0)
 
 
@@ -202,7 +214,13 @@ def pad(
     fill: float | Sequence[float] = 0,
     padding_mode: str = "constant",
 ) -> Picture:
-    """By one size, by (sideways, up and down), or by (left, top, right, bottom)."""
+    """By one size, by (sideways, up and down), or by (left, top, right, bottom).
+
+    Args:
+        padding: one size, (sideways, up and down), or (left, top, right, bottom).
+        fill: the constant.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+    """
     pair = isinstance(padding, Sequence) and len(padding) == 2
     left, top, right, bottom = repeated(
         np.tile(padding, 2).tolist() if pair else padding, 4, "padding"
@@ -302,6 +320,7 @@ def erase(img: Picture, i: int, j: int, h: int, w: int, v: Any, inplace: bool = 
 
 
 def to_grayscale(img: Picture, num_output_channels: int = 1) -> Picture:
+    """0.299 · red + 0.587 · green + 0.114 · blue, in one channel or repeated in three."""
     if num_output_channels not in (1, 3):
         raise ArgumentError(f"a grey picture has 1 or 3 channels, not {num_output_channels}")
     if _is_pillow(img):
@@ -332,12 +351,14 @@ def _stretch(img: Picture, about: float, factor: float) -> Picture:
 
 
 def adjust_brightness(img: Picture, brightness_factor: float) -> Picture:
+    """Multiply each value by the factor: 0 gives black, and 1 changes nothing."""
     if _is_pillow(img):
         return _enhance(img, "Brightness", brightness_factor)
     return _stretch(img, 0, brightness_factor)
 
 
 def adjust_contrast(img: Picture, contrast_factor: float) -> Picture:
+    """Multiply each distance from grey by the factor: 0 gives plain grey, and 1 changes nothing."""
     if _is_pillow(img):
         return _enhance(img, "Contrast", contrast_factor)
     return _stretch(img, _MID_GREY, contrast_factor)
@@ -348,6 +369,7 @@ def _through_pillow(function: Any, img: Picture, factor: float) -> Picture:
 
 
 def adjust_saturation(img: Picture, saturation_factor: float) -> Picture:
+    """Multiply each pixel's distance from its own grey by the factor: 0 leaves no colour."""
     if _is_pillow(img):
         return _enhance(img, "Color", saturation_factor)
     return _through_pillow(adjust_saturation, img, saturation_factor)

@@ -62,7 +62,11 @@ class Compose:
 
 
 class BaseTransform:
-    """`keys` says what each item of a tuple is: `_apply_image` takes the "image", and so on."""
+    """`keys` says what each item of a tuple is: `_apply_image` takes the "image", and so on.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
 
     def __init__(self, keys: Keys = None) -> None:
         self.keys, self.params = keys or ("image",), None
@@ -84,6 +88,13 @@ class BaseTransform:
 
 
 class ToTensor(BaseTransform):
+    """A picture as a tensor. Bytes become floats from 0 to 1.
+
+    Args:
+        data_format: "CHW" or "HWC".
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(self, data_format: str = "CHW", keys: Keys = None) -> None:
         super().__init__(keys)
         self.data_format = data_format
@@ -93,6 +104,15 @@ class ToTensor(BaseTransform):
 
 
 class Normalize(BaseTransform):
+    """(picture - mean) / std, for each channel.
+
+    Args:
+        mean, std: one number, or one for each channel.
+        data_format: "CHW" or "HWC".
+        to_rgb: first reverse the last axis of an array.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(
         self,
         mean: Amount = 0.0,
@@ -110,6 +130,12 @@ class Normalize(BaseTransform):
 
 
 class Transpose(BaseTransform):
+    """A picture as an array or a tensor with its axes in `order`: by default from HWC to CHW.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(self, order: Sequence[int] = (2, 0, 1), keys: Keys = None) -> None:
         super().__init__(keys)
         self.order = order
@@ -121,6 +147,13 @@ class Transpose(BaseTransform):
 
 
 class Resize(BaseTransform):
+    """Resize to (height, width), or so that the shorter side is `size`.
+
+    Args:
+        interpolation: "nearest", "bilinear", "bicubic", or another filter of the picture's library.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(self, size: Size, interpolation: str = "bilinear", keys: Keys = None) -> None:
         super().__init__(keys)
         self.size, self.interpolation = size, interpolation
@@ -130,6 +163,13 @@ class Resize(BaseTransform):
 
 
 class CenterCrop(BaseTransform):
+    """The middle of a picture.
+
+    Args:
+        size: (height, width), or one number for both.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(self, size: Size, keys: Keys = None) -> None:
         super().__init__(keys)
         self.size = size
@@ -139,6 +179,15 @@ class CenterCrop(BaseTransform):
 
 
 class Pad(BaseTransform):
+    """Pad a picture's sides.
+
+    Args:
+        padding: one size, (sideways, up and down), or (left, top, right, bottom).
+        fill: the constant.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(
         self, padding: Size, fill: Amount = 0, padding_mode: str = "constant", keys: Keys = None
     ) -> None:
@@ -150,6 +199,12 @@ class Pad(BaseTransform):
 
 
 class Grayscale(BaseTransform):
+    """0.299 · red + 0.587 · green + 0.114 · blue, in one channel or repeated in three.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(self, num_output_channels: int = 1, keys: Keys = None) -> None:
         super().__init__(keys)
         self.num_output_channels = num_output_channels
@@ -159,6 +214,13 @@ class Grayscale(BaseTransform):
 
 
 class RandomHorizontalFlip(BaseTransform):
+    """Sometimes exchange left and right.
+
+    Args:
+        prob: how often it is flipped.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _flip = staticmethod(F.hflip)
 
     def __init__(self, prob: float = 0.5, keys: Keys = None) -> None:
@@ -170,10 +232,28 @@ class RandomHorizontalFlip(BaseTransform):
 
 
 class RandomVerticalFlip(RandomHorizontalFlip):
+    """Sometimes exchange top and bottom.
+
+    Args:
+        prob: how often it is flipped.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _flip = staticmethod(F.vflip)
 
 
 class RandomCrop(BaseTransform):
+    """A part of a picture, at a random place.
+
+    Args:
+        size: (height, width), or one number for both.
+        padding: one size, (sideways, up and down), or (left, top, right, bottom).
+        pad_if_needed: pad a picture that is too small, on both sides.
+        fill: the constant.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     def __init__(
         self,
         size: Size,
@@ -208,7 +288,15 @@ class RandomCrop(BaseTransform):
 
 
 class RandomResizedCrop(Resize):
-    """A part with a share `scale` of the area and a width over height of `ratio`, resized."""
+    """A random part of a picture, resized.
+
+    Args:
+        size: (height, width), or one number for both.
+        scale: the range of the part's share of the area.
+        ratio: the range of its width over its height.
+        interpolation: "nearest", "bilinear", "bicubic", or another filter of the picture's library.
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
 
     def __init__(
         self,
@@ -355,18 +443,42 @@ class _Jitter(BaseTransform):
 
 
 class BrightnessTransform(_Jitter):
+    """`adjust_brightness` by a factor from the range `value`, or from within `value` of 1.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _adjust = F.adjust_brightness
 
 
 class ContrastTransform(_Jitter):
+    """`adjust_contrast` by a factor from the range `value`, or from within `value` of 1.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _adjust = F.adjust_contrast
 
 
 class SaturationTransform(_Jitter):
+    """`adjust_saturation` by a factor from the range `value`, or from within `value` of 1.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _adjust = F.adjust_saturation
 
 
 class HueTransform(_Jitter):
+    """`adjust_hue` by a share from the range `value`, or from within `value` of 0.
+
+    Args:
+        keys: what each item of a tuple is. Only an "image" is changed.
+    """
+
     _adjust = F.adjust_hue
     _neutral, _least, _most = 0.0, -0.5, 0.5
 
