@@ -51,6 +51,14 @@ def as_graph(program: fluid.Program, for_test: bool) -> IrGraph:
     return IrGraph(fluid.core.Graph(program.desc), for_test)
 
 
+def rounded(program: fluid.Program, for_test: bool) -> fluid.Program:
+    """With its products' operands rounded, and the pooling's, so that all before it is int8."""
+    graph, scope, place = as_graph(program, for_test), fluid.global_scope(), fluid.CPUPlace()
+    quantization.QuantizationTransformPass(scope, place, **KINDS).apply(graph)
+    quantization.AddQuantDequantPass(scope, place, quantizable_op_type=["pool2d"]).apply(graph)
+    return graph.to_program()
+
+
 def run_stage(
     flags: Namespace,
     name: str,
@@ -80,9 +88,7 @@ def run_stage(
         for key, values in (start or {}).items():
             scope.find_var(key).get_tensor().set(values, exe.place)
         if in_int8:
-            transform = quantization.QuantizationTransformPass(scope, exe.place, **KINDS)
-            main = transform.apply(as_graph(main, for_test=False)).to_program()
-            test = transform.apply(as_graph(test, for_test=True)).to_program()
+            main, test = rounded(main, for_test=False), rounded(test, for_test=True)
         save, load = (functools.partial(function, main) for function in (fluid.save, fluid.load))
         for rng, show in training_steps(flags, name, save=save, load=load) if rate else ():
             chosen = rng.integers(len(data.labels), size=BATCH_SIZE)

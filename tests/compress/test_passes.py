@@ -1,6 +1,7 @@
 """IrGraph, and where the quantization passes are safer than Paddle's."""
 
 import numpy as np
+import paddle
 import pytest
 from paddle.fluid.contrib.slim import quantization
 
@@ -8,6 +9,7 @@ from compress.scenarios import FEED, IMAGES, PLACE, USUAL, graph_of, network, pr
 from refluid import fluid
 from refluid.compress.thresholds import Histogram
 from refluid.errors import ArgumentError, FeedError, ProgramError, RefluidError
+from refluid.export import Lowered
 
 L, VarType = fluid.layers, fluid.core.VarDesc.VarType
 
@@ -182,3 +184,52 @@ def test_weights_in_float16_load_again(tmp_path):
     quantization.WeightQuantization(tmp_path / "float").convert_weight_to_fp16(tmp_path / "half")
     np.testing.assert_allclose(predict(tmp_path / "half"), predict(tmp_path / "float"), atol=0.01)
     assert (tmp_path / "half/c").stat().st_size < (tmp_path / "float/c").stat().st_size * 0.6
+
+
+@pytest.mark.parametrize(
+    ("size", "side", "kernel"), [(1, 4, "MatMul"), (3, 18, "ConvInteger"), (3, 4, "Conv")]
+)
+def test_a_convolution_with_a_float_result_gives_the_simulated_values(
+    exe, monkeypatch, tmp_path, size, side, kernel
+):
+    y = L.conv2d(
+        fluid.data("image", [None, 3, side, side]), 4, size, bias_attr=fluid.initializer.Normal()
+    )
+    exe.run(fluid.default_startup_program())
+    graph = transformed(fluid.default_main_program(), True, **USUAL)
+    fluid.global_scope().find_var("image.scale").get_tensor().set(np.float32([0.9]), PLACE)
+    feed = {"image": np.random.uniform(-1, 1, (1, 3, side, side)).astype("float32")}
+    (wanted,) = exe.run(graph.to_program(), feed, [y.name])
+    save(tmp_path, frozen(graph).to_program(), y)
+    kinds, opened = [], Lowered.session
+    monkeypatch.setattr(
+        Lowered,
+        "session",
+        lambda self, options: (
+            kinds.extend(n.op_type for n in self.model.graph.node) or opened(self, options)
+        ),
+    )
+    predictor = fluid.core.create_paddle_predictor(fluid.core.AnalysisConfig(tmp_path))
+    (found,) = predictor.run([fluid.core.PaddleTensor(feed["image"])])
+    np.testing.assert_allclose(found.as_ndarray(), wanted, atol=1e-5)
+    assert kernel in kinds
+
+
+def test_imperative_operators_are_written_down_as_paddleslim_asks(paddle2_mode):
+    layer, x = paddle.nn.Conv2D(3, 4, 3), paddle.ones([1, 3, 5, 5])
+    recorder = fluid.framework._dygraph_tracer()._get_program_desc_tracer()
+    with fluid.dygraph.base.program_desc_tracing_guard(True):
+        y = paddle.nn.functional.relu(layer(x))
+        desc, feeds, fetches, stored = recorder.create_program_desc(
+            [x], "feed_", [y], "fetch_", "t_"
+        )
+        recorder.reset()
+    with fluid.framework._dygraph_guard(None):
+        program = fluid.Program()
+        program.desc = desc
+        program.blocks = [fluid.framework.Block(program, 0)]
+        program._sync_with_cpp()
+    block = program.global_block()
+    assert [op.type for op in block.ops] == ["conv2d", "elementwise_add", "relu"]
+    assert block.ops[0].input_arg_names == [layer.weight.name, *feeds]
+    assert (block.var(*fetches).shape, len(stored)) == ((1, 4, 3, 3), 2)

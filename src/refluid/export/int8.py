@@ -5,6 +5,7 @@ product of its result with weights that lie on an 8-bit grid loses nothing by be
 """
 
 import collections
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ ZERO = np.uint8(128)  # Paddle's signed levels are held unsigned, which x86 mult
 SAFE_TOP = 64  # Without VNNI, x86 adds two products in 16 bits: 2 * 255 * 64 still fits.
 _LARGEST_BIAS = 2**30
 _ON_GRID = 1e-3  # Of a level. Folding a batch norm into the weights moves them by about 1e-5.
+_LEAST_PLACES = 256
 _MOVES = ("Flatten", "Reshape", "Transpose")
 
 
@@ -66,6 +68,18 @@ def _unsigned(levels: Array) -> Array:
 
 def _value(x: Sym | None) -> Any:
     return None if x is None else x.value
+
+
+def _is_pointwise(conv: Node) -> bool:
+    steps = {*conv.attrs["kernel_shape"], *conv.attrs["strides"], conv.attrs["group"]}
+    return steps == {1} and not any(conv.attrs.get("pads", ()))
+
+
+def _is_faster_in_floats(conv: Node) -> bool:
+    """ConvInteger packs anew for each image and each group, which small ones do not repay."""
+    sizes = conv.outputs[0].shape[2:]
+    is_small = all(isinstance(n, int) for n in sizes) and math.prod(map(int, sizes)) < _LEAST_PLACES
+    return not _is_pointwise(conv) and (conv.attrs["group"] > 1 or is_small)
 
 
 class _Rewriter:
@@ -118,8 +132,7 @@ class _Rewriter:
             )
         is_rounded = self.readers[node.outputs[0].wire] == ["QuantizeLinear"]
         gives_floats = is_conv and self.for_runtime and not is_rounded
-        # With a float result, ONNX Runtime's grouped integer convolution is the slower one.
-        if x is None or steps is None or (gives_floats and node.attrs.get("group", 1) > 1):
+        if x is None or steps is None or (gives_floats and _is_faster_in_floats(node)):
             add_node(node)
             return
         steps = fitted_steps(steps, b, step)
@@ -129,7 +142,12 @@ class _Rewriter:
             x = op.DequantizeLinear(held, step, ZERO)
         if gives_floats:
             given = dequantize.inputs[0] if dequantize else held
-            self._integer_convolution(node, given, levels, steps * step, b)
+            if _is_pointwise(node):
+                self._pointwise_product(
+                    node, given, step, _stored(levels.reshape(len(levels), -1).T.copy(), steps, 1)
+                )
+            else:
+                self._integer_convolution(node, given, levels, steps * step, b)
             return
         if self.for_runtime or np.abs(levels).max() <= SAFE_TOP:
             inputs = [x, _stored(levels, steps, axis)]
@@ -138,6 +156,14 @@ class _Rewriter:
         if b is not None:
             inputs.append(_stored(bias_levels(b, steps * step), steps * step, 0))
         add_node(Node(node.type, [*inputs], node.outputs, node.attrs))
+
+    def _pointwise_product(self, node: Node, x: Sym | None, step: Array, weight: Sym) -> None:
+        """A matrix product can give floats, and packs its weights once."""
+        axes = range(2, node.outputs[0].ndim)
+        y = op.DequantizeLinear(op.Transpose(x, perm=[0, *axes, 1]), step, ZERO) @ weight
+        y = y + node.inputs[2] if len(node.inputs) > 2 else y
+        order = [0, y.ndim - 1, *range(1, y.ndim - 1)]
+        add_node(Node("Transpose", [y], node.outputs, {"perm": order}))
 
     def _integer_convolution(
         self, node: Node, x: Sym | None, levels: Array, steps: Array, bias: Array | None
@@ -155,7 +181,7 @@ def use_integers(graph: Graph, outputs: Sequence[Sym], for_runtime: bool) -> Non
     """Rewrite the current graph's products of levels into QDQ form.
 
     for_runtime: ONNX Runtime would run a QDQ convolution in floats unless its result is rounded at
-        once. Write those with ConvInteger instead.
+        once. Write those as matrix products, or with ConvInteger.
     """
     if any(node.type == "QuantizeLinear" for node in graph.nodes):
         graph.outputs = list(outputs)

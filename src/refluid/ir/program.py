@@ -30,6 +30,7 @@ class Program:
         self._derived: dict[Hashable, Any] = {}
         self._annotations: dict[str, Any] = {}
         self._seed = 0
+        self._described: Program | None = None
 
     def touch(self) -> None:
         """Say that the program has changed."""
@@ -184,6 +185,11 @@ class Program:
     def desc(self) -> ProgramDesc:
         return ProgramDesc(self)
 
+    @desc.setter
+    def desc(self, desc: ProgramDesc) -> None:
+        """As on Fluid, the blocks follow at `_sync_with_cpp`."""
+        self._described = desc._program
+
     @staticmethod
     def parse_from_string(binary_str: bytes) -> "Program":
         """The program that `desc.serialize_to_string` gave these bytes for."""
@@ -231,6 +237,10 @@ class Program:
         return self.desc._version()
 
     def _sync_with_cpp(self) -> None:
+        if self._described is not None:
+            self.blocks, self._described = self._described.clone().blocks, None
+            for block in self.blocks:
+                block.program = self
         self.touch()
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -10,8 +10,14 @@ import torch
 from refluid.build.noise import mode
 from refluid.eager import require_imperative
 from refluid.eager.builder import EagerBuilder
-from refluid.errors import UnsupportedError
-from refluid.ir import BlockBuilder, building, default_main_program, in_dygraph_mode
+from refluid.eager.recording import Recorder, RecordingBuilder
+from refluid.ir import (
+    BlockBuilder,
+    building,
+    current_builder,
+    default_main_program,
+    in_dygraph_mode,
+)
 
 __all__ = ["Tracer"]
 
@@ -46,6 +52,9 @@ class Tracer:
     def _train_mode(self, training: bool) -> None:
         mode.training = training
 
+    def _get_program_desc_tracer(self) -> Recorder:
+        return _RECORDER
+
     def train_mode(self) -> None:
         """Let `fluid.layers.dropout` drop."""
         mode.training = True
@@ -55,7 +64,7 @@ class Tracer:
         mode.training = False
 
 
-_TRACER = Tracer()
+_TRACER, _RECORDER = Tracer(), Recorder()
 
 
 def _dygraph_tracer() -> Tracer | None:
@@ -80,12 +89,10 @@ def dygraph_only(func: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-@contextlib.contextmanager
-def program_desc_tracing_guard(enable: bool) -> Iterator[None]:
-    """On Paddle, whether operators that run are also written down. Here they never are."""
-    if enable:
-        raise UnsupportedError(
-            "refluid does not write down the operators of imperative mode",
-            fix="make a Program of the layer with fluid.dygraph.TracedLayer.trace",
-        )
-    yield
+def program_desc_tracing_guard(enable: bool) -> contextlib.AbstractContextManager[object]:
+    """Whether the operators that run inside the block are also written down, by the Tracer."""
+    builder = current_builder()
+    if isinstance(builder, RecordingBuilder):
+        builder = builder.inner
+    records = enable and in_dygraph_mode()
+    return building(RecordingBuilder(builder, _RECORDER) if records else builder)
