@@ -88,10 +88,9 @@ def test_an_imperative_warm_up_starts_at_its_rate_and_resumes_what_follows(fluid
 
     first = make()
     assert [float(first()) for _ in range(3)] == pytest.approx([0.6, 0.8, 0.25])
-    for saved in first.state_dict(), {"step_num": first.step_num}:
-        resumed = make()
-        resumed.set_dict(saved)
-        assert float(resumed()) == 0.125
+    resumed = make()
+    resumed.set_dict(first.state_dict())
+    assert float(resumed()) == 0.125
 
 
 def test_a_run_that_is_all_warm_up_has_its_rates(exe):

@@ -39,30 +39,36 @@ def _most(x: Any, y: Any) -> Any:
 
 def periods(step: Number, length: Setting, whole: bool) -> Number:
     """step / length, rounded down if `whole`."""
-    return _floor(step / length) if whole else step / length
+    count: Number = _floor(step / length) if whole else step / length
+    return count
 
 
 def exponential(rate: Setting, factor: Setting, time: Number) -> Number:
-    return factor**time * rate
+    decayed: Number = factor**time * rate
+    return decayed
 
 
 def natural_exp(rate: Setting, factor: Setting, time: Number) -> Number:
-    return _exp(time * -factor) * rate
+    decayed: Number = _exp(time * -factor) * rate
+    return decayed
 
 
 def inverse_time(rate: Setting, factor: Setting, time: Number) -> Number:
-    return rate / (time * factor + 1)
+    decayed: Number = rate / (time * factor + 1)
+    return decayed
 
 
 def cosine(rate: Setting, epoch: Number, epochs: Setting) -> Number:
-    return (_cos(epoch * math.pi / epochs) + 1) * (rate * 0.5)
+    decayed: Number = (_cos(epoch * math.pi / epochs) + 1) * (rate * 0.5)
+    return decayed
 
 
 def noam(rate: Setting, step: Number, d_model: Setting, warmup_steps: Setting) -> Number:
     if not isinstance(step, Variable) and step == 0:
         return 0.0
     rising = step * warmup_steps**-1.5
-    return _least(step**-0.5, rising) * (rate * d_model**-0.5)
+    decayed: Number = _least(step**-0.5, rising) * (rate * d_model**-0.5)
+    return decayed
 
 
 def polynomial(
@@ -74,7 +80,8 @@ def polynomial(
     if cycle:
         span = span * _most(_ceil(step / steps), 1)
     # A true division: times 1 / span, the last step could leave a little below zero.
-    return (1 - _least(step, span) / span) ** power * (rate - end) + end
+    decayed: Number = (1 - _least(step, span) / span) ** power * (rate - end) + end
+    return decayed
 
 
 def warmup(step: Number, steps: float, start: float, end: float) -> Number:

@@ -81,7 +81,7 @@ class Optimizer:
         if callable(parameter_list) and regularization is None:  # Its place until Fluid 1.7.
             parameter_list, regularization = None, parameter_list
         self.regularization = regularization
-        self._learning_rate = learning_rate
+        self._learning_rate: Rate = learning_rate
         self._parameter_list = None if parameter_list is None else list(parameter_list)
         self._grad_clip = None if grad_clip is None else require_clip(grad_clip, "grad_clip")
         self._name = name
@@ -354,7 +354,8 @@ class Optimizer:
     def set_lr(self, value: Any) -> None:
         """Imperative mode: take this learning rate, a number or a tensor of one, from now on."""
         self._imperative_parameters("set_lr")
-        if callable(self._learning_rate):
+        rate: Any = self._learning_rate
+        if callable(rate):
             raise ProgramError(
                 "set_lr cannot change a learning rate that a schedule gives",
                 fix="make the optimizer with a number",

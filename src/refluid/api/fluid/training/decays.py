@@ -220,21 +220,12 @@ class LinearLrWarmup(_Formula):
             return formulas.warmup(step, self.warmup_steps, self.start_lr, self.end_lr)
         return float(later)
 
-    def state_dict(self) -> dict[str, Any]:
-        if not isinstance(self.learning_rate, LearningRateDecay):
-            return super().state_dict()
-        return super().state_dict() | {"learning_rate": self.learning_rate.state_dict()}
-
     def set_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """The schedule that follows the warm-up goes on from where it was, too."""
+        """Only this count is saved, but the schedule that follows has moved with it."""
         before = self.step_num
         super().set_dict(state_dict)
-        if isinstance(later := self.learning_rate, LearningRateDecay):
-            if "learning_rate" in state_dict:
-                later.set_dict(state_dict["learning_rate"])
-            elif isinstance(
-                later, _Formula
-            ):  # Paddle saved only our count, but both move together.
-                later.step_num += (self.step_num - before) // self.step_size * later.step_size
+        if isinstance(later := self.learning_rate, _Formula):
+            steps = (self.step_num - before) // self.step_size
+            later.set_dict({"step_num": later.step_num + steps * later.step_size})
 
     set_state_dict = set_dict
