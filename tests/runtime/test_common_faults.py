@@ -103,6 +103,17 @@ def test_an_inner_layer_of_a_loaded_model_can_be_fetched(exe, tmp_path):
     np.testing.assert_allclose(exe.run(program, FEED, [hidden.name]), wanted, 1e-5)
 
 
+def test_a_plan_does_not_keep_a_program_that_its_reader_leads_back_to(exe):
+    with fluid.program_guard(program := fluid.Program()):
+        x = fluid.data("x", [1])
+        loader = fluid.io.DataLoader.from_generator([x], 1, iterable=False)
+    exe.run(program, {"x": np.float32([1])}, [x])
+    dropped = weakref.ref(program)
+    del program, x, loader
+    gc.collect()
+    assert dropped() is None
+
+
 def test_an_executor_keeps_no_model_that_was_loaded_and_dropped(exe, tmp_path):
     saved(exe, tmp_path)
     with fluid.scope_guard(fluid.Scope()):

@@ -78,6 +78,19 @@ def test_a_parameter_that_is_set_through_a_property_is_saved_under_that_name_too
     assert list(holder.state_dict()) == ["inner", "weight"] and len(holder.parameters()) == 1
 
 
+def test_a_saved_model_trains_further_as_a_layer(exe, tmp_path):
+    y = layers.fc(
+        fluid.data("x", [None, 1]), 1, param_attr=fluid.initializer.Constant(2), bias_attr=False
+    )
+    exe.run(fluid.default_startup_program())
+    fluid.io.save_inference_model(str(tmp_path), ["x"], [y], exe, params_filename="weights")
+    with fluid.dygraph.guard():
+        runner = fluid.dygraph.StaticModelRunner(str(tmp_path), params_filename="weights")
+        result = runner(np.float32([[3]]))
+        result.backward()
+        assert (result.numpy(), runner.parameters()[0].gradient()) == (6, 3)
+
+
 def test_a_sampled_image_has_the_size_that_its_grid_was_given():
     grid = layers.affine_grid(fluid.data("theta", [None, 2, 3]), [2, 1, 6, 7])
     assert layers.grid_sampler(fluid.data("image", [None, 1, 8, 8]), grid).shape == (-1, 1, 6, 7)
