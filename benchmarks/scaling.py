@@ -4,6 +4,7 @@ Each check runs in a process of its own. The exit code says whether all held.
 """
 
 import argparse
+import collections
 import concurrent.futures
 import contextlib
 import functools
@@ -25,10 +26,13 @@ import refluid
 os.environ["OMP_NUM_THREADS"] = str(timing.THREADS)
 refluid.install()
 
+import long_programs  # noqa: E402
 import nets  # noqa: E402
 import scaling_files  # noqa: E402
 import step_fluid  # noqa: E402
 from paddle import fluid  # noqa: E402
+
+from refluid.ir.garbage import uncollected  # noqa: E402
 
 RNG = np.random.RandomState(0)
 MOST_GROWTH, MOST_DRIFT = 12, 1.05
@@ -40,16 +44,16 @@ def fresh():
         yield
 
 
-def seconds_to_first_step(build, size):
+def seconds_to_first_step(build, size, clock=time.perf_counter):
     """Building, initializing, planning and one step."""
     gc.collect()  # An earlier program's garbage is not this one's cost.
     with fresh():
-        begin = time.perf_counter()
+        begin = clock()
         net, exe = build(), fluid.Executor(fluid.CPUPlace())
         net.optimizer.minimize(net.loss)
         exe.run(fluid.default_startup_program())
         exe.run(feed=net.make_batch(RNG, size), fetch_list=[net.loss])
-        return time.perf_counter() - begin
+        return clock() - begin
 
 
 def _growth(step, small, large):
@@ -79,14 +83,34 @@ def length(name):
 def operators():
     def timed(depth):
         build = functools.partial(nets.ernie, depth, width=16, heads=2, length=8)
-        return seconds_to_first_step(build, 2)
+        return seconds_to_first_step(build, 2, time.thread_time)
 
     timed(10)  # Imports.
+    # A full collection visits every imported object. A large program meets one and a small one does
+    # not, though the collector's share of a long process is the same for both.
+    gc.freeze()
     # In turns, and summed: the best of short runs would catch quiet moments that a long run cannot.
     small, large = np.sum(
         [(np.mean([timed(10) for _ in range(5)]), timed(100)) for _ in range(3)], 0
     )
     return float(large / small), MOST_GROWTH, "times the time to build, plan and run"
+
+
+def passes():
+    """The pass whose processor time, over all the long programs, grows the most."""
+    built = [[long_programs.Built(name, n) for name in long_programs.PROGRAMS] for n in (15, 150)]
+    gc.freeze()
+
+    def seconds(programs):
+        with uncollected():  # As in planning.
+            return sum((each.costs(time.thread_time) for each in programs), collections.Counter())
+
+    rounds = [[seconds(programs) for programs in built] for _ in range(3)]
+    small, large = (
+        {name: min(r[size][name] for r in rounds) for name in rounds[0][size]} for size in (0, 1)
+    )
+    worst = max(large, key=lambda name: large[name] / small[name])
+    return large[worst] / small[worst], MOST_GROWTH, f"times the time in {worst}, the worst"
 
 
 def _drift(step, make_batch, count):
@@ -136,6 +160,7 @@ CHECKS = {
     "length/text_cnn": (length, "text_cnn"),
     "length/stacked_lstm": (length, "stacked_lstm"),
     "operators/ernie": (operators,),
+    "operators/passes": (passes,),
     "training_memory/text_cnn": (training_memory, "text_cnn"),
     "training_memory/stacked_lstm": (training_memory, "stacked_lstm"),
     "prediction_memory/text_cnn": (prediction_memory, "text_cnn"),

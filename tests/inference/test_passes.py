@@ -379,3 +379,21 @@ def test_a_shift_copies_only_the_channels_that_move(exe):
     shifts = [op for op in block.ops if op.type == "temporal_shift"]
     assert [block.var(op.input("X")[0]).shape[1] for op in shifts] == [64, 16, 16]
     assert sum(op.type == "concat" for op in block.ops) == 1
+
+
+@pytest.mark.parametrize(
+    ("hidden", "mask", "positions"),
+    [(1, [0, 0, -1e4], 2), (3e4, [0, 0, -1e4], 3), (np.nan, [0, 0, -1e4], 3), (1, [0], 3)],
+    ids=["proved", "outweighed", "not a number", "one key for all"],
+)
+def test_padding_is_skipped_only_where_no_score_can_outweigh_the_mask(hidden, mask, positions, exe):
+    x, bias = fluid.data("x", [None, 3, 8]), fluid.data("bias", [None, 1, 1, None])
+    fetches = [first(attend(x, bias)).name]
+    exe.run(fluid.default_startup_program())
+    feed = {"x": np.ones((1, 3, 8), "float32"), "bias": np.float32([[[mask]]])}
+    feed["x"][0, 2] = hidden
+    model, _ = run_passes(fluid.default_main_program(), list(feed), fetches)
+    for name, value in model.constants.items():
+        fluid.global_scope().write(name, value)
+    attention = next(op for op in model.program.global_block().ops if "attention" in op.type)
+    assert exe.run(model.program, feed, attention.input("K"))[0].shape[2] == positions

@@ -5,8 +5,8 @@ Every kernel's size gate is open. For a long run, give the seeds of each family:
     REFLUID_TEST_SEEDS=0:300 pytest tests/passes/test_random_programs.py
 """
 
-import collections
 import contextlib
+import itertools
 import os
 
 import numpy as np
@@ -277,28 +277,25 @@ def test_imperative_mode(family, seed):
     assert_as_in_plain_mode(in_either_mode, trial.draft.notes)
 
 
-def test_the_programs_reach_every_pass():
-    counts = collections.Counter()
-    for family, seed in ((family, seed) for family in FAMILIES for seed in range(40)):
-        trial = Trial(family, seed)
-        feeds = list(trial.draft.feeders)
-        for program, names in ((trial.test, trial.outputs), (trial.main, trial.fetches)):
-            counts += optimize_for_run(select(program, feeds, names), feeds, names)
-        model = freeze(
-            select(trial.test, feeds, trial.outputs), feeds, trial.outputs, trial.start()
-        )
-        model.table_bytes = 2**20
-        counts.update(("predictor", name) for name in optimize_for_inference(model, PASSES))
+def passes_that_change(trial):
+    feeds = list(trial.draft.feeders)
+    for program, names in ((trial.test, trial.outputs), (trial.main, trial.fetches)):
+        yield from +optimize_for_run(select(program, feeds, names), feeds, names)
+    model = freeze(select(trial.test, feeds, trial.outputs), feeds, trial.outputs, trial.start())
+    model.table_bytes = 2**20
+    yield from (f"predictor's {name}" for name in optimize_for_inference(model, PASSES))
+
+
+def test_the_programs_reach_every_pass(monkeypatch):
+    monkeypatch.delenv("REFLUID_VERIFY_PASSES")
     rules = [*products.RULES, *attention.RULES, *training.RULES, *convolutions.RULES]
-    wanted = {
-        *(rule.name for rule in rules),
-        pointwise.NAME,
-        separate.NAME,
-        slices.NAME,
-        loops.NAME,
-        *(("predictor", n) for n in PASSES),
+    left = {rule.name for rule in rules} | {
+        each.NAME for each in (loops, pointwise, separate, slices)
     }
-    assert wanted - counts.keys() == set()
+    left |= {f"predictor's {name}" for name in PASSES}
+    for seed, family in itertools.product(range(100), FAMILIES):
+        left.difference_update(passes_that_change(Trial(family, seed)) if left else ())
+    assert not left
 
 
 def gradient_goes_around_the_softmax(patch):

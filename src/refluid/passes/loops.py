@@ -10,7 +10,7 @@ from refluid.ops.math.products import matmul, matmul_v2
 from refluid.ops.nn.embedding import lookup_table, lookup_table_v2
 from refluid.passes.graph import Graph, blocks_with
 from refluid.passes.matcher import attributes_of
-from refluid.passes.observed import Observed, passed_by_name
+from refluid.passes.observed import Observed
 from refluid.passes.rows import operand_slots
 
 NAME = "loop_hoist_pass"
@@ -120,7 +120,8 @@ def _hoist(loop: Operator, observed: Observed) -> tuple[list[Operator], int]:
     if any(op.type == backward.type for op in walk([loop])):
         return [], 0
     body = Graph(loop.attrs["sub_block"], observed)
-    moved = _take_invariants(body, loop.block, set(passed_by_name(loop)))
+    given = {*loop.input("inputs"), *loop.attrs.get("ex_states", ())}
+    moved = _take_invariants(body, loop.block, given)
     if loop.type == recurrent.type:
         moved += _take_input_work(body, loop)
     body.store()
