@@ -81,6 +81,7 @@ class _InProgram(Methods):
 
     detach = _detach
     get_value = _get_value
+    size = creation.numel
     set_value = _set_value
 
 

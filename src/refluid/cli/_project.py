@@ -188,3 +188,14 @@ class Project:
             f"Written for Paddle 2, as it uses {signs['paddle 2']}: "
             "start it with `refluid run --api 2`."
         )
+
+    def wrong_api(self, is_api_2: bool) -> str | None:
+        """Advice, if the files plainly need the other `--api`, once all findings have been taken."""
+        signs = self._signs
+        if "switch" in signs:  # The script chooses its mode itself.
+            return None
+        if is_api_2 and "static" in signs:
+            return f"{signs['static']} is for static mode: drop `--api 2` for a script of Fluid's"
+        if not is_api_2 and "paddle 2" in signs and "static" not in signs:
+            return f"{signs['paddle 2']} is Paddle 2's: start the script with `refluid run --api 2`"
+        return None

@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import sys
+from pathlib import Path
 
 import click
 
@@ -33,6 +34,21 @@ def _require_module(module: str) -> None:
     top = module.partition(".")[0]
     if not top or importlib.util.find_spec(top) is None:
         raise FileError(f"there is no module `{module}`", fix="to run a file, leave out -m")
+
+
+def _name_the_api(error: BaseException) -> None:
+    """If a script that has failed is written for the other API, say so."""
+    script = getattr(sys.modules["__main__"], "__file__", "")
+    is_ours = "refluid.paddle" in sys.modules and script.endswith(".py")
+    if not (is_ours and isinstance(error, Exception)) or "--api 2" in str(error):
+        return
+    from refluid.cli._project import Project
+
+    project = Project([Path(script)])
+    for _ in project.findings():
+        pass
+    if advice := project.wrong_api(os.environ.get("REFLUID_API") == "2"):
+        error.add_note(f"  note: {advice}")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -98,6 +114,6 @@ def command(
         from refluid.runtime.profiler import profiler
 
         with profiler("All", "total", os.path.abspath(TRACE)):
-            sys.exit(run_main(script, args, is_module))
+            sys.exit(run_main(script, args, is_module, _name_the_api))
     else:
-        sys.exit(run_main(script, args, is_module))
+        sys.exit(run_main(script, args, is_module, _name_the_api))

@@ -179,7 +179,7 @@ class Program:
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         return "\n".join(map(str, self.blocks))
 
-    __str__ = to_string
+    __str__ = _to_readable_code = to_string
 
     @property
     def desc(self) -> ProgramDesc:

@@ -158,6 +158,8 @@ class Variable:
     def to_string(self, throw_on_error: bool = False, with_details: bool = False) -> str:
         return str(self)
 
+    _to_readable_code = to_string
+
     def __repr__(self) -> str:
         role = "param" if isinstance(self, Parameter) else "persist" if self.persistable else "var"
         return f"{role} {self.name}: {self.spec}"
@@ -229,6 +231,10 @@ class Variable:
         """The values, through which no gradient passes."""
         result: Variable = _computing(self, "detach")()
         return result
+
+    def get_value(self, scope: Any = None) -> Any:
+        """The LoDTensor that a scope, the global one by default, has for this variable."""
+        return _computing(self, "get_value")(scope)
 
     def set_value(self, value: Any, scope: Any = None) -> None:
         """Replace the values that a scope, the global one by default, has for this variable."""

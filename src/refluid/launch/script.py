@@ -4,7 +4,7 @@ import builtins
 import os
 import runpy
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.machinery import SourceFileLoader
 from types import ModuleType
 
@@ -22,8 +22,16 @@ def _run_file(path: str) -> None:
     exec(loader.source_to_code(loader.get_data(path), path), vars(main))
 
 
-def run_main(target: str, args: Sequence[str], is_module: bool) -> int:
-    """Run it, print any error that it does not catch, and give the exit code."""
+def run_main(
+    target: str,
+    args: Sequence[str],
+    is_module: bool,
+    annotate: Callable[[BaseException], None] = lambda error: None,
+) -> int:
+    """Run it, print any error that it does not catch, and give the exit code.
+
+    `annotate` may add notes to that error first.
+    """
     settings.take_process()
     sys.argv = [target, *args]
     try:
@@ -37,6 +45,7 @@ def run_main(target: str, args: Sequence[str], is_module: bool) -> int:
     except SystemExit:
         raise
     except BaseException as error:
+        annotate(error)
         sys.excepthook(type(error), error, error.__traceback__)
         return INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1
     return 0

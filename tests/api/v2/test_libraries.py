@@ -349,3 +349,8 @@ def test_fluids_optimizer_takes_a_new_rate():
         optimizer.minimize(loss)
         weight.clear_gradient()
     close(weight.item(), start - 1.25)
+
+
+def test_a_complex_number_meets_a_real_tensor():
+    x = paddle.to_tensor([2.0], "float64")
+    assert (1j * x + 0.1j).tolist() == [2.1j] and (x / 2j).dtype == paddle.complex128

@@ -2,6 +2,8 @@
 
 import re
 
+import torch
+
 from refluid.errors import ArgumentError, UnsupportedError
 from refluid.ir import current_dialect
 
@@ -37,3 +39,13 @@ def require_version(min_version: str, max_version: str | None = None) -> None:
             f"refluid stands in for {full_version}",
             fix="remove the call to require_version, and see what `refluid check` says",
         )
+
+
+def cuda() -> str:
+    """The version of CUDA that PyTorch is built for, or "False"."""
+    return torch.version.cuda or "False"
+
+
+def cudnn() -> str:
+    """The version of cuDNN, as its one number, or "False"."""
+    return str(torch.backends.cudnn.version() or False)

@@ -29,7 +29,7 @@ from refluid.ir import (
     in_dygraph_mode,
     unique_name,
 )
-from refluid.ops.math import activation, products
+from refluid.ops.math import activation, products, spectra
 from refluid.ops.math import elementwise as ops
 from refluid.ops.math.scans import equal_all
 from refluid.ops.support import fluid_dtype, torch_dtype
@@ -118,6 +118,17 @@ def _in_one_type(op: AnyOp, x: Variable, y: Variable) -> tuple[Variable, Variabl
     return astype(x, wider), y if y.dtype == wider else astype(y, wider)
 
 
+def _as_complex(x: Variable, number: complex) -> tuple[Variable, Variable]:
+    """Both as complex tensors, in the precision of x."""
+    is_wide = x.dtype in (VarType.FP64, VarType.COMPLEX128)
+    part = VarType.FP64 if is_wide else VarType.FP32
+    real, imaginary = (
+        stopped(_emit(creation.fill_constant, shape=[1], dtype=part, **exactly(value, part)))
+        for value in (number.real, number.imag)
+    )
+    return astype(x, spectra.COMPLEX_OF[part]), stopped(_emit(spectra.complex_, real, imaginary))
+
+
 def _method(
     op: AnyOp, reverse: bool = False, linear: Callable[[float], tuple[float, float]] | None = None
 ) -> Callable[[Variable, object], Any]:
@@ -139,6 +150,8 @@ def _method(
                     scale, bias = linear(number)
                     return _emit(activation.scale, x, scale=scale, bias=bias)
             y = _constant(other, x, reverse)
+        elif isinstance(other, complex | np.complexfloating):
+            x, y = _as_complex(x, complex(other))
         else:
             return NotImplemented
         x, y = (y, x) if reverse else (x, y)

@@ -90,14 +90,15 @@ class FusedMultiHeadAttention(_Residual):
         if self.normalize_before:
             x = F.layer_norm(x, width, self.pre_ln_scale, self.pre_ln_bias, self._epsilon)
         mixed = tensor.matmul(x, self.qkv_weight.reshape([-1, width]), transpose_y=True)
-        mixed = mixed.reshape([0, 0, 3, self.num_heads, self.head_dim])
+        mixed = tensor.reshape(mixed, [0, 0, 3, self.num_heads, self.head_dim])
         mixed = mixed if self.qkv_bias is None else tensor.add(mixed, self.qkv_bias)
-        queries, keys, values = tensor.unbind(mixed.transpose([2, 0, 3, 1, 4]))
+        queries, keys, values = tensor.unbind(tensor.transpose(mixed, [2, 0, 3, 1, 4]))
         scores = tensor.matmul(queries * self.head_dim**-0.5, keys, transpose_y=True)
         if attn_mask is not None:
             scores = tensor.add(scores, _convert_attention_mask(attn_mask, scores.dtype))
         weights = F.dropout(F.softmax(scores), self.attn_dropout_rate, training=self.training)
-        joined = tensor.matmul(weights, values).transpose([0, 2, 1, 3]).reshape([0, 0, width])
+        by_step = tensor.transpose(tensor.matmul(weights, values), [0, 2, 1, 3])
+        joined = tensor.reshape(by_step, [0, 0, width])
         y = F.linear(joined, self.linear_weight, self.linear_bias)
         y = query + F.dropout(y, self.dropout_rate, training=self.training)
         if self.normalize_before:

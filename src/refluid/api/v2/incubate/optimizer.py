@@ -8,7 +8,8 @@ import numpy as np
 
 from refluid.api.v2 import tensor
 from refluid.api.v2.optimizer import Optimizer
-from refluid.build.training.optimizer import Named, Parameters
+from refluid.build.training.backward import Named
+from refluid.build.training.optimizer import Parameters
 from refluid.build.training.support import Pair
 from refluid.errors import ArgumentError
 from refluid.ir import (

@@ -13,7 +13,7 @@ __all__ = ["from_dlpack", "to_dlpack"]
 def to_dlpack(x: Tensor) -> Any:
     """A DLPack capsule of the tensor's memory, which may be used once."""
     require_imperative("paddle.utils.dlpack.to_dlpack")
-    return torch.utils.dlpack.to_dlpack(dense(x._data).detach())
+    return dense(x._data).detach().__dlpack__()
 
 
 def from_dlpack(dlpack: Any) -> Tensor:

@@ -1,6 +1,6 @@
 """`fleet.util`: exchanging plain values between workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from refluid.distributed.fleet import fleet
 from refluid.distributed.roles import no_servers
 from refluid.ops.collective import world
 
-_REDUCTIONS = {"sum": np.sum, "max": np.max, "min": np.min}
+_REDUCTIONS: dict[str, Callable[..., Any]] = {"sum": np.sum, "max": np.max, "min": np.min}
 
 
 class UtilBase:

@@ -35,7 +35,7 @@ def sparse_attention(
     # Entries past the last list go to one more row.
     blank = tensor.zeros([batch, heads, (steps + 1) * steps], query.dtype)
     seen = tensor.put_along_axis(blank, rows * steps + sparse_csr_columns.astype("int64"), 1.0, -1)
-    seen = stopped(seen.reshape([batch, heads, steps + 1, steps])[:, :, :-1])
+    seen = stopped(tensor.reshape(seen, [batch, heads, steps + 1, steps])[:, :, :-1])
     scores = tensor.matmul(query * query.shape[-1] ** -0.5, key, transpose_y=True)
     lowest = tensor.full_like(scores, float(np.finfo(scores.dtype.label).min))
     return tensor.matmul(softmax(tensor.where(seen > 0, scores, lowest)) * seen, value, name=name)

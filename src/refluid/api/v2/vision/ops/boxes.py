@@ -300,8 +300,8 @@ def box_coder(
     Returns:
         [N, M, 4].
     """
-    is_tensor = isinstance(prior_box_var, Variable)
-    whole, fixed = (prior_box_var, None) if is_tensor else (None, prior_box_var)
+    whole = prior_box_var if isinstance(prior_box_var, Variable) else None
+    fixed = prior_box_var if whole is None else None
     return emit(
         coding.box_coder,
         prior_box,

@@ -264,7 +264,7 @@ def _rotate_tensor(
     pixels = np.stack(np.meshgrid(*(np.arange(n) - (n - 1) / 2 for n in (width, height))), -1)
     grid = imperative.to_tensor(((pixels - about) @ back + about)[None] / (old / 2), img.dtype)
     covered = tensor.concat([img, tensor.ones_like(img[:1])])
-    sampled = F.grid_sample(covered.unsqueeze(0), grid, mode, align_corners=False)[0]
+    sampled = F.grid_sample(tensor.unsqueeze(covered, 0), grid, mode, align_corners=False)[0]
     ground = imperative.to_tensor(np.reshape(fill or 0, [-1, 1, 1]), img.dtype)
     return sampled[:-1] * sampled[-1:] + ground * (1 - sampled[-1:])
 
