@@ -1,5 +1,6 @@
 """Saves and loads that overlap. One is run in full at each point where the other touches the disk."""
 
+import errno
 import itertools
 import os
 import pathlib
@@ -140,6 +141,16 @@ def test_a_pipe_is_written_into(tmp_path):
     paddle.save({"step": 3}, pipe)
     assert pickle.loads(os.read(reader, 1000)) == {"step": 3} and pipe.is_fifo()
     os.close(reader)
+
+
+def test_a_file_that_is_mounted_by_itself_is_written_into(tmp_path, monkeypatch):
+    def busy(source, target):
+        raise OSError(errno.EBUSY, "Device or resource busy")
+
+    save_file(tmp_path / "best", b"old")
+    monkeypatch.setattr(os, "replace", busy)
+    save_file(tmp_path / "best", b"new")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"new"]
 
 
 def test_a_read_only_file_is_not_replaced(tmp_path, monkeypatch):

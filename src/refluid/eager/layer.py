@@ -232,7 +232,7 @@ class Layer(Parts):
         include_sublayers: bool = True,
         use_structured_name: bool = True,
     ) -> None:
-        """Take the values of a state dict. What is missing or does not fit is named in a warning."""
+        """Take the values of a state dict. What is missing or does not fit, only Paddle 2 skips."""
         own = self.state_dict(include_sublayers=include_sublayers)
         loading.assign(own, state_dict, use_structured_name)
         for path, layer in self._walk(""):

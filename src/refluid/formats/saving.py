@@ -90,6 +90,16 @@ def _raise_unless_gone(error: OSError) -> None:
         raise error
 
 
+def _move(staged: Path, target: Path) -> None:
+    try:
+        os.replace(staged, target)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        shutil.copyfile(staged, target)  # It is mounted by itself, as containers do with files.
+        staged.unlink()
+
+
 def _apply(journal: Path) -> None:
     """Other processes may be doing the same, or may already have begun the next journal."""
     for entry, staged, target in _entries(journal):
@@ -97,7 +107,7 @@ def _apply(journal: Path) -> None:
             _check_target(journal.parent, target)
             target.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.suppress(FileNotFoundError):
-            os.replace(staged, target)
+            _move(staged, target)
         if staged != entry:
             _sync(target.parent)
             entry.unlink(missing_ok=True)
@@ -174,8 +184,9 @@ def _discard(staging: Path) -> None:
 def _clear_abandoned(folder: Path) -> None:
     for left in folder.glob(_STAGING + "*"):
         with contextlib.suppress(OSError):
-            if time.time() - left.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
-                _discard(left) if not left.is_symlink() else left.unlink()
+            age = time.time() - left.stat().st_mtime
+            if age > _ABANDONED_AFTER_SECONDS and not left.is_symlink():
+                _discard(left)
 
 
 def _commit(staging: Path) -> None:
@@ -216,10 +227,8 @@ def _replace_all(folder: Path, contents: Mapping[Path, Content]) -> None:
 
 
 def _is_stream(target: Path) -> bool:
-    """A pipe, a device or a file that is mounted by itself: nothing can be renamed over it."""
-    if not os.path.exists(target) or target.is_dir():
-        return False
-    return not target.is_file() or os.path.ismount(target)
+    """Whether it is a pipe or a device, which must be written into and not replaced."""
+    return os.path.exists(target) and not (target.is_file() or target.is_dir())
 
 
 def save_files(folder: Path, files: Mapping[str, Content]) -> None:
