@@ -74,9 +74,10 @@ def flatten(
     [N, C, H, W] becomes [N * C * H * W] by default, and [N, C * H * W] with `start_axis=1`.
     In Paddle 2's imperative mode the result shares x's memory.
     """
-    return emit(
-        ops.flatten_contiguous_range, x, start_axis=start_axis, stop_axis=stop_axis, name=name
-    )
+    # Counted from the front, as Paddle stores them: PaddleSlim's pruner reads these attributes.
+    rank = getattr(x, "ndim", 0)
+    start, stop = (at + rank if at in range(-rank, 0) else at for at in (start_axis, stop_axis))
+    return emit(ops.flatten_contiguous_range, x, start_axis=start, stop_axis=stop, name=name)
 
 
 def squeeze(x: Variable, axis: Axes = None, name: str | None = None) -> Variable:

@@ -12,13 +12,14 @@ from torch import Tensor
 from refluid.ir import OPERATORS, Operator, Variable, emit
 from refluid.ops.nn.layout import is_last
 from refluid.ops.nn.quantization import top_level
-from refluid.passes.inference.frozen import FrozenGraph
+from refluid.passes.inference.frozen import Frozen, FrozenGraph
 from refluid.passes.matcher import attributes_of
 from refluid.passes.patterns import Either, Indices, Maybe, Op, Var, Vars, rewrite
 
 NAME = "quant_conv2d_dequant_fuse_pass"
 
 _ROUND = OPERATORS["fake_quantize_dequantize_moving_average_abs_max"]
+_OBSERVER = "moving_average_abs_max_scale"
 _QUANTIZERS = (
     "fake_quantize_moving_average_abs_max",
     "fake_quantize_range_abs_max",
@@ -28,6 +29,26 @@ _CONVOLUTIONS = ("conv2d", "depthwise_conv2d", "conv2d_transpose")
 _PRODUCTS = [OPERATORS[name] for name in (*_CONVOLUTIONS, "mul", "matmul", "matmul_v2")]
 _BY_TENSOR = OPERATORS["fake_dequantize_max_abs"]
 _BY_CHANNEL = OPERATORS["fake_channel_wise_dequantize_max_abs"]
+
+
+def remove_observers(model: Frozen) -> int:
+    """In test mode an observer only passes its input on, but stands between a product and its norm."""
+    count = 0
+    for graph in model.graphs([_OBSERVER]):
+        for op in graph.ordered():
+            statistics = (names for slot, names in op.outputs.items() if slot != "Out")
+            if op.type != _OBSERVER or not op.attrs.get("is_test"):
+                continue
+            if not any(
+                name in model.kept or graph.readers[name] - {op} for n in statistics for name in n
+            ):
+                copy = Operator(
+                    op.block, "assign", {"X": op.input("X")}, {"Out": op.output("Out")}, {}
+                )
+                graph.replace([op], [copy] if op.output("Out") not in ([], op.input("X")) else [])
+                count += 1
+        graph.store()
+    return count
 
 
 def _rounding(graph: FrozenGraph, levels: Variable) -> tuple[Operator, Tensor] | None:

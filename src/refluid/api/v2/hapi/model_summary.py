@@ -9,7 +9,7 @@ import torch
 
 from refluid.api.v2.tensor import zeros
 from refluid.build.structures import flatten
-from refluid.eager.layer import Layer
+from refluid.eager import Layer, Sequential
 from refluid.eager.state import require_imperative
 from refluid.errors import ArgumentError
 from refluid.ir import Variable
@@ -47,19 +47,21 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def summary(
     net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
 ) -> dict[str, int]:
-    """Print the shapes at each innermost layer, and give the counts of parameters."""
+    """Print the shapes at each layer, and give the counts of parameters."""
     require_imperative("paddle.summary")
     if input_size is None and input is None:
         raise ArgumentError("summary has no example to run", fix="pass `input_size` or `input`")
     rows = [("Layer", "Input", "Output", "Parameters")]
 
     def note(layer: Layer, inputs: Any, outputs: Any) -> None:
-        count = f"{parameter_count(layer.parameters()):,}"
-        rows.append((layer.full_name(), shapes_in(inputs), shapes_in(outputs), count))
+        count = f"{parameter_count(layer.parameters(include_sublayers=False)):,}"
+        number = layer.full_name().rpartition("_")[2]
+        name = f"{type(layer).__name__}-{int(number) + 1 if number.isdigit() else len(rows)}"
+        rows.append((name, shapes_in(inputs), shapes_in(outputs), count))
 
     with contextlib.ExitStack() as hooks, evaluating(net), torch.no_grad():
-        for layer in net.sublayers(include_self=True):
-            if not layer.sublayers():
+        for layer in net.sublayers() or [net]:
+            if not isinstance(layer, Sequential):
                 hooks.callback(layer.register_forward_post_hook(note).remove)
         net(*(_examples(input_size, dtypes) if input is None else [input]))
     print_table(rows)
