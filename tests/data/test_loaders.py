@@ -237,3 +237,12 @@ def test_data_sets_made_of_others():
 def test_a_loader_that_is_not_iterable_reads_in_the_program(inputs):
     fluid.io.DataLoader.from_generator(inputs, 2, iterable=False)
     assert [op.type for op in fluid.default_main_program().global_block().ops] == ["read"]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_batch_sampler_sees_a_data_set_that_is_filled_later(shuffle):
+    dataset = []
+    sampler = BatchSampler(dataset, shuffle=shuffle, batch_size=2)
+    dataset += "abc"
+    assert len(sampler) == 2
+    assert sorted(index for batch in sampler for index in batch) == [0, 1, 2]

@@ -162,17 +162,20 @@ class BatchSampler(Sampler):
             raise ArgumentError("BatchSampler needs either a dataset, or a sampler, or indices")
         if batch_size < 1:
             raise ArgumentError(f"batch_size must be 1 or more, but it is {batch_size}")
-        self.sampler: Any = given[0] if dataset is None else range(len(dataset))
-        if shuffle:
-            self.sampler = list(self.sampler)
+        # The length is not read yet: some data sets are filled after their sampler is made.
+        self.sampler: Any = given[0] if dataset is None else SequenceSampler(dataset)
+        self._order: list[int] = []
         self.shuffle = shuffle
         self.batch_size = batch_size
         self.drop_last = drop_last
 
     def __iter__(self) -> Iterator[list[int]]:
-        if self.shuffle:
-            np.random.shuffle(self.sampler)
-        return groups(self.sampler, self.batch_size, self.drop_last)
+        if not self.shuffle:
+            return groups(self.sampler, self.batch_size, self.drop_last)
+        if len(self._order) != len(self.sampler):
+            self._order = list(self.sampler)
+        np.random.shuffle(self._order)
+        return groups(self._order, self.batch_size, self.drop_last)
 
     def __len__(self) -> int:
         return _batch_count(len(self.sampler), self)
