@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from refluid import fluid
-from refluid.ir import OPERATORS
+from refluid.ir import OPERATORS, emit
 
 layers, optimizer = fluid.layers, fluid.optimizer
 EDGES = torch.tensor([[[1, 2], [1, 3], [3, 4]]])
@@ -106,3 +106,13 @@ def test_losses_of_extreme_scores_are_not_capped():
     assert call("rank_loss", first.float(), scores[:, 1:], scores[:, :1]).item() == 200
     one = torch.tensor([1], dtype=torch.int32)
     assert call("sigmoid_focal_loss", -scores[:, 1:], one[None], one).item() == 0.25 * 200
+
+
+def test_the_count_of_differences_has_no_slope(exe):
+    x = fluid.data("x", [3])
+    x.stop_gradient = False
+    count = emit(OPERATORS["dist"], x, layers.zeros([3], "float32"), p=0.0)
+    found = exe.run(
+        feed={"x": np.float32([1, 0, 2])}, fetch_list=[count, *fluid.gradients(count, x)]
+    )
+    assert [values.tolist() for values in found] == [[2], [0, 0, 0]]

@@ -18,10 +18,11 @@ def test_an_update_takes_a_sparse_gradient_and_scale_keeps_it_sparse():
     gradient.set_rows([2, 0, 2])
     gradient.get_tensor().set(np.float32([[1], [2], [4]]), CPU)
     Operator("scale", X="g", Out="twice", scale=2.0).run(scope, CPU)
-    Operator("sgd", Param="w", Grad="twice", LearningRate="rate", ParamOut="w").run(scope, CPU)
+    Operator("sgd", Param="w", Grad="twice", LearningRate="rate", ParamOut="new").run(scope, CPU)
     twice = scope.var("twice").get_selected_rows()
     assert (twice.rows(), twice.height()) == ([2, 0, 2], 3)
-    assert np.array(scope.var("w").get_tensor()).tolist() == [[-4], [0], [-10]]
+    assert np.array(scope.var("new").get_tensor()).tolist() == [[-4], [0], [-10]]
+    assert not np.array(scope.var("w").get_tensor()).any()
     with pytest.raises(errors.UnsupportedError, match="factor"):
         Operator("scale", X="g", Out="twice", factor=2.0)
 

@@ -1,5 +1,7 @@
 """`paddle.fluid.op`: one operator, run by itself on the variables of a Scope."""
 
+from torch import Tensor
+
 from refluid.errors import RefluidError
 from refluid.ir import lookup
 from refluid.ir.attributes import complete, refuse_unknown
@@ -24,12 +26,24 @@ class Operator:
         refuse_unknown(definition, arguments, ())
         self._attrs = complete(definition, arguments)
 
+    def _updated(self, scope: Scope) -> dict[str, list[str]]:
+        """An optimizer works in place, so a result under another name starts as a copy of its input."""
+        updated = {}
+        for slot, sources in self._inputs.items():
+            if targets := self._outputs.get(f"{slot}Out"):
+                updated[slot] = targets
+                for source, target in zip(sources, targets, strict=True):
+                    if source != target:
+                        scope.write(target, scope.read(source).clone())
+        return updated
+
     def run(self, scope: Scope, place: Place) -> None:
-        """Read the inputs from `scope`, and write the outputs there. An optimizer works in place."""
+        """Read the inputs from `scope`, and write the outputs there."""
         definition, given = self._definition, []
+        names = self._inputs | (self._updated(scope) if definition.in_place else {})
         for slot in definition.inputs:
             if slot.accepts:
-                values = [scope.read(name) for name in self._inputs[slot.name]]
+                values = [scope.read(name) for name in names[slot.name]]
                 given.append(values if slot.many else next(iter(values), None))
         try:
             results = bind(definition, self._attrs)(Run(place.device), given)
@@ -39,4 +53,4 @@ class Operator:
             for name, value in zip(
                 self._outputs[output.name], result if output.many else [result], strict=False
             ):
-                scope.write(name, value.clone() if hasattr(value, "clone") else value)
+                scope.write(name, value.clone() if isinstance(value, Tensor) else value)

@@ -18,7 +18,8 @@ FAST_MATH = {"contract", "reassoc", "nsz", "arcp"}
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 
-def _jit(function: Callable[P, R], **options: object) -> Callable[P, R]:
+def jit(function: Callable[P, R], **options: object) -> Callable[P, R]:
+    """Numba's `njit`, with our options and our cache."""
     dispatcher: Callable[P, R] = numba.njit(**OPTIONS, **options)(function)
     cache_on_disk(dispatcher, f"{function.__module__}.{function.__qualname__}")
     return dispatcher
@@ -26,12 +27,12 @@ def _jit(function: Callable[P, R], **options: object) -> Callable[P, R]:
 
 def exact(function: Callable[P, R]) -> Callable[P, R]:
     """Compile on first use, and keep the result on disk. Arithmetic rounds just as it is written."""
-    return _jit(function)
+    return jit(function)
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """Like `exact`, but free to fuse and reorder arithmetic."""
-    return _jit(function, fastmath=FAST_MATH)
+    return jit(function, fastmath=FAST_MATH)
 
 
 def inner(function: Callable[P, R]) -> Callable[P, R]:

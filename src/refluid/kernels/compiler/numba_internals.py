@@ -15,6 +15,9 @@ from numba.core.typing import templates
 
 from refluid.kernels.compiler import cache
 
+# Without allocation no array's uses are counted, which leaves much less code to compile.
+NO_ALLOCATION = {"_nrt": False}
+
 if hasattr(os, "register_at_fork"):  # Or a child would wait for another thread's compilation.
     os.register_at_fork(
         before=global_compiler_lock.acquire,
@@ -69,7 +72,7 @@ class InnerFunction:
 
     def __init__(self, function: Callable[..., Any], **options: object) -> None:
         self.function = function
-        self.options = {"nopython": True, "no_cpython_wrapper": True, "_nrt": False, **options}
+        self.options = {"nopython": True, "no_cpython_wrapper": True, **NO_ALLOCATION, **options}
         self._lowered: dict[tuple[Any, ...], Any] = {}
 
     def lowered(self, argument_types: tuple[Any, ...]) -> Any:

@@ -16,8 +16,13 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from refluid.kernels.compiler.decorators import FAST_MATH, OPTIONS, exact, inner, intrinsic
-from refluid.kernels.compiler.numba_internals import InnerFunction, emit_parallel_for, is_x86
+from refluid.kernels.compiler.decorators import FAST_MATH, OPTIONS, inner, intrinsic, jit
+from refluid.kernels.compiler.numba_internals import (
+    NO_ALLOCATION,
+    InnerFunction,
+    emit_parallel_for,
+    is_x86,
+)
 
 P = ParamSpec("P")
 
@@ -124,7 +129,7 @@ def threaded(function: Callable[Concatenate[int, P], None]) -> Callable[P, None]
     # Its symbol and its entry in the cache go by these.
     launcher.__module__ = function.__module__
     launcher.__qualname__ = f"{function.__qualname__}_launcher"
-    launch = exact(launcher)
+    launch = jit(launcher, **NO_ALLOCATION)
 
     def run(*arguments: P.args, **keywords: P.kwargs) -> None:
         _start_pool()  # Linking needs its symbol, even if it is not used.

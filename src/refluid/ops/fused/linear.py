@@ -28,7 +28,7 @@ def fc(
     in_num_col_dims: int = 1,
     activation_type: Activation = "",
 ) -> Tensor:
-    if bias is not None and bias.ndim > 1:
+    if bias is not None and bias.ndim > 1 and bias.numel() == w.shape[1]:
         bias = bias.reshape(-1)
     y = matrix_product(as_matrix(input, in_num_col_dims), w, bias, activation_type == "relu")
     if activation_type not in ("", "relu"):

@@ -59,10 +59,11 @@ def _product_shape(x: Spec, y: Spec, flip_x: bool, flip_y: bool) -> Spec:
     *rows, width = x.shape[-2:][:: -1 if flip_x else 1]
     height, *columns = y.shape[-2:][:: -1 if flip_y else 1]
     if not agree(width, height):
+        x_note, y_note = (" transposed" if flip else "" for flip in (flip_x, flip_y))
         flipped = y.ndim > 1 and width == columns[0]
         raise ShapeError(
-            f"finds {width} values in each row of <x>{' transposed' * flip_x}, "
-            f"but {height} in each column of <y>{' transposed' * flip_y}",
+            f"finds {width} values in each row of <x>{x_note}, "
+            f"but {height} in each column of <y>{y_note}",
             fix=f"pass transpose_y={not flip_y}" if flipped else "make the two sizes equal",
         )
     batches = [Spec((1, *spec.shape[:-2])) for spec in (x, y)]

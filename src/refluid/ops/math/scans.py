@@ -81,7 +81,7 @@ def l1_norm(x: Tensor) -> Tensor:
 
 @operator(dtypes=FLOATS, shape_rule=scalar, lod=None)
 def dist(x: Tensor, y: Tensor, *, p: float = 2.0) -> Tensor:
-    return torch.dist(x, y, p).reshape(1)
+    return ranked(torch.linalg.vector_norm(x - y, p))
 
 
 def _verdict() -> Spec:

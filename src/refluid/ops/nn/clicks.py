@@ -111,7 +111,7 @@ def filter_by_instag(
     *,
     is_lod: bool,
     out_val_if_empty: int = 0,
-) -> tuple[Ragged, Tensor, Tensor]:
+) -> tuple[Ragged, Ragged, Ragged]:
     """The samples that have one of the wanted tags, or one row of no weight if none has."""
     rows, device = dense(ins), filter_tag.device
     lod = ins.lod if is_lod and isinstance(ins, Ragged) else LoD([range(len(rows) + 1)])
@@ -126,12 +126,18 @@ def filter_by_instag(
     if not len(kept):
         filler = rows.new_full((1, rows.shape[1]), out_val_if_empty) + rows[:0].sum().to(rows.dtype)
         index = torch.tensor([[0, 1, 1]], device=device)
-        return Ragged(filler, LoD([[0, 1]])), torch.zeros(1, 1, device=device), index
+        one = LoD([[0, 1]])
+        return (
+            Ragged(filler, one),
+            Ragged(torch.zeros(1, 1, device=device), one),
+            Ragged(index, one),
+        )
     lengths = lod.lengths_on(device)[kept]
     index = torch.stack([lengths.cumsum(0) - lengths, lod.offsets_on(device)[kept], lengths], 1)
     chosen = rows[torch.isin(lod.segment_ids(device), kept)]
     weights = torch.ones(len(kept), 1, device=device)
-    return Ragged(chosen, LoD.from_lengths(lengths.tolist())), weights, index
+    samples, each = LoD.from_lengths(lengths.tolist()), LoD([range(len(kept) + 1)])
+    return Ragged(chosen, samples), Ragged(weights, each), Ragged(index, each)
 
 
 @filter_by_instag.shape_rule

@@ -146,7 +146,8 @@ def _interpolation(method: Method, second_version: bool) -> AnyOp:
         return image_spec(x, channels, new, attrs["data_layout"])
 
     kernel.__annotations__["scale"] = Sequence[float] if second_version else float
-    return operator(f"{method}_interp{'_v2' * second_version}", shape_rule=shape)(kernel)
+    name = f"{method}_interp_v2" if second_version else f"{method}_interp"
+    return operator(name, shape_rule=shape)(kernel)
 
 
 INTERPOLATIONS = {method: _interpolation(method, False) for method in get_args(Method)}

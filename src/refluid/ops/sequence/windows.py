@@ -130,7 +130,7 @@ def im2sequence(
     if y is None or count == 1:  # Fluid takes a single image to have no padding.
         return Ragged(grid.flatten(0, 2), LoD.from_lengths([height * width] * count))
     sizes = y.reshape(count, 2).long()
-    shrunk = -(-sizes // sizes.new_tensor(out_stride))
+    shrunk = (sizes / sizes.new_tensor(out_stride)).ceil().long()
     reach = shrunk + sizes.new_tensor([top + bottom - kernels[0], left + right - kernels[1]])
     down = torch.arange(height, device=x.device) * strides[0] <= reach[:, :1]
     across = torch.arange(width, device=x.device) * strides[1] <= reach[:, 1:]

@@ -254,7 +254,7 @@ def shard_index(
     x: Tensor, *, index_num: int, nshards: int, shard_id: int, ignore_value: int = -1
 ) -> Tensor:
     check_range(x, index_num, "x", f"`index_num` is {index_num}")
-    size = -(-index_num // nshards)
+    size = (index_num + nshards - 1) // nshards
     return torch.where(x // size == shard_id, x % size, ignore_value)
 
 

@@ -26,7 +26,7 @@ def arange(start: Tensor, end: Tensor, step: Tensor) -> Tensor:
     count = (
         math.ceil(((end - start) / step).item())
         if start.is_floating_point()
-        else -(-span // stride)
+        else len(range(0, int(span), int(stride)))
     )
     return start.reshape(1) + step.reshape(1) * torch.arange(count, device=start.device).to(
         start.dtype
