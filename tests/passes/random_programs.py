@@ -272,12 +272,13 @@ def sequences(d):
             x = d.activation(d.see(L.sequence_conv(x, width, d.pick(1, 2, 3, 4))))
         elif kind == "lstm":
             gates, options = (
-                d.fc(x, 4 * width, act=False),
+                d.see(L.fc(x, 4 * width, bias_attr=d.pick(None, False))),
                 {"use_peepholes": d.chance(0.5), "dtype": d.dtype},
             )
             x = d.see(L.dynamic_lstm(gates, 4 * width, is_reverse=back, **options)[d.pick(0, 0, 1)])
         elif kind == "gru":
-            x = d.see(L.dynamic_gru(d.fc(x, 3 * width, act=False), width, is_reverse=back))
+            gates = d.see(L.fc(x, 3 * width, bias_attr=d.pick(None, False)))
+            x = d.see(L.dynamic_gru(gates, width, is_reverse=back))
         else:
             x = d.fc(x, width)
     return d.see(L.sequence_pool(x, d.pick("sum", "average", "sqrt", "max", "first", "last")))
