@@ -5,7 +5,7 @@ import paddle
 import pytest
 from paddle.fluid.contrib.slim import quantization
 
-from compress.scenarios import FEED, IMAGES, PLACE, USUAL, graph_of, network, predict, save
+from compress.scenarios import FEED, IMAGES, PLACE, USUAL, graph_of, layers, network, predict, save
 from refluid import fluid
 from refluid.compress.thresholds import Histogram
 from refluid.errors import ArgumentError, FeedError, ProgramError, RefluidError
@@ -233,3 +233,17 @@ def test_imperative_operators_are_written_down_as_paddleslim_asks(paddle2_mode):
     assert [op.type for op in block.ops] == ["conv2d", "elementwise_add", "relu"]
     assert block.ops[0].input_arg_names == [layer.weight.name, *feeds]
     assert (block.var(*fetches).shape, len(stored)) == ((1, 4, 3, 3), 2)
+
+
+def test_observers_do_not_keep_a_batch_norm_from_its_convolution(paddle2_mode, tmp_path, capsys):
+    model = quantization.ImperativeQuantAware().quantize(layers())
+    model(paddle.to_tensor(IMAGES))
+    model.eval()
+    paddle.jit.save(model, str(tmp_path / "m"), [paddle.static.InputSpec([None, 3, 8, 8])])
+    config = fluid.core.AnalysisConfig(tmp_path)
+    config.switch_ir_debug()
+    (found,) = fluid.core.create_paddle_predictor(config).run([fluid.core.PaddleTensor(IMAGES)])
+    assert "bn_fuse_pass: 1 changed" in capsys.readouterr().err
+    np.testing.assert_allclose(
+        found.as_ndarray(), model(paddle.to_tensor(IMAGES)).numpy(), atol=0.05
+    )

@@ -97,7 +97,7 @@ class Calibration:
 
 def _is_flawed(values: Array) -> bool:
     """Whether some values, as of a mask, are not finite, while others are."""
-    return 0 < np.count_nonzero(np.isfinite(values)) < values.size
+    return 0 < int(np.isfinite(values).sum()) < values.size
 
 
 def kl_threshold(histogram: thresholds.Histogram, bits: int) -> float:

@@ -47,7 +47,7 @@ class Editor:
             {slot: [v.name for v in ([x] if isinstance(x, Variable) else x)] for slot, x in side}
             for side in (inputs.items(), outputs.items())
         )
-        source = self._current and self._current.source
+        source = self._current.source if self._current else None
         op = Operator(self.block, kind, read, written, {}, source=source)
         op.attrs = complete(op.definition, attrs)
         (self._after if after else self.block.ops).append(op)

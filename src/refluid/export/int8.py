@@ -40,11 +40,11 @@ def grid_steps(rows: Array) -> Array | None:
     """For each row, a step of which all its values are multiples, of at most 127. Or None."""
 
     def on_grid(ratios: Array) -> Array:
-        fits: Array = (np.abs(ratios - np.round(ratios)) < _ON_GRID).all(1)
-        return fits
+        return np.asarray((np.abs(ratios - np.round(ratios)) < _ON_GRID).all(1))
 
     peaks = np.abs(rows).max(1)
-    steps, left = np.zeros_like(peaks), np.flatnonzero(peaks)
+    steps: Array = np.zeros_like(peaks)
+    left = np.flatnonzero(peaks)
     for top in range(127, 0, -1):
         ratios = (top / peaks[left])[:, None]
         likely = np.flatnonzero(on_grid(rows[left, :16] * ratios))
@@ -90,9 +90,9 @@ class _Rewriter:
             self._absorb_clamp(node)
         self.nodes = needed_nodes(graph, set())
         self.readers: dict[int, list[str]] = collections.defaultdict(list)
-        for kind, inputs in [("", graph.outputs), *((n.type, n.inputs) for n in self.nodes)]:
-            for x in filter(None, inputs):
-                self.readers[x.wire].append(kind)
+        for node in (*self.nodes, Node("output", [*graph.outputs], [], {})):
+            for x in filter(None, node.inputs):
+                self.readers[x.wire].append(node.type)
 
     def _maker(self, x: Sym | None, *kinds: str) -> Node | None:
         node = x and self.makers.get(x.wire)
@@ -122,7 +122,7 @@ class _Rewriter:
         """Add what replaces `node`: itself, unless it is a product of levels."""
         x, weight, bias = [*node.inputs, None, None][:3]
         is_conv = node.type == "Conv"
-        step = self._input_step(x) if is_conv or node.type in ("Gemm", "MatMul") else None
+        step: Any = self._input_step(x) if is_conv or node.type in ("Gemm", "MatMul") else None
         w, b, axis = _value(weight), _value(bias), int(not is_conv)
         steps = None
         if step is not None and w is not None and (bias is None or b is not None):

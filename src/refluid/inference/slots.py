@@ -95,8 +95,9 @@ class _Group:
         if self.kind.power:
             sums /= (np.maximum(lengths, 1) ** self.kind.power).astype(sums.dtype)[:, None]
         sums = sums.reshape(len(given), -1, self.kind.width)
-        is_joined = len(self.results) < len(given)
-        return sums.transpose(1, 0, 2).reshape(1, sums.shape[1], -1) if is_joined else sums
+        if len(self.results) < len(given):
+            sums = sums.transpose(1, 0, 2).reshape(1, sums.shape[1], -1)
+        return sums
 
 
 class Slots:

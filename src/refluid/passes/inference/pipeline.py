@@ -44,6 +44,7 @@ def _join_projections(model: Frozen) -> int:
 
 
 PASSES: dict[str, Pass] = {
+    "delete_observer_pass": quantized.remove_observers,
     separate.NAME: lambda model: separate.separate_values(
         model.program.global_block(), model.feeds
     ),

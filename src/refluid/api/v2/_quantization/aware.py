@@ -15,7 +15,7 @@ from refluid.io.state import PathLike
 
 __all__ = ["ImperativeQuantAware"]
 
-QUANTIZED: dict[type[Layer], type[Layer]] = {
+QUANTIZED: dict[type[Layer], type[quant_layers.QuantizedProduct]] = {
     nn.Conv2D: quant_layers.QuantizedConv2D,
     nn.Linear: quant_layers.QuantizedLinear,
     nn.Conv2DTranspose: quant_layers.QuantizedConv2DTranspose,

@@ -54,7 +54,7 @@ class FakeQuantAbsMax(_Scaled):
         size: int = 1,
     ) -> None:
         super().__init__()
-        self._attrs = {"bit_length": quant_bits}
+        self._attrs: dict[str, Any] = {"bit_length": quant_bits}
         key = f"{name or 'quant_dequant'}.scale"
         self._scale = self._statistic(key, 0, dtype, size) if quant_on_weight else None
 
@@ -98,13 +98,11 @@ class _Averaging(_Scaled):
         self._state = self._statistic(f"{name}.state", sums, dtype)
         self._accum = self._statistic(f"{name}.accum", sums, dtype)
 
-    def _emit(self, operator: str, *inputs: Variable, **attrs: int) -> Variable:
-        into, sums = {"OutScale": self._scale}, ()
+    def _emit(self, operator: str, *inputs: Variable, **attrs: Any) -> Variable:
+        into, sums = {"OutScale": self._scale}, []
         if self.training:
-            into, sums = (
-                into | {"OutState": self._state, "OutAccum": self._accum},
-                (self._accum, self._state),
-            )
+            into |= {"OutState": self._state, "OutAccum": self._accum}
+            sums = [self._accum, self._state]
         return emit(
             OPERATORS[operator],
             *inputs,
@@ -169,7 +167,7 @@ def _rounding(
     )
 
 
-class _Quantized(Layer):
+class QuantizedProduct(Layer):
     """Takes over a layer's weight and bias, and rounds that weight and the input.
 
     A `*_pre_layer` is the class of a Layer that comes before the rounding, and a `*_quant_layer` that
@@ -221,7 +219,7 @@ class _Quantized(Layer):
         return x, self._fake_quant_weight(weight), self.bias
 
 
-class QuantizedLinear(_Quantized):
+class QuantizedLinear(QuantizedProduct):
     """A Linear whose input and weight are rounded."""
 
     _channel_axis, _settings = 1, "name"
@@ -230,7 +228,7 @@ class QuantizedLinear(_Quantized):
         return F.linear(*self._operands(input), self.name)
 
 
-class QuantizedConv2D(_Quantized):
+class QuantizedConv2D(QuantizedProduct):
     """A Conv2D whose input and weight are rounded."""
 
     _channel_axis, _settings = 0, "_stride _padding _padding_mode _dilation _groups _data_format"
@@ -244,7 +242,7 @@ class QuantizedConv2D(_Quantized):
         return F.conv2d(x, weight, bias, *window, self._data_format)
 
 
-class QuantizedConv2DTranspose(_Quantized):
+class QuantizedConv2DTranspose(QuantizedProduct):
     """A Conv2DTranspose whose input and weight are rounded."""
 
     _channel_axis, _settings = 1, "_stride _padding output_padding _dilation _groups _data_format"

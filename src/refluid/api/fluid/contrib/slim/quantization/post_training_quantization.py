@@ -292,9 +292,13 @@ class WeightQuantization:
     ) -> None:
         scope, executor = Scope(), Executor(CPUPlace())
         with scope_guard(scope):
-            program, *ends = load_inference_model(self._model_dir, executor, *self._file_names)
+            program, feeds, targets = load_inference_model(
+                self._model_dir, executor, *self._file_names
+            )
             change(program, scope)
-            save_inference_model(folder, *ends, executor, program, model_filename, params_filename)
+            save_inference_model(
+                folder, feeds, targets, executor, program, model_filename, params_filename
+            )
 
     def quantize_weight_to_int(
         self,
