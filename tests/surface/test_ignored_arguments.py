@@ -76,7 +76,8 @@ HARMLESS = {
         PaddleCloudRoleMaker.__init__(kwargs) Tensor.set_value(scope)""",
     "it names or shows something that refluid has not": """
         Executor.run(feed_var_name fetch_var_name) cond(return_names) switch(new_para_name_checker)
-        IrGraph.draw(remove_ctr_var) spawn(print_config) normalize_program(kwargs)
+        IrGraph.draw(remove_ctr_var) fused_elemwise_activation(save_intermediate_out)
+        spawn(print_config) normalize_program(kwargs)
         Layer.create_variable(type) LayerHelperBase.create_parameter(type)""",
     "it is for HDFS, whose paths and client are refused": """
         DatasetBase.set_hdfs_config(fs_name fs_ugi) DatasetBase.set_download_cmd(download_cmd)
