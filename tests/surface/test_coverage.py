@@ -1,5 +1,6 @@
 """Nothing is offered without a test, and the page that lists it all is current."""
 
+import inspect
 import itertools
 
 import pytest
@@ -14,7 +15,7 @@ def untested_names():
         f"{path}.{name}"
         for path in itertools.chain(*public.APIS.values())
         for name, value in public.offered(path).items()
-        if id(value) not in used
+        if id(inspect.unwrap(value)) not in used
     ]
 
 

@@ -119,7 +119,7 @@ def _used():
 
 def tested_objects():
     """The ids of the functions and classes that some test uses."""
-    return {id(value) for value in _used()}
+    return {id(inspect.unwrap(value)) for value in _used() if callable(value)}
 
 
 def _live_types(program, results):

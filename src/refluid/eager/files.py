@@ -229,6 +229,9 @@ def load(
         state, names = split_state(found, str(path))
         state = {key: _tensor(value, names.get(key), as_array) for key, value in state.items()}
         return state | ({NAME_TABLE: names} if keep_name_table else {})
+    if isinstance(found, np.ndarray) and as_array and not return_numpy:
+        (tensor := LoDTensor()).set(found)  # One tensor is what a scope takes, as on Paddle.
+        return tensor
     leaves: list[Any] = []
     _mapped(found, leaves.append)
     # Where tensors are marked, a bare array was saved as an array.

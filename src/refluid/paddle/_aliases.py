@@ -143,7 +143,6 @@ VIEWS: dict[str, tuple[str, ...]] = {
     "paddle.dataset": (),
     "paddle.distributed.fleet.base": (),
     "paddle.distributed.fleet.base.role_maker": ("refluid.distributed.roles",),
-    "paddle.static.sparsity": (f"{_FLUID}.contrib.sparsity",),
     "paddle.static.amp": (f"{_FLUID}.contrib.mixed_precision",),
     "paddle.framework": (f"{_FLUID}.framework",),
     **_files("paddle.vision.transforms", ["transforms"]),

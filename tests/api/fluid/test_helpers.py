@@ -80,3 +80,23 @@ def test_small_helpers(tmp_path, capsys):
     plot.append("train", 1, np.float32([0.5]))
     plot.plot(str(tmp_path / "cost.png"))
     assert (tmp_path / "cost.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_telling_a_programs_variables_apart(exe):
+    program, io = fluid.default_main_program(), fluid.io
+    y = fluid.layers.fc(fluid.data("x", [None, 2]), 1, bias_attr=False)
+    forward = program.clone(for_test=True)
+    fluid.optimizer.Momentum(0.1, 0.9).minimize(fluid.layers.mean(y))
+    exe.run(fluid.default_startup_program())
+    (weight,) = io.get_program_parameter(program)
+    velocity = program.global_block().var("fc_0.w_0_velocity_0")
+    tests = io.is_parameter, io.is_persistable, io.is_belong_to_optimizer
+    assert [[test(v) for test in tests] for v in (weight, velocity, y)] == [
+        [True, True, False],
+        [False, True, True],
+        [False, False, False],
+    ]
+    assert io.get_parameter_value_by_name(weight.name, exe).shape == (2, 1)
+    io.prepend_feed_ops(forward, ["x"])
+    io.append_fetch_ops(forward, [y.name])
+    assert [op.type for op in forward.global_block().ops] == ["feed", "mul", "fetch"]

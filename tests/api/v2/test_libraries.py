@@ -354,3 +354,47 @@ def test_fluids_optimizer_takes_a_new_rate():
 def test_a_complex_number_meets_a_real_tensor():
     x = paddle.to_tensor([2.0], "float64")
     assert (1j * x + 0.1j).tolist() == [2.1j] and (x / 2j).dtype == paddle.complex128
+
+
+def test_an_option_that_is_left_out_is_named():
+    with pytest.raises(ArgumentError, match="MaxPool2D cannot be made without `kernel_size`"):
+        nn.MaxPool2D(stride=2)
+
+
+def test_position_sensitive_pooling_takes_a_channel_for_each_bin():
+    x = paddle.arange(4, dtype="float32").reshape([1, 4, 1, 1]).tile([1, 1, 4, 4])
+    box, count = paddle.to_tensor([[0.0, 0, 3, 3]]), paddle.to_tensor([1], "int32")
+    assert vision.ops.psroi_pool(x, box, count, 2).tolist() == [[[[0, 1], [2, 3]]]]
+
+
+def test_a_job_of_one_worker(monkeypatch):
+    monkeypatch.setattr("os.environ", {})
+    paddle.distributed.gloo_init_parallel_env(0, 1, "127.0.0.1:0")
+    assert paddle.distributed.get_world_size() == 1
+    for call, op_type in (paddle.distributed.send, "send_v2"), (paddle.distributed.recv, "recv_v2"):
+        with pytest.raises(ArgumentError, match=f"{op_type} needs another"):
+            call(paddle.ones([1]), 0)
+    paddle.distributed.gloo_release()
+
+
+def test_callbacks_step_save_and_print(tmp_path, capsys):
+    model, schedule = paddle.Model(nn.Linear(1, 1)), paddle.optimizer.lr.ExponentialDecay(1, 0.5)
+    model.prepare(paddle.optimizer.SGD(schedule, model.parameters()), nn.MSELoss())
+    callbacks = [
+        paddle.callbacks.LRScheduler(False, True),
+        paddle.callbacks.ModelCheckpoint(1, str(tmp_path)),
+        paddle.callbacks.ProgBarLogger(2),
+    ]
+    model.fit(paddle.io.TensorDataset([paddle.ones([2, 1])] * 2), callbacks=callbacks)
+    assert schedule() == 0.5 and (tmp_path / "final.pdparams").exists()
+    assert capsys.readouterr().out.count("step") == 1
+
+
+def test_a_program_and_a_tensor_are_saved(tmp_path):
+    paddle.enable_static()
+    layer, path = nn.Linear(2, 1), str(tmp_path / "a")
+    static.Executor().run(static.default_startup_program())
+    static.save(static.default_main_program(), path)
+    close(static.load_program_state(path)[layer.weight.name], layer.weight.get_value())
+    paddle.save(layer.weight.get_value(), path)
+    assert paddle.load(path).shape() == [2, 1]

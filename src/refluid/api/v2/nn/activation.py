@@ -1,7 +1,7 @@
 """Activations as layers."""
 
 from refluid.api.v2.nn import functional as F
-from refluid.api.v2.nn.stateless import Stateless
+from refluid.api.v2.nn.stateless import REQUIRED, Stateless, require
 from refluid.ir import Variable
 
 __all__ = [
@@ -181,7 +181,8 @@ class Maxout(Stateless):
         axis: where the channels are: 1, or -1 for last.
     """
 
-    def __init__(self, groups: int, axis: int = 1, name: str | None = None) -> None:
+    def __init__(self, groups: int = REQUIRED, axis: int = 1, name: str | None = None) -> None:
+        require(self, groups=groups)
         super().__init__()
         self._groups = groups
         self._axis = axis

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from refluid.api.v2.nn import functional as F
 from refluid.api.v2.nn.functional.support import LAYOUTS, chosen
+from refluid.api.v2.nn.stateless import REQUIRED, require
 from refluid.build.initializers import filter_default
 from refluid.build.parameters import AttrLike
 from refluid.build.support import repeated
@@ -263,9 +264,9 @@ class Conv1DTranspose(_Transposed):
 
     def __init__(
         self,
-        in_channels: int,
-        out_channels: int,
-        kernel_size: Size,
+        in_channels: int = REQUIRED,
+        out_channels: int = REQUIRED,
+        kernel_size: Size = REQUIRED,
         stride: Size = 1,
         padding: Padding = 0,
         output_padding: Size = 0,
@@ -275,6 +276,7 @@ class Conv1DTranspose(_Transposed):
         bias_attr: AttrLike = None,
         data_format: str = "NCL",
     ) -> None:
+        require(self, in_channels=in_channels, out_channels=out_channels, kernel_size=kernel_size)
         window = kernel_size, stride, padding, output_padding, dilation, groups
         super().__init__(in_channels, out_channels, *window, weight_attr, bias_attr, data_format)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from refluid.api.v2.nn import functional as F
-from refluid.api.v2.nn.stateless import Stateless
+from refluid.api.v2.nn.stateless import REQUIRED, Stateless, require
 from refluid.build.functions.shaping import flatten
 from refluid.build.windows import Size
 from refluid.ir import Variable
@@ -30,7 +30,10 @@ __all__ = [
 class ChannelShuffle(Stateless):
     """`functional.channel_shuffle` as a layer."""
 
-    def __init__(self, groups: int, data_format: str = "NCHW", name: str | None = None) -> None:
+    def __init__(
+        self, groups: int = REQUIRED, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        require(self, groups=groups)
         super().__init__()
         self._groups = groups
         self._data_format = data_format
@@ -57,13 +60,14 @@ class Fold(Stateless):
 
     def __init__(
         self,
-        output_sizes: Size,
-        kernel_sizes: Size,
+        output_sizes: Size = REQUIRED,
+        kernel_sizes: Size = REQUIRED,
         dilations: Size = 1,
         paddings: Size = 0,
         strides: Size = 1,
         name: str | None = None,
     ) -> None:
+        require(self, output_sizes=output_sizes, kernel_sizes=kernel_sizes)
         super().__init__()
         self.output_sizes = output_sizes
         self.kernel_sizes = kernel_sizes
@@ -89,13 +93,14 @@ class LocalResponseNorm(Stateless):
 
     def __init__(
         self,
-        size: int,
+        size: int = REQUIRED,
         alpha: float = 0.0001,
         beta: float = 0.75,
         k: float = 1.0,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
+        require(self, size=size)
         super().__init__()
         self.size = size
         self.alpha = alpha
@@ -122,12 +127,13 @@ class Pad1D(Stateless):
 
     def __init__(
         self,
-        padding: Size,
+        padding: Size = REQUIRED,
         mode: str = "constant",
         value: float = 0.0,
         data_format: str = "NCL",
         name: str | None = None,
     ) -> None:
+        require(self, padding=padding)
         super().__init__()
         self._pad = [padding] * 2 if isinstance(padding, int) else padding
         self._mode = mode
@@ -151,12 +157,13 @@ class Pad2D(Stateless):
 
     def __init__(
         self,
-        padding: Size,
+        padding: Size = REQUIRED,
         mode: str = "constant",
         value: float = 0.0,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
+        require(self, padding=padding)
         super().__init__()
         self._pad = [padding] * 4 if isinstance(padding, int) else padding
         self._mode = mode
@@ -180,12 +187,13 @@ class Pad3D(Stateless):
 
     def __init__(
         self,
-        padding: Size,
+        padding: Size = REQUIRED,
         mode: str = "constant",
         value: float = 0.0,
         data_format: str = "NCDHW",
         name: str | None = None,
     ) -> None:
+        require(self, padding=padding)
         super().__init__()
         self._pad = [padding] * 6 if isinstance(padding, int) else padding
         self._mode = mode
@@ -206,8 +214,9 @@ class PixelShuffle(Stateless):
     """
 
     def __init__(
-        self, upscale_factor: int, data_format: str = "NCHW", name: str | None = None
+        self, upscale_factor: int = REQUIRED, data_format: str = "NCHW", name: str | None = None
     ) -> None:
+        require(self, upscale_factor=upscale_factor)
         super().__init__()
         self._upscale_factor = upscale_factor
         self._data_format = data_format
@@ -221,8 +230,9 @@ class PixelUnshuffle(Stateless):
     """`functional.pixel_unshuffle` as a layer."""
 
     def __init__(
-        self, downscale_factor: int, data_format: str = "NCHW", name: str | None = None
+        self, downscale_factor: int = REQUIRED, data_format: str = "NCHW", name: str | None = None
     ) -> None:
+        require(self, downscale_factor=downscale_factor)
         super().__init__()
         self._downscale_factor = downscale_factor
         self._data_format = data_format
@@ -237,12 +247,13 @@ class Unfold(Stateless):
 
     def __init__(
         self,
-        kernel_sizes: Size,
+        kernel_sizes: Size = REQUIRED,
         dilations: Size = 1,
         paddings: Size = 0,
         strides: Size = 1,
         name: str | None = None,
     ) -> None:
+        require(self, kernel_sizes=kernel_sizes)
         super().__init__()
         self.kernel_sizes = kernel_sizes
         self.dilations = dilations
@@ -364,7 +375,10 @@ class ZeroPad2D(Stateless):
         data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
     """
 
-    def __init__(self, padding: Size, data_format: str = "NCHW", name: str | None = None) -> None:
+    def __init__(
+        self, padding: Size = REQUIRED, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
+        require(self, padding=padding)
         super().__init__()
         self._pad = [padding] * 4 if isinstance(padding, int) else padding
         self._data_format = data_format

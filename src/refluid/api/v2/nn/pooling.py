@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from refluid.api.v2.nn import functional as F
 from refluid.api.v2.nn.functional.pooling import Pooled
-from refluid.api.v2.nn.stateless import Stateless
+from refluid.api.v2.nn.stateless import REQUIRED, Stateless, require
 from refluid.build.windows import Size
 from refluid.ir import Variable
 
@@ -34,7 +34,10 @@ class AdaptiveAvgPool1D(Stateless):
         output_size: the result's sides, for all axes or for each. None keeps the input's.
     """
 
-    def __init__(self, output_size: int | Sequence[int | None], name: str | None = None) -> None:
+    def __init__(
+        self, output_size: int | Sequence[int | None] = REQUIRED, name: str | None = None
+    ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self.output_size = output_size
         self.name = name
@@ -55,10 +58,11 @@ class AdaptiveAvgPool2D(Stateless):
 
     def __init__(
         self,
-        output_size: int | Sequence[int | None],
+        output_size: int | Sequence[int | None] = REQUIRED,
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self._output_size = output_size
         self._data_format = data_format
@@ -80,10 +84,11 @@ class AdaptiveAvgPool3D(Stateless):
 
     def __init__(
         self,
-        output_size: int | Sequence[int | None],
+        output_size: int | Sequence[int | None] = REQUIRED,
         data_format: str = "NCDHW",
         name: str | None = None,
     ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self._output_size = output_size
         self._data_format = data_format
@@ -105,10 +110,11 @@ class AdaptiveMaxPool1D(Stateless):
 
     def __init__(
         self,
-        output_size: int | Sequence[int | None],
+        output_size: int | Sequence[int | None] = REQUIRED,
         return_mask: bool = False,
         name: str | None = None,
     ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self.output_size = output_size
         self.return_mask = return_mask
@@ -130,10 +136,11 @@ class AdaptiveMaxPool2D(Stateless):
 
     def __init__(
         self,
-        output_size: int | Sequence[int | None],
+        output_size: int | Sequence[int | None] = REQUIRED,
         return_mask: bool = False,
         name: str | None = None,
     ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self._output_size = output_size
         self._return_mask = return_mask
@@ -155,10 +162,11 @@ class AdaptiveMaxPool3D(Stateless):
 
     def __init__(
         self,
-        output_size: int | Sequence[int | None],
+        output_size: int | Sequence[int | None] = REQUIRED,
         return_mask: bool = False,
         name: str | None = None,
     ) -> None:
+        require(self, output_size=output_size)
         super().__init__()
         self._output_size = output_size
         self._return_mask = return_mask
@@ -183,13 +191,14 @@ class AvgPool1D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         exclusive: bool = True,
         ceil_mode: bool = False,
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.kernel_size = kernel_size
         self.stride = stride
@@ -227,7 +236,7 @@ class AvgPool2D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         ceil_mode: bool = False,
@@ -236,6 +245,7 @@ class AvgPool2D(Stateless):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.ksize = kernel_size
         self.stride = stride
@@ -277,7 +287,7 @@ class AvgPool3D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         ceil_mode: bool = False,
@@ -286,6 +296,7 @@ class AvgPool3D(Stateless):
         data_format: str = "NCDHW",
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.ksize = kernel_size
         self.stride = stride
@@ -326,7 +337,7 @@ class MaxPool1D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         return_mask: bool = False,
@@ -334,6 +345,7 @@ class MaxPool1D(Stateless):
         data_format: str = "NCL",
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.kernel_size = kernel_size
         self.stride = stride
@@ -372,7 +384,7 @@ class MaxPool2D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         return_mask: bool = False,
@@ -380,6 +392,7 @@ class MaxPool2D(Stateless):
         data_format: str = "NCHW",
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.ksize = kernel_size
         self.stride = stride
@@ -418,7 +431,7 @@ class MaxPool3D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: str | Size | Sequence[Sequence[int]] = 0,
         return_mask: bool = False,
@@ -426,6 +439,7 @@ class MaxPool3D(Stateless):
         data_format: str = "NCDHW",
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.ksize = kernel_size
         self.stride = stride
@@ -459,13 +473,14 @@ class MaxUnPool2D(Stateless):
 
     def __init__(
         self,
-        kernel_size: Size,
+        kernel_size: Size = REQUIRED,
         stride: Size | None = None,
         padding: Size = 0,
         data_format: str = "NCHW",
         output_size: Sequence[int] | None = None,
         name: str | None = None,
     ) -> None:
+        require(self, kernel_size=kernel_size)
         super().__init__()
         self.ksize = kernel_size
         self.stride = stride

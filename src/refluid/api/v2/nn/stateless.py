@@ -1,12 +1,28 @@
 """Layers without parameters."""
 
+import inspect
 from typing import Any
 
 from refluid.eager.layer import Layer
+from refluid.errors import ArgumentError, listing
 
 __all__ = ["Identity"]
 
 _OF_EVERY_LAYER = ("training", "_full_name", "_dtype", "_built")
+
+
+# The default of an option that must be given, so that leaving it out is explained.
+REQUIRED: Any = type("Required", (), {"__repr__": lambda self: "REQUIRED"})()
+
+
+def require(layer: Layer, **options: object) -> None:
+    """Raise if one of these options was left out."""
+    if missing := [name for name, value in options.items() if value is REQUIRED]:
+        kind = type(layer).__name__
+        raise ArgumentError(
+            f"{kind} cannot be made without {listing(missing)}",
+            fix=f"its arguments are {', '.join(inspect.signature(type(layer)).parameters)}",
+        )
 
 
 class Stateless(Layer):

@@ -267,7 +267,8 @@ class Adamax(Optimizer):
         name: str | None = None,
     ) -> None:
         super().__init__(learning_rate, parameters, weight_decay, grad_clip, name)
-        (self._beta1, self._beta2), self._epsilon = _betas(beta1, beta2), epsilon
+        # Scripts pass tensors too, which only Adam's operator takes.
+        (self._beta1, self._beta2), self._epsilon = _betas(float(beta1), float(beta2)), epsilon
 
     def _rule(self, param: Variable) -> Rule:
         return rules.adamax(**self._settings(param))
