@@ -305,15 +305,15 @@ def _fitted(form: Varying, value: Any, keeps_rank: bool = False) -> Traced:
         shape = [1 if size is None else size for size in spec.shape]
         return apply("fill_constant", shape=shape, dtype=spec.dtype, value=0.0)
     keeps_rank &= not isinstance(value, Number)
-    value = Traced(traced(value))
-    if form.unusable or not value.is_tensor:
-        return value
-    if value.ndim != spec.ndim and 0 in value.spec.shape:
+    tensor = Traced(traced(value))
+    if form.unusable or not tensor.is_tensor:
+        return tensor
+    if tensor.ndim != spec.ndim and 0 in tensor.spec.shape:
         shape = [0, *(size or 1 for size in spec.shape[1:])]
         return apply("fill_constant", shape=shape, dtype=spec.dtype, value=0.0)
-    if value.ndim != spec.ndim and not keeps_rank:
-        value = apply("reshape2", value, shape=[1] * spec.ndim)
-    return cast(value, spec.dtype)
+    if tensor.ndim != spec.ndim and not keeps_rank:
+        tensor = apply("reshape2", tensor, shape=[1] * spec.ndim)
+    return cast(tensor, spec.dtype)
 
 
 def _append(array: Items, item: Varying, values: Sequence[Any]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from refluid.eager.creation import to_tensor
 from refluid.eager.files import read_info
@@ -27,6 +27,8 @@ from refluid.jit.arguments import Input
 from refluid.jit.builder import TraceBuilder
 from refluid.jit.running import Runner
 from refluid.jit.symbols import Traced, traced
+
+Info: TypeAlias = Mapping[str, Mapping[str, Any]]
 
 
 def _copy_block(source: Block, target: Block, names: dict[str, str]) -> None:
@@ -100,21 +102,30 @@ class _Method:
 class TranslatedLayer(Layer):
     """A saved model as a Layer, which predicts and can be trained further.
 
-    programs: the model of each method, by its name.
-    persistable_vars: what the model's `.info` file says of each weight.
+    model: that of `forward`. `programs` has those of other methods, by their names.
+    info: what the model's `.info` file says of each weight. Paddle calls it `persistable_vars`.
     """
 
     def __init__(
-        self, programs: Mapping[str, Model], persistable_vars: Mapping[str, Mapping[str, Any]]
+        self,
+        model: Model | None = None,
+        info: Info | None = None,
+        *,
+        programs: Mapping[str, Model] | None = None,
+        persistable_vars: Info | None = None,
     ) -> None:
         super().__init__()
-        self._methods = {name: _Method(model, self) for name, model in programs.items()}
-        for method, model in programs.items():
-            ops = walk(model.program.global_block().ops)
+        programs = {**(programs or {}), **({} if model is None else {"forward": model})}
+        info = info or persistable_vars or {}
+        if "forward" not in programs:
+            raise ArgumentError("a TranslatedLayer needs a model", fix="use paddle.jit.load")
+        self._methods = {name: _Method(saved, self) for name, saved in programs.items()}
+        for method, saved in programs.items():
+            ops = walk(saved.program.global_block().ops)
             written = {name for op in ops for name in op.output_arg_names}
-            for name, stored in model.weights.items():
+            for name, stored in saved.weights.items():
                 tensor = to_tensor(stored.array)
-                fixed = persistable_vars.get(name, {}).get("stop_gradient", name in written)
+                fixed = info.get(name, {}).get("stop_gradient", name in written)
                 parameter = Parameter.of(tensor._data, not fixed and tensor.dtype in FLOATS)
                 parameter.name = name
                 self.add_parameter(name, parameter)
@@ -160,4 +171,4 @@ def load(path: PathLike, **configs: Any) -> TranslatedLayer:
     graph, params = (configs.get(key) for key in ("model_filename", "params_filename"))
     model = read_model(prefix / graph if graph else prefix, params and prefix / params)
     others = _other_methods(prefix) if Path(f"{prefix}.pdmodel").is_file() else {}
-    return TranslatedLayer({**others, "forward": model}, read_info(prefix))
+    return TranslatedLayer(model, read_info(prefix), programs=others)

@@ -81,7 +81,7 @@ def _read(holder: Holder) -> Content:
 
 def _write(holder: Holder, key: object, value: Any) -> None:
     if isinstance(holder, _Global):
-        holder, key = holder.namespace, holder.name
+        key, holder = holder.name, holder.namespace
     if isinstance(holder, list):
         holder[:] = value
     elif isinstance(holder, dict):

@@ -189,16 +189,16 @@ class Traced(Variable):
             compile_step(op, {}, ())(run)
         return to_numpy(run.values[self.name])
 
-    def item(self, *index: int) -> "Number":  # type: ignore[override]
+    def item(self, *index: int) -> "Number":
         """The only element, or the one at `index`."""
-        element = self.reshape([-1])[index[0]] if len(index) == 1 else self[index]
+        element = (apply("reshape2", self, shape=[-1]) if len(index) == 1 else self)[index]
         if element.spec.shape != (1,):
             element = apply("reshape2", element, shape=[1])
         if self.dtype in FLOATS:
             return Number(cast(element.detach(), VarType.FP64))
         return Number(cast(element, self.dtype if self.dtype in NUMBER_TYPES else VarType.INT32))
 
-    def tolist(self) -> list[Any]:  # type: ignore[override]
+    def tolist(self) -> list[Any]:
         return [row.item() if self.ndim == 1 else row.tolist() for row in map(traced, self)]
 
     @property
@@ -265,7 +265,8 @@ def _operator(name: str, kind: str, reflected: bool = False) -> Callable[..., An
 
     def method(self: "Number", other: Any) -> Any:
         if isinstance(other, Number | numbers.Real):
-            return _computed(kind, other, self) if reflected else _computed(kind, self, other)
+            operands: list[Any] = [other, self] if reflected else [self, other]
+            return _computed(kind, *operands)
         if not isinstance(other, Variable):
             is_array = hasattr(other, "__array__")
             return method(self, assign(other)) if is_array else NotImplemented

@@ -103,7 +103,7 @@ class TracedLayer:
         prefix = dirname if path is None and current_dialect().saves_by_prefix else path
         with scope_guard(scope_of(self._tensors)):
             if dirname is not None or prefix is None:
-                folder = as_path(dirname, "dirname")  # type: ignore[arg-type]
+                folder = as_path(dirname, "dirname")
                 inference.save_inference_model(folder, feeds, targets, executor, self._program)
             if prefix is not None and os.path.basename(prefix):
                 inputs = [block.var(name) for name in feeds]

@@ -80,7 +80,7 @@ def converted(function: Any) -> Any:
         notice_call(function)
         is_done = any(name.startswith(GENERATED) for name in function.__code__.co_freevars)
         return function if is_done else _converted_function(function)
-    if type(function) is type and function.__new__ is object.__new__:
+    if type(function) is type and function.__new__ is object.__new__:  # type: ignore[comparison-overlap]
         is_users = _is_users(function.__init__)  # type: ignore[misc]
         return functools.partial(_construct, function) if is_users else function
     if callable(function) and _is_users(type(function).__call__):
@@ -123,7 +123,7 @@ def callee(function: Any) -> Any:
         if isinstance(owner, Tensor) and name in ("detach", "item", "set_value", "cpu", "cuda"):
             return getattr(Traced(builder.lift(owner)), name)
         reads_values = isinstance(owner, Tensor) and name in ("numpy", "tolist")
-        if reads_values and builder.lift(owner).op is not None:
+        if isinstance(owner, Tensor) and reads_values and builder.lift(owner).op is not None:
             return getattr(Traced(builder.lift(owner)), name)
         if isinstance(owner, _GENERATORS) and builder.block.idx:
             raise refusal(

@@ -35,7 +35,7 @@ def _parsed(text: str) -> _File:
         return _File({}, [])
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            line = min(part.lineno for part in (node, *node.decorator_list))
+            line = min([node.lineno, *(part.lineno for part in node.decorator_list)])
             found.functions.setdefault((node.name, line), []).append(node)
         elif isinstance(node, ast.Lambda):
             found.functions.setdefault((_LAMBDA, node.lineno), []).append(node)
@@ -75,7 +75,9 @@ def source_tree(function: types.FunctionType) -> ast.FunctionDef | None:
     twins = (twin for twin in file.codes if twin.co_firstlineno == code.co_firstlineno)
     if not has_assert and _outline(code) not in map(_outline, twins):
         return None
-    body = node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
+    body: list[ast.stmt] = (
+        node.body if isinstance(node, ast.FunctionDef) else [ast.Return(node.body)]
+    )
     name = node.name if isinstance(node, ast.FunctionDef) else "function"
     tree = ast.copy_location(ast.FunctionDef(name, node.args, body, []), node)
     return ast.fix_missing_locations(tree)
