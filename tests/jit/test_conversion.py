@@ -95,6 +95,18 @@ def written_under_another_name(x):
     return one + 1
 
 
+def written_through_detach(x):
+    y = x * 1
+    y.detach()[0] = 0.0
+    return y + 1
+
+
+def returned_after_a_write(x):
+    y = x * 1
+    y.detach()[0] = 0.0
+    return y
+
+
 def two_ranks(x):
     y = x if x.sum() > 0 else x[0]
     return y + 1
@@ -118,6 +130,8 @@ def generator(x):
         (consumed_iterator, "next(gains)"),
         (caught_raise, "if x.sum() > 0:"),
         (written_under_another_name, "return one + 1"),
+        (written_through_detach, "return y + 1"),
+        (returned_after_a_write, "under another name"),
         (two_ranks, "return y + 1"),
         (generator, "if x.sum() > 0:"),
         (lambda x: x * {2: 1.0}.get(x.shape[0], 2.0), ".get(x.shape[0]"),

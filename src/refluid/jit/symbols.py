@@ -31,6 +31,8 @@ from refluid.values import Place, to_numpy
 # Python's bool, int and float, from the narrowest. Sizes are int32, as Paddle's `shape` gives them.
 NUMBER_TYPES = VarType.BOOL, VarType.INT32, VarType.INT64, VarType.FP64
 
+CHANGED_ELSEWHERE = "a tensor that may have been changed in place under another name"
+
 Count: TypeAlias = "int | Number"
 Truth: TypeAlias = "bool | Number"
 
@@ -80,7 +82,7 @@ class Traced(Variable):
         """An operator has changed the tensor in place."""
         self._sizes.clear()
         for alias in self.aliases:
-            alias.unusable = "a tensor that a loop or a branch may have changed under another name"
+            alias.unusable = CHANGED_ELSEWHERE
 
     def _refuse(self, what: str) -> NoReturn:
         raise refusal(
@@ -164,13 +166,21 @@ class Traced(Variable):
     def clone(self) -> "Traced":
         return apply("assign", self)
 
-    def detach(self) -> "Traced":
+    def stopped_copy(self) -> "Traced":
+        """The values in a tensor of their own, through which no gradient passes."""
         copy = self.clone()
         copy.variable.stop_gradient = True
         return copy
 
+    def detach(self) -> "Traced":
+        copy = self.stopped_copy()
+        if current_dialect().makes_views:
+            copy.aliases += [self, *self.aliases]
+            self.aliases.append(copy)
+        return copy
+
     def __deepcopy__(self, memo: dict[int, object] | None = None) -> "Traced":
-        return self.detach()
+        return self.stopped_copy()
 
     __copy__ = __deepcopy__
 
@@ -183,7 +193,7 @@ class Traced(Variable):
         needed = {self.name, *(name for op in ops for name in reads(op))}
         varies = any(op.definition.random or op.definition.effect or op.sub_blocks for op in ops)
         if varies or not needed <= made:
-            return self.detach()
+            return self.stopped_copy()
         run = Run(current_place().device)
         for op in ops:
             compile_step(op, {}, ())(run)
@@ -195,7 +205,7 @@ class Traced(Variable):
         if element.spec.shape != (1,):
             element = apply("reshape2", element, shape=[1])
         if self.dtype in FLOATS:
-            return Number(cast(element.detach(), VarType.FP64))
+            return Number(cast(traced(element).stopped_copy(), VarType.FP64))
         return Number(cast(element, self.dtype if self.dtype in NUMBER_TYPES else VarType.INT32))
 
     def tolist(self) -> list[Any]:
@@ -213,7 +223,7 @@ class Traced(Variable):
         return self
 
     def set_value(self, value: Any, scope: object = None) -> None:
-        emit(lookup("assign"), traced(to_tensor(value, self.dtype)).detach(), into=self)
+        emit(lookup("assign"), traced(to_tensor(value, self.dtype)).stopped_copy(), into=self)
 
     def append(self, x: Variable) -> None:
         """A tensor array is a list in imperative mode."""

@@ -19,7 +19,16 @@ from refluid.jit.builder import TraceBuilder
 from refluid.jit.conversion import converted, converting
 from refluid.jit.pruning import pruned
 from refluid.jit.state import Changes, Slot, Snapshot
-from refluid.jit.symbols import Items, Number, Traced, Unknown, cast, refusal, traced
+from refluid.jit.symbols import (
+    CHANGED_ELSEWHERE,
+    Items,
+    Number,
+    Traced,
+    Unknown,
+    cast,
+    refusal,
+    traced,
+)
 
 
 @dataclass
@@ -80,6 +89,8 @@ def _result(value: Any) -> Any:
     """A returned value, as a variable of its own that nothing changes afterwards."""
     if isinstance(value, Unknown):
         value.refuse()
+    if isinstance(value, Traced) and value.unusable == CHANGED_ELSEWHERE:
+        raise refusal(CHANGED_ELSEWHERE)
     if not isinstance(value, Variable) or isinstance(value, Items):
         return value
     if isinstance(value, Number) and value.dtype == VarType.FP64 and value.absent is None:

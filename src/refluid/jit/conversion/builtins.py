@@ -112,7 +112,7 @@ def _to_tensor(data: Any, dtype: Any = None, place: Any = None, stop_gradient: b
         are_numbers = all(isinstance(item, Number | numbers.Real) for item in part)
         return apply("concat" if are_numbers else "stack", [*map(stacked, part)], axis=0)
 
-    return stacked(data).detach() if stop_gradient else stacked(data).clone()
+    return stacked(data).stopped_copy() if stop_gradient else stacked(data).clone()
 
 
 def _real(kind: str) -> Callable[[Any], Number]:
