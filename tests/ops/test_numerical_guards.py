@@ -9,6 +9,7 @@ from export.running import on_onnx
 
 from refluid import errors, fluid
 from refluid.ops.fused.attention import fused_dot_attention
+from refluid.ops.recurrent.gru import gru
 from refluid.ops.sequence.crf import linear_chain_crf
 from refluid.values import LoD, Ragged
 
@@ -98,3 +99,9 @@ def test_a_crf_whose_probabilities_underflow():
     transition = torch.tensor([[0.0, 0], [0, 0], [0, -1e4], [-1e4, 0]])
     cost = linear_chain_crf(x, transition, torch.tensor([0, 0]))
     assert cost.item() == pytest.approx(math.log(2), abs=1e-3)
+
+
+def test_a_gru_gate_never_opens_wholly():
+    x = Ragged(torch.tensor([[50.0, 0, 50]], dtype=torch.float64), LoD.from_lengths([1]))
+    state = gru(x, torch.zeros(1, 3, dtype=torch.float64)).data
+    assert state.item() == pytest.approx(1 / (1 + math.exp(-13)), abs=1e-12)

@@ -3,6 +3,7 @@
 The gates come in the order update, reset, candidate.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -18,13 +19,20 @@ from refluid.ops.sequence.layout import scan
 from refluid.values import Ragged
 
 
+def _bounded_sigmoid(x: Tensor) -> Tensor:
+    """Over sequences, Paddle's gates open no farther than at 13, and keep the slope that they have there."""
+    y = x.sigmoid()
+    y.data.clamp_(max=1 / (1 + math.exp(-13)))
+    return y
+
+
 def _cell(
-    weight: Tensor, gate: str, activation: str, origin_mode: bool
+    weight: Tensor, gate: Callable[[Tensor], Tensor], activation: str, origin_mode: bool
 ) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor, Tensor, Tensor]]:
     size, (gate_weight, candidate_weight) = len(weight), matrices(weight)
 
     def step(rows: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        gates = ACTIVATIONS[gate](rows[:, : 2 * size].addmm(hidden, gate_weight))
+        gates = gate(rows[:, : 2 * size].addmm(hidden, gate_weight))
         update, reset = gates.chunk(2, 1)
         reset_hidden = reset * hidden
         candidate = ACTIVATIONS[activation](
@@ -54,7 +62,8 @@ def gru(
     if (y := table.gru(input, weight, bias, h0, origin_mode, is_reverse, activations)) is not None:
         return input.with_data(y)
     first = first_state(h0, input, len(weight), "h0")
-    step = _cell(weight, gate_activation, activation, origin_mode)
+    gate = _bounded_sigmoid if gate_activation == "sigmoid" else ACTIVATIONS[gate_activation]
+    step = _cell(weight, gate, activation, origin_mode)
     rows = input if bias is None else input.with_data(input.data + bias)
     (hidden,) = scan(lambda *given: step(*given)[:1], rows, [first], is_reverse)
     return input.with_data(hidden)
@@ -77,7 +86,7 @@ def gru_unit(
     origin_mode: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     names = list(ACTIVATIONS)
-    step = _cell(weight, names[gate_activation], names[activation], origin_mode)
+    step = _cell(weight, ACTIVATIONS[names[gate_activation]], names[activation], origin_mode)
     hidden, reset_hidden, gates, candidate = step(
         input if bias is None else input + bias, hidden_prev
     )
