@@ -177,7 +177,8 @@ class _Differentiable(Function):
         d_x, d_bias = torch.empty_like(gates), bias.new_zeros(7 * plan.parts, size)
         inputs = array(d_hidden), array(d_cell), panels_of(weight.T), array(bias)
         saved, by_slot = (array(gates), array(c_before)), (*d_states, plan.zeros(4 * size))
-        _backward(*plan.loop, *inputs, *saved, *by_slot, array(d_x), array(d_bias))
+        arrays = [*inputs, *saved, *by_slot, array(d_x), array(d_bias)]
+        _backward(*plan.loop, *arrays)
         d_weight = matrix_product(h_before.T, d_x) if ctx.needs_input_grad[2] else None
         d_first = [
             plan.from_slots(d_state, size) if wanted else None

@@ -37,9 +37,15 @@ def _functors(names: Sequence[str]) -> tuple[str, str]:
     return binary[0], unary[0]
 
 
-@operator(outputs="Out IntermediateOut", dtypes=FLOATS, inert="save_intermediate_out")
+@operator(outputs="Out IntermediateOut", dtypes=FLOATS)
 def fused_elemwise_activation(
-    x: Tensor, y: Tensor, *, functor_list: Sequence[str], axis: int = -1, scale: float = 0.0
+    x: Tensor,
+    y: Tensor,
+    *,
+    functor_list: Sequence[str],
+    axis: int = -1,
+    scale: float = 0.0,
+    save_intermediate_out: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """binary(x, unary(y)) or unary(binary(x, y)), outermost first in the list; and the inner result."""
     binary, unary = _functors(functor_list)

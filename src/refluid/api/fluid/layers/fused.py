@@ -22,7 +22,13 @@ def fused_elemwise_activation(
     """
     names = functor_list.split(",") if isinstance(functor_list, str) else functor_list
     return emit_all(
-        ops.fused_elemwise_activation, x, y, functor_list=names, axis=axis, scale=scale
+        ops.fused_elemwise_activation,
+        x,
+        y,
+        functor_list=names,
+        axis=axis,
+        scale=scale,
+        save_intermediate_out=save_intermediate_out,
     )[0]
 
 
