@@ -135,7 +135,13 @@ def with_variance(variance: float, uniform: bool, seed: int) -> Initializer:
 
 @dataclass(eq=False)
 class Xavier(Initializer):
-    """Variance 2 / (fan_in + fan_out)."""
+    """Variance 2 / (fan_in + fan_out).
+
+    Args:
+        uniform: draw uniformly, within ±√(3 · variance), not from a normal.
+        fan_in, fan_out: by default they come from the parameter's shape.
+        seed: if not 0, it fixes the numbers that are drawn.
+    """
 
     uniform: bool = True
     fan_in: int | None = None
@@ -150,7 +156,13 @@ class Xavier(Initializer):
 
 @dataclass(eq=False)
 class MSRA(Initializer):
-    """Variance 2 / fan_in, which suits layers that are followed by a ReLU."""
+    """Variance 2 / fan_in, which suits layers that are followed by a ReLU.
+
+    Args:
+        uniform: draw uniformly, within ±√(3 · variance), not from a normal.
+        fan_in: by default it comes from the parameter's shape.
+        seed: if not 0, it fixes the numbers that are drawn.
+    """
 
     uniform: bool = True
     fan_in: int | None = None

@@ -72,7 +72,20 @@ def img_conv_group(
     pool_type: str = "max",
     use_cudnn: bool = True,
 ) -> Variable:
-    """A block of VGG: convolutions, each perhaps with batch norm and dropout, then one pooling."""
+    """A block of VGG: convolutions, each perhaps with batch norm and dropout, then one pooling.
+
+    Args:
+        input: [N, C, H, W].
+        conv_num_filter: the channels of each convolution.
+        pool_size: as in `pool2d`.
+        conv_padding, conv_filter_size: one for all convolutions, or a list.
+        conv_act: the activation after each.
+        param_attr: one for all convolutions, or a list.
+        conv_with_batchnorm: put a batch norm before that activation.
+        conv_batchnorm_drop_rate: the probability of a dropout after that batch norm.
+        pool_stride, pool_type: as in `pool2d`.
+        use_cudnn: changes no result.
+    """
 
     def each(option: Any) -> Any:
         count = len(conv_num_filter)
@@ -116,7 +129,17 @@ def sequence_conv_pool(
     pool_type: str = "max",
     bias_attr: AttrLike = None,
 ) -> Variable:
-    """`sequence_conv`, then `sequence_pool`."""
+    """`sequence_conv`, then `sequence_pool`: [sequences, num_filters].
+
+    Args:
+        input: sequences of [steps, features].
+        num_filters: the width of the result.
+        filter_size: how many steps a filter spans.
+        param_attr: a ParamAttr, a name or an initializer for the weight.
+        act: the name of an activation to apply, such as "relu".
+        pool_type: as in `sequence_pool`.
+        bias_attr: the same for the bias. False leaves it out.
+    """
     x = layers.sequence_conv(
         input, num_filters, filter_size, param_attr=param_attr, bias_attr=bias_attr, act=act
     )

@@ -73,6 +73,12 @@ class BeamSearchDecoder(Decoder):
 
     The cell sees batch * beams rows: pass what else it reads through `tile_beam_merge_with_batch`.
     Subclasses in the wild override the private methods, so those have Fluid's names.
+
+    Args:
+        cell: gives the next outputs and states.
+        start_token, end_token: the ids that start and end a sentence.
+        embedding_fn: makes the cell's inputs of ids.
+        output_fn: makes scores over the vocabulary of the cell's outputs.
     """
 
     class OutputWrapper(NamedTuple):

@@ -108,10 +108,19 @@ def dynamic_decode(
     return_length: bool = False,
     **kwargs: Any,
 ) -> tuple[Any, ...]:
-    """Step `decoder` until every row has finished, or up to and with step `max_step_num`.
+    """Step `decoder` until every row has finished.
 
-    Gives the outputs of all steps and the last states; with `return_length`, also each row's length.
-    With `impute_finished`, the states of a finished row no longer change.
+    Args:
+        decoder: a Decoder, whose `step` is also given the keywords.
+        inits: what its `initialize` takes.
+        max_step_num: the number of the last step that may run.
+        output_time_major: the steps come before the batch.
+        impute_finished: the states of a finished row no longer change.
+        is_test: changes no result.
+        return_length: also give each row's length.
+
+    Returns:
+        The outputs of all steps, as [batch, steps, ...], and the last states.
     """
 
     def advance(time: Variable, now: _Progress) -> tuple[Any, _Progress]:

@@ -122,7 +122,11 @@ class GradientClipByValue(GradientClipBase):
 
 
 class GradientClipByNorm(GradientClipBase):
-    """Scale down each gradient whose L2 norm is above `clip_norm`."""
+    """grad · clip_norm / max(‖grad‖, clip_norm), for each gradient alone.
+
+    Args:
+        need_clip: a function that says whether a parameter takes part. By default all do.
+    """
 
     def __init__(self, clip_norm: float, need_clip: Filter = None) -> None:
         super().__init__(need_clip)
@@ -136,7 +140,12 @@ class GradientClipByNorm(GradientClipBase):
 
 
 class GradientClipByGlobalNorm(GradientClipBase):
-    """Scale down all gradients alike when their joint L2 norm is above `clip_norm`."""
+    """grad · clip_norm / max(norm, clip_norm), where norm is the L2 norm of all gradients together.
+
+    Args:
+        group_name: clips of one name share one norm.
+        need_clip: a function that says whether a parameter takes part. By default all do.
+    """
 
     def __init__(
         self, clip_norm: float, group_name: str = "default_group", need_clip: Filter = None

@@ -85,7 +85,13 @@ def noam_decay(d_model: Number, warmup_steps: Number, learning_rate: Number = 1.
 def exponential_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
-    """rate * decay_rate ** (step / decay_steps); `staircase` rounds that quotient down."""
+    """rate * decay_rate ** (step / decay_steps); `staircase` rounds that quotient down.
+
+    Args:
+        learning_rate: the rate at the start.
+        decay_steps: the steps over which the rate falls by `decay_rate`.
+        staircase: round step / decay_steps down.
+    """
     return formulas.exponential(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
@@ -93,7 +99,13 @@ def exponential_decay(
 def natural_exp_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
-    """rate * exp(-decay_rate * step / decay_steps); `staircase` rounds that quotient down."""
+    """rate * exp(-decay_rate * step / decay_steps); `staircase` rounds that quotient down.
+
+    Args:
+        learning_rate: the rate at the start.
+        decay_steps: the steps over which the rate falls by `decay_rate`.
+        staircase: round step / decay_steps down.
+    """
     return formulas.natural_exp(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
@@ -101,7 +113,13 @@ def natural_exp_decay(
 def inverse_time_decay(
     learning_rate: Number, decay_steps: Number, decay_rate: Number, staircase: bool = False
 ) -> Variable:
-    """rate / (1 + decay_rate * step / decay_steps); `staircase` rounds that quotient down."""
+    """rate / (1 + decay_rate * step / decay_steps); `staircase` rounds that quotient down.
+
+    Args:
+        learning_rate: the rate at the start.
+        decay_steps: the steps over which the rate falls by `decay_rate`.
+        staircase: round step / decay_steps down.
+    """
     return formulas.inverse_time(learning_rate, decay_rate, _periods(decay_steps, staircase))
 
 
@@ -113,9 +131,12 @@ def polynomial_decay(
     power: float = 1.0,
     cycle: bool = False,
 ) -> Variable:
-    """From the rate to its end along (1 - step / decay_steps) ** power.
+    """end + (learning_rate - end) · (1 - step / decay_steps) ** power, and then the end.
 
-    Afterwards it stays there, or with `cycle` takes the next multiple of `decay_steps` as its span.
+    Args:
+        learning_rate: the rate at the start.
+        end_learning_rate: the end.
+        cycle: past `decay_steps`, take its next multiple in its place.
     """
     step = _decay_step_counter()
     return formulas.polynomial(learning_rate, step, decay_steps, end_learning_rate, power, cycle)
@@ -123,7 +144,12 @@ def polynomial_decay(
 
 @_schedule(functools.partial(decays.PiecewiseDecay, begin=0))
 def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Variable:
-    """`values[i]` while the step is below `boundaries[i]`, and then the last value."""
+    """`values[i]` while the step is below `boundaries[i]`, and then the last value.
+
+    Args:
+        boundaries: steps, in order.
+        values: one more rate than there are boundaries.
+    """
     if len(values) != len(boundaries) + 1:
         raise ArgumentError(
             f"piecewise_decay has {len(boundaries)} boundaries, but {len(values)} values",
@@ -134,7 +160,11 @@ def piecewise_decay(boundaries: Sequence[float], values: Sequence[float]) -> Var
 
 @_schedule(decays.CosineDecay)
 def cosine_decay(learning_rate: Number, step_each_epoch: Number, epochs: Number) -> Variable:
-    """rate * (cos(epoch * pi / epochs) + 1) / 2"""
+    """learning_rate · (cos(π · epoch / epochs) + 1) / 2, where an epoch is `step_each_epoch` steps.
+
+    Args:
+        learning_rate: the rate at the start.
+    """
     epoch = _periods(step_each_epoch, True, "step_each_epoch")
     return formulas.cosine(learning_rate, epoch, _positive(epochs, "epochs"))
 
@@ -143,6 +173,10 @@ def cosine_decay(learning_rate: Number, step_each_epoch: Number, epochs: Number)
 def linear_lr_warmup(
     learning_rate: Number, warmup_steps: int, start_lr: float, end_lr: float
 ) -> Variable:
-    """A line from `start_lr` towards `end_lr` for `warmup_steps` steps, then `learning_rate`."""
+    """start_lr + (end_lr - start_lr) · step / warmup_steps, and then `learning_rate`.
+
+    Args:
+        learning_rate: a number, or what another schedule gives.
+    """
     rising = formulas.warmup(_decay_step_counter(), warmup_steps, start_lr, end_lr)
     return _choose("learning_rate_warmup", [warmup_steps], [rising, as_variable(learning_rate)])

@@ -47,7 +47,17 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def summary(
     net: Layer, input_size: Any = None, dtypes: Any = None, input: Any = None
 ) -> dict[str, int]:
-    """Print the shapes at each layer, and give the counts of parameters."""
+    """Print the shapes at each layer, and give the counts of parameters.
+
+    Args:
+        net: the Layer.
+        input_size: a shape or an InputSpec, or a list of them. An open size is taken as 1.
+        dtypes: the element type of each.
+        input: an example to run instead.
+
+    Returns:
+        A dict of "total_params" and "trainable_params".
+    """
     require_imperative("paddle.summary")
     if input_size is None and input is None:
         raise ArgumentError("summary has no example to run", fix="pass `input_size` or `input`")

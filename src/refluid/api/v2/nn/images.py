@@ -28,7 +28,11 @@ __all__ = [
 
 
 class ChannelShuffle(Stateless):
-    """`functional.channel_shuffle` as a layer."""
+    """Interleave the channels of `groups` groups, as ShuffleNet does.
+
+    Args:
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self, groups: int = REQUIRED, data_format: str = "NCHW", name: str | None = None
@@ -56,7 +60,12 @@ class Flatten(Stateless):
 
 
 class Fold(Stateless):
-    """`functional.fold` as a layer."""
+    """The transpose of `Unfold`: it adds the columns up into images, where their windows lie.
+
+    Args:
+        output_sizes: the images' height and width.
+        kernel_sizes, dilations, paddings, strides: as in `Unfold`.
+    """
 
     def __init__(
         self,
@@ -89,7 +98,11 @@ class Fold(Stateless):
 
 
 class LocalResponseNorm(Stateless):
-    """`functional.local_response_norm` as a layer."""
+    """x / (k + alpha · mean(x²)) ** beta, with the mean over `size` neighbouring channels.
+
+    Args:
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self,
@@ -227,7 +240,12 @@ class PixelShuffle(Stateless):
 
 
 class PixelUnshuffle(Stateless):
-    """`functional.pixel_unshuffle` as a layer."""
+    """[N, C, H · r, W · r] to [N, C · r², H, W]: the inverse of `PixelShuffle`.
+
+    Args:
+        downscale_factor: r.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
 
     def __init__(
         self, downscale_factor: int = REQUIRED, data_format: str = "NCHW", name: str | None = None
@@ -243,7 +261,13 @@ class PixelUnshuffle(Stateless):
 
 
 class Unfold(Stateless):
-    """`functional.unfold` as a layer."""
+    """Each window of [N, C, H, W] as a column of [N, C · window size, windows].
+
+    Args:
+        kernel_sizes, dilations: for both axes, or for each.
+        paddings: the same, or [top, left, bottom, right].
+        strides: for both axes, or for each.
+    """
 
     def __init__(
         self,

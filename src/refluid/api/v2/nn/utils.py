@@ -77,7 +77,12 @@ class _WeightNorm:
 
 
 def weight_norm(layer: AnyLayer, name: str = "weight", dim: int | None = 0) -> AnyLayer:
-    """Learn a parameter as g * v / |v|, with a `g` for each index of `dim`; or one, for None or -1."""
+    """Learn a parameter as g * v / |v|, with a `g` for each index of `dim`; or one, for None or -1.
+
+    Args:
+        layer: it gets the parameters NAME_g and NAME_v.
+        name: the parameter's attribute.
+    """
     weight = _take(layer, name)
     if dim is not None and not -weight.ndim <= dim < weight.ndim:
         raise ArgumentError(f"`dim` is {dim}, but `{name}` has {weight.ndim} dimensions")
@@ -131,7 +136,15 @@ def spectral_norm(
     eps: float = 1e-12,
     dim: int | None = None,
 ) -> AnyLayer:
-    """Divide a parameter by its largest singular value, which each training call estimates better."""
+    """Divide a parameter by its largest singular value, which each training call estimates better.
+
+    Args:
+        layer: it keeps the parameter as NAME_orig.
+        name: the parameter's attribute.
+        n_power_iterations: the iterations in each training call.
+        eps: keeps the divisors from zero.
+        dim: the axis that counts the matrix's rows, by default that of the outputs.
+    """
     if n_power_iterations < 1:
         raise ArgumentError(f"`n_power_iterations` must be positive, not {n_power_iterations}")
     weight = _take(layer, name)

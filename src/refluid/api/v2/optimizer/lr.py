@@ -336,7 +336,21 @@ class CosineAnnealingDecay(LRScheduler):
 
 
 class ReduceOnPlateau(LRScheduler, formulas.Plateau):
-    """Multiplies the rate by `factor` when a measure has not improved for over `patience` epochs."""
+    """Multiplies the rate by `factor` when a measure has not improved for over `patience` epochs.
+
+    Call `step(measure)` after each epoch.
+
+    Args:
+        learning_rate: the rate at the start.
+        mode: whether "min" or "max" is better.
+        factor: below 1.
+        threshold: the least change that counts.
+        threshold_mode: "rel" takes that as a share of the best value, and "abs" as it is.
+        cooldown: how many epochs after a change do not count.
+        min_lr: the lowest rate.
+        epsilon: a smaller change of the rate is not made.
+        verbose: print each new rate.
+    """
 
     def __init__(
         self,

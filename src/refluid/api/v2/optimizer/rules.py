@@ -343,7 +343,17 @@ class RMSProp(Optimizer):
 
 
 class Lamb(Optimizer):
-    """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm."""
+    """Adam's direction plus weight decay, scaled to `rate` times each parameter's own norm.
+
+    Args:
+        learning_rate: a number or a schedule.
+        lamb_weight_decay: the coefficient of the decay.
+        beta1, beta2: the shares that the moving means of the gradient and of its square keep.
+        epsilon: keeps the divisor from zero.
+        parameters: the tensors to train, or dicts of groups of them. A Program needs none.
+        grad_clip: clips the gradients first, as ClipGradByGlobalNorm does.
+        exclude_from_weight_decay_fn: a function that says which parameters do not decay.
+    """
 
     _rule_varies = True
     type = "lamb"

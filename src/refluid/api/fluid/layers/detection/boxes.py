@@ -83,5 +83,21 @@ def yolo_box(
     iou_aware: bool = False,
     iou_aware_factor: float = 0.5,
 ) -> tuple[Variable, ...]:
-    """A YOLOv3 head's boxes [N, M, 4] and scores [N, M, classes]; zeros below `conf_thresh`."""
+    """Decode a YOLOv3 head: centre = cell + sigmoid(t), size = anchor · exp(t).
+
+    Args:
+        x: [N, anchors · (5 + class_num), H, W].
+        img_size: [N, 2], each image's height and width.
+        anchors: a width and a height for each anchor.
+        class_num: the number of classes.
+        conf_thresh: a box whose objectness is lower gives zeros.
+        downsample_ratio: the input's size over the head's.
+        clip_bbox: keep the boxes inside the image.
+        scale_x_y: stretches the centre's sigmoid about a half.
+        iou_aware: x starts with one more channel for each anchor, which predicts the overlap.
+        iou_aware_factor: the exponent of that overlap in the objectness.
+
+    Returns:
+        Boxes [N, anchors · H · W, 4], and scores [N, anchors · H · W, class_num].
+    """
     return tuple(emit_all(yolo.yolo_box, **locals()))

@@ -45,7 +45,24 @@ def prior_box(
     name: str | None = None,
     min_max_aspect_ratios_order: bool = False,
 ) -> tuple[Variable, ...]:
-    """SSD's priors for each cell of `input`, as fractions of `image`, and their variances."""
+    """SSD's priors for each cell of `input`, as fractions of `image`, and their variances.
+
+    Args:
+        input: the feature map, [N, C, H, W].
+        image: the images, [N, 3, height, width].
+        min_sizes: the side of a square prior, in pixels, for each size.
+        max_sizes: each adds a square of the side √(min · max).
+        aspect_ratios: the widths over heights of the other priors.
+        variance: four numbers, which every prior gets.
+        flip: add the reciprocal of each ratio.
+        clip: keep the priors inside the image.
+        steps: the distance between cells, across and down. 0 takes it from the sizes.
+        offset: where in its cell a prior's centre is.
+        min_max_aspect_ratios_order: put both squares first, as Caffe does.
+
+    Returns:
+        The boxes and the variances, each [H, W, priors, 4].
+    """
     if max_sizes is not None and not np.any(np.ravel(max_sizes)[:1] > 0):
         max_sizes = None
     return _on_image(ops.prior_box, **locals())

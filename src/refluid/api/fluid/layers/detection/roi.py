@@ -35,7 +35,15 @@ def roi_pool(
     *,
     rois_num: Variable | None = None,
 ) -> Variable:
-    """The maximum in each bin. Offsets `rois_lod`, or counts `rois_num`, can stand for the LoD."""
+    """The largest value in each bin of each box, as [boxes, C, pooled_height, pooled_width].
+
+    Args:
+        input: feature maps, [N, C, H, W].
+        rois: sequences of boxes (x1, y1, x2, y2) in the image, one sequence for each image.
+        pooled_height, pooled_width: the grid of bins.
+        spatial_scale: the size of the map over that of the image.
+        rois_lod, rois_num: offsets, or counts, that stand for the LoD of `rois`.
+    """
     return _cut(ops.roi_pool, **locals())[0]
 
 
@@ -51,7 +59,16 @@ def roi_align(
     *,
     rois_num: Variable | None = None,
 ) -> Variable:
-    """The mean of bilinear samples in each bin: `sampling_ratio` a side, or one for each pixel."""
+    """The mean of bilinear samples in each bin of each box, as [boxes, C, pooled_height, pooled_width].
+
+    Args:
+        input: feature maps, [N, C, H, W].
+        rois: sequences of boxes (x1, y1, x2, y2) in the image, one sequence for each image.
+        pooled_height, pooled_width: the grid of bins.
+        spatial_scale: the size of the map over that of the image.
+        sampling_ratio: the samples along a bin's side, or -1 for one in each pixel.
+        rois_lod, rois_num: offsets, or counts, that stand for the LoD of `rois`.
+    """
     return _cut(ops.roi_align, **locals())[0]
 
 

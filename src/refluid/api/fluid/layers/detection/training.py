@@ -125,7 +125,21 @@ def yolov3_loss(
     name: str | None = None,
     scale_x_y: float = 1.0,
 ) -> Variable:
-    """One head's loss for each image. `gt_box` holds (x, y, w, h) as fractions, padded with zeros."""
+    """A YOLOv3 head's loss for position, size, objectness and class, as [N].
+
+    Args:
+        x: [N, len(anchor_mask) · (5 + class_num), H, W].
+        gt_box: [N, boxes, 4], as (x, y, w, h) in fractions of the image, padded with zeros.
+        gt_label: [N, boxes].
+        anchors: a width and a height for each anchor.
+        anchor_mask: which of `anchors` are this head's.
+        class_num: the number of classes.
+        ignore_thresh: a prediction that overlaps a true box by more is not taken for background.
+        downsample_ratio: the input's size over the head's.
+        gt_score: [N, boxes], a weight for each true box.
+        use_label_smooth: soften the targets of the classes.
+        scale_x_y: stretches the centre's sigmoid about a half.
+    """
     return emit(yolo.yolov3_loss, **locals())
 
 

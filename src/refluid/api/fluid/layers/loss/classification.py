@@ -86,7 +86,14 @@ def label_smooth(
     dtype: DTypeLike = "float32",
     name: str | None = None,
 ) -> Variable:
-    """Mix a share `epsilon` of a prior, uniform by default, into one-hot labels of any float type."""
+    """(1 - epsilon) · label + epsilon · prior_dist.
+
+    Args:
+        label: one-hot rows of floats, [..., classes].
+        prior_dist: [1, classes], by default 1 / classes.
+        epsilon: from 0 to 1.
+        dtype: has no effect, as on Fluid.
+    """
     if not 0 <= epsilon <= 1:
         raise ArgumentError(f"label_smooth needs `epsilon` from 0 to 1, but it is {epsilon}")
     label = stopped(label) if isinstance(label, Variable) else label  # `emit` refuses the rest.

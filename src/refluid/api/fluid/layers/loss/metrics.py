@@ -18,8 +18,19 @@ def auc(
     topk: int = 1,
     slide_steps: int = 1,
 ) -> tuple[Variable, Variable, list[Variable]]:
-    """The area under the ROC curve over all batches, that over the last `slide_steps`, and the
-    four histograms behind them. The last column of `input` is the chance of a positive."""
+    """The area under the ROC curve, from histograms of the scores that last from run to run.
+
+    Args:
+        input: [N, 2], whose last column is the probability of a positive.
+        label: 0 or 1, int64 of [N, 1].
+        curve: only their defaults have an effect, as on Fluid.
+        num_thresholds: the histograms have one more bin.
+        topk: only their defaults have an effect, as on Fluid.
+        slide_steps: how many batches the second area spans.
+
+    Returns:
+        The area over all batches, that over the latest, and the four histograms.
+    """
     if curve != "ROC" or topk != 1:
         raise UnsupportedError(
             f"auc gives only the ROC area of the last column, not {curve=} with {topk=}",

@@ -24,7 +24,14 @@ def smooth_l1(
     outside_weight: Variable | None = None,
     sigma: float | None = None,
 ) -> Variable:
-    """For each sample, a sum that is quadratic in errors below 1 / sigma², and linear beyond."""
+    """For each sample, Σ outside_weight · f(inside_weight · (x - y)), as [N, 1].
+
+    f(d) is (sigma · d)² / 2 where |d| is below 1 / sigma², and |d| - 1 / (2 · sigma²) elsewhere.
+
+    Args:
+        inside_weight, outside_weight: in the shape of x, by default ones.
+        sigma: by default 1.
+    """
     return emit(ops.smooth_l1_loss, x, y, inside_weight, outside_weight, sigma=sigma)
 
 

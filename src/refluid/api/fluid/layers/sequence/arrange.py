@@ -71,7 +71,13 @@ def sequence_erase(input: Variable, tokens: Sequence[int], name: str | None = No
 def sequence_pad(
     x: Variable, pad_value: Variable, maxlen: int | None = None, name: str | None = None
 ) -> tuple[Variable, Variable]:
-    """A [batch, maxlen, ...] tensor, filled up with one value or one row, and the lengths."""
+    """Sequences as one tensor of [batch, maxlen, ...], and their lengths.
+
+    Args:
+        x: sequences.
+        pad_value: a tensor of one value, or of one row.
+        maxlen: by default the longest length.
+    """
     batch, lengths = emit_all(padding.sequence_pad, x, pad_value, padded_length=maxlen, name=name)
     return batch, stopped(lengths)
 

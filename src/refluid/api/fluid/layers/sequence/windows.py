@@ -41,7 +41,11 @@ def sequence_last_step(input: Variable) -> Variable:
 
 
 def sequence_softmax(input: Variable, use_cudnn: bool = False, name: str | None = None) -> Variable:
-    """Softmax within each innermost sequence, of rows that hold one score each."""
+    """Softmax within each innermost sequence, of rows that hold one score each.
+
+    Args:
+        use_cudnn: changes no result.
+    """
     return emit(pooling.sequence_softmax, input, name=name)
 
 

@@ -148,7 +148,12 @@ def maxout(x: Variable, groups: int, axis: int = 1, name: str | None = None) -> 
 def prelu(
     x: Variable, weight: Variable, data_format: str = "NCHW", name: str | None = None
 ) -> Variable:
-    """A leaky ReLU whose slope is `weight`: one for all, or one for each channel."""
+    """x where it is positive, and weight · x elsewhere.
+
+    Args:
+        weight: [1], or [C] for a slope of each channel.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     mode = "all" if weight.shape[0] == 1 else "channel"
     layout = "NHWC" if is_last(data_format) else "NCHW"
     return emit(features.prelu, x, weight, mode=mode, data_format=layout, name=name)

@@ -77,7 +77,13 @@ def layer_norm(
     epsilon: float = 1e-05,
     name: str | None = None,
 ) -> Variable:
-    """Normalize over the last axes, whose sizes are `normalized_shape`."""
+    """(x - mean) / √(variance + epsilon) · weight + bias, over the last axes.
+
+    Args:
+        normalized_shape: the sizes of those axes.
+        weight, bias: vectors with as many elements as those axes hold.
+        epsilon: added to the variance.
+    """
     sizes = list(normalized_shape) if isinstance(normalized_shape, Sequence) else [normalized_shape]
     axis = x.ndim - len(sizes)
     if axis < 0 or any(a not in (b, None) for a, b in zip(x.spec.shape[axis:], sizes, strict=True)):
@@ -101,7 +107,16 @@ def instance_norm(
     data_format: str = "NCHW",
     name: str | None = None,
 ) -> Variable:
-    """Normalize each channel of each sample. Paddle keeps no running statistics for this."""
+    """(x - mean) / √(variance + eps) · weight + bias, for each channel of each sample.
+
+    Args:
+        x: [N, C, ...].
+        running_mean, running_var: have no effect: Paddle keeps no moving averages for this.
+        weight, bias: the scale and the shift, [C].
+        momentum: have no effect: Paddle keeps no moving averages for this.
+        eps: added to the variance.
+        data_format: whether the channels come first, as in "NCHW", or last, as in "NHWC".
+    """
     if not use_input_stats or is_last(norm_layout(data_format)):
         raise ArgumentError(
             "instance_norm always uses the input's own statistics, with the channels first",
