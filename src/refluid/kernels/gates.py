@@ -17,6 +17,7 @@ from torch import Tensor
 
 from refluid.kernels.constants import forms_of
 from refluid.kernels.image.axes import Axis, is_pointwise
+from refluid.kernels.pointwise.formula import Formula
 from refluid.kernels.pointwise.layout import layout_of
 from refluid.settings import is_plain
 from refluid.values import LoD, Ragged, SelectedRows
@@ -216,7 +217,7 @@ def batch_norm(
     momentum: float,
     epsilon: float,
     relu: bool,
-    activation: object = None,
+    activation: Formula | None = None,
 ) -> bool:
     return (
         _pays(x.numel() >= _LEAST_NORMALIZED)
@@ -234,7 +235,7 @@ def batch_norm(
 _LEAST_SAVED = 1 << 19  # Values that the links would otherwise write and read again.
 
 
-def pointwise(operands: Sequence[Tensor], links: int, formula: object) -> bool:
+def pointwise(operands: Sequence[Tensor], links: int, formula: Formula) -> bool:
     saved = (links - 1) * max(map(Tensor.numel, operands))
     return _pays(saved >= _LEAST_SAVED) and takes(*operands) and layout_of(operands) is not None
 
