@@ -74,6 +74,13 @@ def _clip(low: float, high: float, run: Run, name: str, value: Tensor) -> Tensor
     return value
 
 
+def _assigns(op: Operator, name: str) -> bool:
+    """Whether `op` gives `name` a new value, and does not work on it in place, as `increment` does."""
+    # Fusion may have joined an assignment to what computes the new value from the old.
+    ends_in_assign = "chain" in op.attrs and op.attrs["chain"].links[-1].definition.type == "assign"
+    return ends_in_assign or name not in reads(op)
+
+
 class Tape:
     """Marks the backward operators of a planned program, and says how to treat each value."""
 
@@ -100,8 +107,7 @@ class Tape:
     def treatments_of(self, op: Operator, name: str) -> list[Treatment]:
         """How to treat what `op` writes to `name`."""
         found = self.treatments.get(name, [])
-        # An operator that works in place, as `increment` does, gives no value of its own.
-        if found[:1] == [_watch] and is_persistable(op.block, name) and name not in reads(op):
+        if found[:1] == [_watch] and is_persistable(op.block, name) and _assigns(op, name):
             return [_watch, _watch_again, *found[1:]]
         return found
 

@@ -17,7 +17,7 @@ from refluid.values import Scope
 
 # What optimizers, clipping and logging are built from, beside updates and pointwise operators.
 _TAKE_ANY_VALUES = frozenset(
-    {"conditional_block", "select_input", "print", "where", "sum", "mean"}
+    {"conditional_block", "select_input", "print", "fused_pointwise", "where", "sum", "mean"}
     | {"reduce_sum", "reduce_mean", "reduce_max", "reduce_min", "reduce_any", "reduce_all"}
     | {
         "squared_l2_norm",
