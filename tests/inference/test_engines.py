@@ -144,7 +144,7 @@ def test_a_fault_in_a_pass_or_a_lowering_is_not_hidden(save, monkeypatch):
     with pytest.raises(AttributeError):
         lowered_by(lambda x: x.misspelled)
     monkeypatch.setitem(PASSES, "fc_fuse_pass", lambda model: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ValueError, match="own pass `fc_fuse_pass` failed"):
         predictor_for(folder)
 
 

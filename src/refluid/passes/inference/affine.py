@@ -61,7 +61,8 @@ def _fold(
         outputs = int(linear.type == conv2d_transpose.type)
         if is_last(attrs["data_format"]) or (outputs and attrs["groups"] != 1):
             return None
-    found = _scale_and_shift(affine, known, rank, axis)
+    # In float64: a shift is the difference of two terms, which may nearly cancel.
+    found = _scale_and_shift(affine, {k: v.double() for k, v in known.items()}, rank, axis)
     channels = weight.shape[outputs]
     if found is None or not weight.is_floating_point():
         return None
