@@ -120,7 +120,38 @@ def shifted(width=64, ratio=0.125):
 
 
 # For each pass: programs that it must change, and programs that it must leave.
+def quantized(kind="moving_average_abs_max", frozen=True):
+    """A product of levels that is dequantized; or, unless `frozen`, just the input's levels are."""
+    x, scale = rows(), layers.create_global_var([1], 0.7, "float32", persistable=True)
+    levels, found, y = (x.block.create_var(dtype="float32") for _ in range(3))
+    is_fixed = kind != "abs_max"
+    inputs = {"X": x, **({"InScale": scale} if is_fixed else {})}
+    x.block.append_op(
+        f"fake_quantize_{kind}", inputs, {"Out": levels, "OutScale": found}, {"is_test": True}
+    )
+    inputs = {
+        "X": layers.mul(levels, weight(6, 3)) if frozen else levels,
+        "Scale": scale if is_fixed else found,
+    }
+    x.block.append_op("fake_dequantize_max_abs", inputs, {"Out": y}, {"max_range": 127.0})
+    return y
+
+
+def observed(is_read=False):
+    x = layers.tanh(rows())
+    y, scale = (x.block.create_var(dtype="float32") for _ in range(2))
+    x.block.append_op(
+        "moving_average_abs_max_scale", {"X": x}, {"Out": y, "OutScale": scale}, {"is_test": True}
+    )
+    return y + scale if is_read else y * 2
+
+
 CASES = {
+    "delete_observer_pass": ([observed], [lambda: observed(is_read=True)]),
+    "quant_conv2d_dequant_fuse_pass": (
+        [quantized, lambda: quantized(frozen=False)],
+        [lambda: quantized("abs_max")],
+    ),
     "separate_names_pass": (
         [lambda: reshape(layers.fc(rows(), 6), [0, 2, 3], inplace=True) * 2],
         [counted_loop],
