@@ -317,22 +317,22 @@ class DataLoaderV2(DataLoader):
         *,
         prefetch_factor: int = _AHEAD,
     ) -> None:
-        batching = batch_sampler, batch_size, shuffle, drop_last, collate_fn
-        workers = (
+        super().__init__(
+            dataset,
+            feed_list,
+            places,
+            return_list,
+            batch_sampler,
+            batch_size,
+            shuffle,
+            drop_last,
+            collate_fn,
             num_workers,
             use_buffer_reader,
             use_shared_memory,
             timeout,
             worker_init_fn,
             persistent_workers,
-        )
-        super().__init__(
-            dataset,
-            feed_list,
-            places,
-            return_list,
-            *batching,
-            *workers,
             prefetch_factor=prefetch_factor,
         )
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from paddle import fluid, nn
 from paddle.nn import initializer
 
-from refluid.errors import ArgumentError, ShapeError
+from refluid.errors import ArgumentError
 
 
 def drawn(start, *shape):
@@ -141,10 +141,13 @@ def test_rnn_runs_a_users_cell_with_nested_states(imperative):
     assert last["more"][1].shape == [2, 2]
 
 
-def test_a_repeated_cell_needs_a_known_number_of_steps():
+def test_a_repeated_cell_takes_any_number_of_steps(exe):
     x, lengths = fluid.data("x", [2, None, 3]), fluid.data("lengths", [2], "int64")
-    with pytest.raises(ShapeError, match="how many steps"):
-        nn.RNN(nn.GRUCell(3, 2))(x, None, lengths)
+    outputs, last = nn.RNN(nn.GRUCell(3, 2))(x, None, lengths)
+    exe.run(fluid.default_startup_program())
+    feed = {"x": np.ones([2, 4, 3], "float32"), "lengths": np.int64([4, 2])}
+    outputs, last = exe.run(feed=feed, fetch_list=[outputs, last])
+    assert_allclose(last, [outputs[0, 3], outputs[1, 1]], atol=1e-6)
 
 
 def test_sync_batch_norm_over_two_workers_is_batch_norm_of_the_joined_batch():

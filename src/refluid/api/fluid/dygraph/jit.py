@@ -44,5 +44,5 @@ class StaticModelRunner(TranslatedLayer):
         folder = as_path(model_dir, "model_dir")
         graph = folder / model_filename if model_filename else folder
         model = read_model(graph, folder / params_filename if params_filename else None)
-        super().__init__({"forward": model}, {})
+        super().__init__(model)
         self.training = True
