@@ -2,6 +2,8 @@ import importlib
 import inspect
 import os
 import pickle
+import subprocess
+import sys
 
 import paddle
 import pytest
@@ -103,3 +105,11 @@ def test_names_that_libraries_only_import(paddle2_mode):
     assert x.tolist() == [0, 2]
     with _dygraph_guard(None), pytest.raises(ProgramError, match="len works only in imperative"):
         dygraph_only(len)([])
+
+
+def test_onnx_loads_only_with_the_predictor():
+    code = (
+        "import sys; from refluid import fluid;"
+        "assert 'onnx' not in sys.modules; fluid.core.AnalysisConfig"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, timeout=120)

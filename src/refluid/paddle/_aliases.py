@@ -50,6 +50,7 @@ VIEWS: dict[str, tuple[str, ...]] = {
     _SLIM: ("refluid.api.v2._quantization",),
     **_files(_SLIM, ["imperative"], "refluid.api.v2._quantization"),
     **_files(f"{_SLIM}.imperative", ["ptq", "ptq_config", "ptq_quantizer", "qat"]),
+    f"{_FLUID}.core": ("refluid.inference",),
     f"{_FLUID}.data": (f"{_FLUID}.input",),
     f"{_FLUID}.data_feed_desc": (f"{_FLUID}.dataset",),
     f"{_FLUID}.dygraph.layer_object_helper": ("refluid.build.layer_helper",),

@@ -1,7 +1,7 @@
 """`paddle.fluid.core`."""
 
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 
@@ -14,19 +14,6 @@ from refluid.api.common.devices import (
 from refluid.api.fluid.ir_graph import Graph
 from refluid.eager import Tensor as VarBase
 from refluid.errors import EnforceNotMet, EOFException
-from refluid.inference import (
-    AnalysisConfig,
-    AnalysisPredictor,
-    NativeConfig,
-    PaddleBuf,
-    PaddleDType,
-    PaddlePassBuilder,
-    PaddlePlace,
-    PaddlePredictor,
-    PaddleTensor,
-    ZeroCopyTensor,
-    create_paddle_predictor,
-)
 from refluid.ir import GRAD_SUFFIX, OPERATORS, OpRole, VarType
 from refluid.ops.support import torch_dtype
 from refluid.runtime import BuildStrategy, ExecutionStrategy
@@ -41,6 +28,22 @@ from refluid.values import (
     cuda_device_count,
     is_compiled_with_cuda,
 )
+
+if TYPE_CHECKING:  # These load on first use, since ONNX is slow to import.
+    from refluid.inference import (
+        AnalysisConfig,
+        AnalysisPredictor,
+        NativeConfig,
+        PaddleBuf,
+        PaddleDType,
+        PaddlePassBuilder,
+        PaddlePlace,
+        PaddlePredictor,
+        PaddleTensor,
+        ZeroCopyTensor,
+        create_paddle_predictor,
+    )
+
 
 __all__ = [
     "AnalysisConfig",

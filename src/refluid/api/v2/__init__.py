@@ -1,5 +1,7 @@
 """Paddle 2.0 to 2.5: all of `paddle` but `paddle.fluid`."""
 
+import typing as _typing
+
 from refluid.api.common import version
 from refluid.api.common.checks import check_shape
 from refluid.api.common.devices import (
@@ -19,13 +21,11 @@ from refluid.api.v2 import (
     framework,
     hapi,
     incubate,
-    inference,
     io,
     jit,
     linalg,
     metric,
     nn,
-    onnx,
     optimizer,
     reader,
     regularizer,
@@ -56,3 +56,6 @@ from refluid.eager.autograd import is_grad_enabled
 from refluid.eager.files import load, save
 from refluid.ir import in_dygraph_mode as in_dynamic_mode
 from refluid.runtime.flags import get_flags, set_flags
+
+if _typing.TYPE_CHECKING:  # These load on first use, since ONNX is slow to import.
+    from refluid.api.v2 import inference, onnx
