@@ -92,7 +92,7 @@ layer("channel", "PRelu", IMAGE, args=("channel", 4))
 layer("element", "PRelu", IMAGE, args=("element",), input_shape=[2, 4, 5, 5])
 layer("plain", "BilinearTensorProduct", r(2, 3), r(2, 4), args=(3, 4, 2), act="sigmoid")
 layer("plain", "GRUUnit", r(2, 9), r(2, 3), args=(9,))
-layer("relu", "GRUUnit", r(2, 9), r(2, 3), args=(9,), activation="relu", origin_mode=True)
+layer("relu", "GRUUnit", r(2, 9), r(2, 3), args=(9,), activation="relu")
 for way in ("mean", "sum", "none"):
     layer(way, "MSELoss", r(2, 3), fixed(2, 3), reduction=way)
     layer(way, "L1Loss", r(2, 3), fixed(2, 3), reduction=way)

@@ -107,7 +107,7 @@ def _from_stars(tree: ast.Module) -> dict[str, str]:
     stars = [full for node in tree.body for full, bound, _ in _imports(node) if bound == "*"]
     if not stars or not all(star.partition(".")[0] == "paddle" for star in stars):
         return {}
-    bound, read = set(_ALWAYS_BOUND), set()
+    bound, read = set(_ALWAYS_BOUND), set[str]()
     for node in ast.walk(tree):
         bound.update(name for _, name, _ in _imports(node))
         bound.update(getattr(node, field, None) or "" for field in ("name", "arg", "rest"))

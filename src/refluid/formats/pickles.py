@@ -260,7 +260,7 @@ def _resolved(value: Any, done: dict[int, _Resolved], limit: int, level: int = 0
         items = held.values() if isinstance(held, dict) else held
         parts = [_resolved(item, done, limit, level + 1) for item in items]
         values = (part.value for part in parts)
-        made = type(held)(zip(held, values, strict=True) if isinstance(held, dict) else values)
+        made: Any = type(held)(zip(held, values, strict=True) if isinstance(held, dict) else values)
         found = _Resolved(
             made if held is value else type(value)(**made),
             _POINTER_BYTES + sum(part.size for part in parts),

@@ -112,7 +112,7 @@ class _Reader:
 
 def read_tensors(file: BinaryIO, what: str, most: int | None = None) -> list[Stored]:
     """From where the file stands to its end, or only the first `most`."""
-    reader, tensors = _Reader(file), []
+    reader, tensors = _Reader(file), list[Stored]()
     try:
         while reader.left and len(tensors) != most:
             at_most(len(tensors) + 1, limits.TENSORS, "tensors or more")

@@ -69,7 +69,7 @@ class _Group:
             parts = [self.slots[0].table.take(ids, 0)]
         else:
             parts = [s.table.take(x.ravel(), 0) for s, x in zip(self.slots, given, strict=True)]
-        rows = np.concatenate([*parts, self.zeros])
+        rows: Array = np.concatenate([*parts, self.zeros])
         if self.kind.padding_id != -1:
             rows[:-1][ids == self.kind.padding_id] = 0
         return rows

@@ -103,6 +103,7 @@ def _no_graph(path: Path) -> FileError:
             details=[f"it holds {listing(sorted(os.listdir(path))) or 'nothing'}"],
             fix=f"pass the folder {inner[0]}" if inner else _EXPORT if has_weights else None,
         )
+    fix: str | None
     if graphs := graph_files(path.with_suffix("")) if path.is_file() else []:
         fix = f"pass {graphs[0]} as the graph"
     else:

@@ -81,6 +81,5 @@ def observe(
             )
         elif op.sub_blocks:
             values.update(passed_by_name(op))
-    return Observed(
-        *map(frozenset, (values, stopped, gradients)), _misdeclared(program, ranks or {})
-    )
+    misdeclared = _misdeclared(program, ranks or {})
+    return Observed(frozenset(values), frozenset(stopped), frozenset(gradients), misdeclared)

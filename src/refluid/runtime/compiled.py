@@ -151,7 +151,7 @@ class ParallelExecutor:
                 build_strategy or BuildStrategy(), num_trainers=num_trainers
             )
         self._place = CUDAPlace(0) if use_cuda else CPUPlace()
-        self._scope = share_vars_from._scope if share_vars_from else scope or global_scope()
+        self._scope: Scope = share_vars_from._scope if share_vars_from else scope or global_scope()
         self._compiled = CompiledProgram(main_program or default_main_program())
         self._compiled.with_data_parallel(loss_name, build_strategy, exec_strategy)
 

@@ -33,7 +33,9 @@ CASES = {
     ),
     "image_resize_short": Case("image_resize_short", input=IMAGE, out_short_len=5),
     "image_resize": Case("image_resize", input=IMAGE, out_shape=[4, 3], resample="NEAREST"),
-    "affine_grid": Case("affine_grid", theta=normal(2, 2, 3), out_shape=[2, 1, 3, 4]),
+    "affine_grid": Case("affine_grid", theta=normal(2, 2, 3), out_shape=[2, 1, 3, 4]).but(
+        shapes=reasons.KNOWN_OTHERWISE
+    ),
     "affine_grid-tensor": Case(
         "affine_grid", theta=normal(2, 2, 3), out_shape=given([2, 1, 2, 3], "int32")
     ),

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from refluid.build import math, tensor
 from refluid.build.parameters import AttrLike, as_attr, bias, weight
-from refluid.errors import warn
+from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Variable, unique_name
 
 Squash: TypeAlias = Callable[[Variable], Variable] | None
@@ -86,7 +86,7 @@ class BasicLSTMUnit(_Unit):
     """c' = c * sigmoid(f + forget_bias) + sigmoid(i) * tanh(j), and h' = tanh(c') * sigmoid(o),
     where i, j, f, o = [x, h] @ W + b.
 
-    As on Fluid, whose trained weights depend on it, the two activations given do not change these.
+    Fluid ignored other activations, and its trained weights depend on that, so they are refused.
     """
 
     def __init__(
@@ -103,18 +103,19 @@ class BasicLSTMUnit(_Unit):
         super().__init__(name_scope, hidden_size, param_attr, bias_attr, dtype=dtype)
         self._forget_bias = forget_bias
         if gate_activation not in (None, self._gate) or activation not in (None, self._activation):
-            warn(
-                "as on Fluid, an LSTM unit uses sigmoid and tanh whatever activations it is given; "
-                "for others, write a subclass of fluid.layers.RNNCell"
+            raise ArgumentError(
+                "an LSTM unit takes only sigmoid and tanh: Fluid ignored other activations",
+                fix="drop them, which keeps Fluid's numbers",
             )
 
     def forward(
         self, input: Variable, pre_hidden: Variable, pre_cell: Variable
     ) -> tuple[Variable, Variable]:
-        admit, candidate, keep, show = tensor.split(self._project(input, pre_hidden, 4), 4, -1)
-        kept = pre_cell * self._gate(math.scale(keep, bias=self._forget_bias))
-        cell = kept + self._gate(admit) * self._activation(candidate)
-        return self._activation(cell) * self._gate(show), cell
+        gates = self._project(input, pre_hidden, 4)
+        input_gate, candidate, forget_gate, output_gate = tensor.split(gates, 4, -1)
+        kept = pre_cell * self._gate(math.scale(forget_gate, bias=self._forget_bias))
+        cell = kept + self._gate(input_gate) * self._activation(candidate)
+        return self._activation(cell) * self._gate(output_gate), cell
 
     def __call__(
         self, input: Variable, pre_hidden: Variable, pre_cell: Variable

@@ -67,7 +67,8 @@ def join() -> None:
     if not 0 <= rank() < size():
         raise WorkerError(f"PADDLE_TRAINER_ID is {rank()}, but PADDLE_TRAINERS_NUM is {size()}")
     backend, file = "gloo", os.environ.get("REFLUID_MEETING")
-    store, place = (dist.FileStore(file, size()), None) if file else (None, _meeting_place())
+    store = dist.FileStore(file, size()) if file else None  # type: ignore[attr-defined]
+    place = None if file else _meeting_place()
     if torch.cuda.is_available() and dist.is_nccl_available():
         backend = "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(gpu())

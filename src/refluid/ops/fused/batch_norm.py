@@ -30,7 +30,7 @@ def fused_batch_norm(
     activation: Chain | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`activation` is a chain with one input, for which `relu` is the short way."""
-    formula = activation and activation.formula
+    formula = None if activation is None else activation.formula
     if results := table.batch_norm(
         x, scale, bias, mean, variance, z, momentum, epsilon, relu, formula
     ):

@@ -9,7 +9,7 @@ from refluid.api.fluid.layers.sequence import vocabulary
 from refluid.build.initializers import Constant
 from refluid.build.parameters import AttrLike
 from refluid.build.support import Activation, activate, program_seed
-from refluid.errors import ArgumentError, warn
+from refluid.errors import ArgumentError
 from refluid.ir import DTypeLike, Variable, emit, emit_all, lookup
 from refluid.ops.math import elementwise, products
 from refluid.ops.nn import dropout, embedding, tree_convolution
@@ -216,7 +216,10 @@ class GRUUnit(FluidLayer):
     ) -> None:
         super().__init__(dtype)
         if origin_mode:
-            warn("as on Fluid, GRUUnit ignores origin_mode; fluid.layers.gru_unit honours it")
+            raise ArgumentError(
+                "GRUUnit cannot take origin_mode=True, which Fluid ignored there",
+                fix="drop it, which keeps Fluid's numbers; fluid.layers.gru_unit honours it",
+            )
         names, units = ("identity", "sigmoid", "tanh", "relu"), size // 3
         self.activation = _choice(activation, names, "activation")
         self.gate_activation = _choice(gate_activation, names, "gate_activation")
