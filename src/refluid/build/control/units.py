@@ -1,6 +1,7 @@
 """One step of a GRU or of an LSTM, as an object that makes its parameters when first called."""
 
 import copy
+import inspect
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -102,7 +103,8 @@ class BasicLSTMUnit(_Unit):
     ) -> None:
         super().__init__(name_scope, hidden_size, param_attr, bias_attr, dtype=dtype)
         self._forget_bias = forget_bias
-        if gate_activation not in (None, self._gate) or activation not in (None, self._activation):
+        given = (gate_activation, self._gate), (activation, self._activation)
+        if any(asked and inspect.unwrap(asked) is not inspect.unwrap(own) for asked, own in given):
             raise ArgumentError(
                 "an LSTM unit takes only sigmoid and tanh: Fluid ignored other activations",
                 fix="drop them, which keeps Fluid's numbers",

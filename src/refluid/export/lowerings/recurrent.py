@@ -86,10 +86,14 @@ def _lstm_cell(
             peeped = x + state * reshape(bias[width:], 3, -1)[peep] if peepholes else x
             return activate(peeped, gate)
 
-        new, admit, keep, show = several(4, "Split", hidden @ weight + rows + bias[:width], axis=1)
-        cell = activate(new, propose) * gated(admit, cell, 0) + cell * gated(keep, cell, 1)
+        new, input_gate, forget_gate, output_gate = several(
+            4, "Split", hidden @ weight + rows + bias[:width], axis=1
+        )
+        cell = activate(new, propose) * gated(input_gate, cell, 0) + cell * gated(
+            forget_gate, cell, 1
+        )
         cell = _clipped(cell, clip)
-        return gated(show, cell, 2) * activate(cell, squash), cell
+        return gated(output_gate, cell, 2) * activate(cell, squash), cell
 
     return step
 
@@ -167,9 +171,9 @@ def lstmp(
 
 @lowers()
 def lstm_unit(x: Sym, c_prev: Sym, *, forget_bias: float) -> tuple[Sym, Sym]:
-    admit, keep, show, new = several(4, "Split", x, axis=1)
-    cell = op.Sigmoid(keep + forget_bias) * c_prev + op.Sigmoid(admit) * op.Tanh(new)
-    return cell, op.Sigmoid(show) * op.Tanh(cell)
+    input_gate, forget_gate, output_gate, new = several(4, "Split", x, axis=1)
+    cell = op.Sigmoid(forget_gate + forget_bias) * c_prev + op.Sigmoid(input_gate) * op.Tanh(new)
+    return cell, op.Sigmoid(output_gate) * op.Tanh(cell)
 
 
 def _gru_matrices(weight: Sym) -> tuple[Sym, Sym]:
