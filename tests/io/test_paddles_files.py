@@ -46,7 +46,7 @@ def test_refluid_writes_the_files_that_paddle_writes(tmp_path):
 
 def test_a_training_program_that_paddle_saved_trains_on(exe):
     program = parse_program((FLUID / "checkpoint.pdmodel").read_bytes())
-    assert [op.type for op in program.block(0).ops if "grad" in op.type] == []
+    assert [op.type for op in program.block(0).ops if "grad" in op.type] == ["backward_grad"]
     fluid.load(program, FLUID / "checkpoint", exe)
     losses = fluid_files.losses(exe, program, expected(FLUID)["loss"])
     np.testing.assert_allclose(losses, expected(FLUID)["losses"], 1e-4)

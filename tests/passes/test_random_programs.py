@@ -8,6 +8,7 @@ Every kernel's size gate is open. For a long run, give the seeds of each family:
 import contextlib
 import itertools
 import os
+import re
 
 import numpy as np
 import pytest
@@ -293,7 +294,7 @@ def test_the_programs_reach_every_pass(monkeypatch):
         each.NAME for each in (loops, pointwise, separate, slices)
     }
     # Quantized models have cases of their own: there a rounding error can move a value a whole step.
-    left |= {f"predictor's {name}" for name in PASSES if not name.startswith("quant")}
+    left |= {f"predictor's {name}" for name in PASSES if not re.search("quant|observer", name)}
     for seed, family in itertools.product(range(100), FAMILIES):
         left.difference_update(passes_that_change(Trial(family, seed)) if left else ())
     assert not left

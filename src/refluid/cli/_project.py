@@ -151,8 +151,10 @@ class Project:
                     yield Finding(gap, where, file, is_run)
             elif use.kind != Kind.OPERATOR and (is_own or not use.in_function):
                 use = use._replace(name=self._in_full(use.name, file))
-            self._note_sign(use, where, file)
-            yield from (Finding(gap, where, file, is_own or is_run) for gap in gaps_of_use(use))
+            gaps = list(gaps_of_use(use))
+            if not gaps:  # A misspelt name belongs to neither API.
+                self._note_sign(use, where, file)
+            yield from (Finding(gap, where, file, is_own or is_run) for gap in gaps)
 
     def findings(self) -> Iterator[list[Finding]]:
         """Those of each file in turn. A file that cannot be read is itself a finding."""

@@ -15,7 +15,7 @@ from refluid.ops.context import Run
 from refluid.passes import optimize_for_run
 from refluid.runtime.plan import Plan
 from refluid.runtime.steps import Step
-from refluid.runtime.tape import treat
+from refluid.runtime.tape import map_data
 from refluid.settings import is_plain
 from refluid.values import Scope, TensorArray
 
@@ -28,7 +28,7 @@ def _stopping(op: Operator, step: Step) -> Step:
     def stop(run: Run) -> None:
         step(run)
         for name in run.values.keys() & names:
-            run.values[name] = treat(lambda _, __, x: x.detach(), run, name, run.values[name])
+            run.values[name] = map_data(lambda _, __, x: x.detach(), run, name, run.values[name])
 
     return stop if names else step
 
@@ -37,7 +37,7 @@ def _tensor(run: Run, value: Any) -> Any:
     """A result may be a parameter's own memory, which the next update would change."""
     if isinstance(value, TensorArray):
         return [_tensor(run, item) for item in value]
-    return computed(treat(lambda _, __, x: x.clone(), run, "", value))
+    return computed(map_data(lambda _, __, x: x.clone(), run, "", value))
 
 
 class Runner:

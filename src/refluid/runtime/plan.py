@@ -14,7 +14,7 @@ from refluid.ops.nn.layout import keep_packed
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.sources import missing_sources, warn_of_lost_weights
 from refluid.runtime.steps import Step, compile_step, freeing, own, then, unshared_from
-from refluid.runtime.tape import Tape, Treatment, detached, treat
+from refluid.runtime.tape import Tape, Treatment, detached, map_data
 from refluid.runtime.transaction import Risk
 from refluid.values import Scope, TensorArray, moved
 
@@ -142,7 +142,7 @@ class Plan:
             values[name] = TensorArray(scope.read(name) or () if name in self.stores else ())
         values.update(feeds)
         for name in self.fed_state:
-            values[name] = treat(own, run, name, values[name])
+            values[name] = map_data(own, run, name, values[name])
         for name in self.loads:
             values[name] = value = scope.read(name)
             if value is None:
@@ -150,13 +150,13 @@ class Plan:
         if device.type != "cpu":
             values.update({name: moved(values[name], device) for name in self.loads})
         for name in self.updated & values.keys() if on_copies else ():
-            values[name] = treat(own, run, name, values[name])
+            values[name] = map_data(own, run, name, values[name])
         for name in self.filters:
             keep_packed(values[name])
         for name, pending in self.tape.treatments.items():
             if name in values:
                 for treatment in pending:
-                    values[name] = treat(treatment, run, name, values[name])
+                    values[name] = map_data(treatment, run, name, values[name])
         return run
 
     def finish(self, run: "PlanRun") -> None:
@@ -168,7 +168,7 @@ class Plan:
             increment_version([value for value in changed if isinstance(value, torch.Tensor)])
         for name in self.stores:
             if run.values.get(name) is not None:
-                run.scope.write(name, treat(detached, run, name, run.values[name]))
+                run.scope.write(name, map_data(detached, run, name, run.values[name]))
 
 
 class _Modes:
@@ -204,7 +204,7 @@ class PlanRun(Run):
         values.update({name: TensorArray() for name in arrays})
         for name, value in (given or {}).items():
             for treatment in self.plan.tape.treatments.get(name, ()):
-                value = treat(treatment, self, name, value)
+                value = map_data(treatment, self, name, value)
             values[name] = value
         for step in steps:
             step(self)

@@ -15,7 +15,7 @@ from refluid.ops.collective.operators import average_gradients
 from refluid.passes.schedule import updates_in_place
 from refluid.runtime.feeds import Feeds
 from refluid.runtime.plan import PlanRun, Stage
-from refluid.runtime.tape import detached, treat
+from refluid.runtime.tape import detached, map_data
 from refluid.values import LoD, Ragged, Scope, SelectedRows, dense, moved
 
 
@@ -161,7 +161,7 @@ class OwnState:
             others = kept[name].others if name in kept else {}
             for index, run in enumerate(runs[1:]):
                 if run.values.get(name) is not None:
-                    others[index] = treat(detached, run, name, run.values[name])
+                    others[index] = map_data(detached, run, name, run.values[name])
             kept[name] = _Kept(_data(scope.read(name)), others)
 
 

@@ -13,7 +13,7 @@ from refluid.ir.boundary import blame
 from refluid.ops.context import Run
 from refluid.ops.invoke import Bound, bind, diagnose
 from refluid.ops.support import spec_of
-from refluid.runtime.tape import Treatment, detached, treat
+from refluid.runtime.tape import Treatment, detached, map_data
 from refluid.values import dense
 
 Step: TypeAlias = Callable[[Run], None]
@@ -59,7 +59,7 @@ def _noting_effect(call: Bound, op: Operator) -> Bound:
     def noted(run: Run, given: list[Any]) -> Sequence[Any]:
         results = call(run, given)
         flat = [
-            treat(detached, run, "", value)
+            map_data(detached, run, "", value)
             for slot, found in zip(op.definition.results, results, strict=True)
             for value in (found if slot.many else [found])
         ]
@@ -119,7 +119,7 @@ def compile_step(
         for index, item, name, pending in stores:
             value = results[index] if item is None else results[index][item]
             for treatment in pending:
-                value = treat(treatment, run, name, value)
+                value = map_data(treatment, run, name, value)
             values[name] = value
         for name in frees:
             values.pop(name, None)

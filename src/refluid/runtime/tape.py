@@ -16,7 +16,8 @@ from refluid.values import Ragged
 Treatment: TypeAlias = Callable[[Run, str, Tensor], Tensor]
 
 
-def treat(treatment: Treatment, run: Run, name: str, value: Any) -> Any:
+def map_data(treatment: Treatment, run: Run, name: str, value: Any) -> Any:
+    """Apply `treatment` to a tensor, or to the rows of sequences. Any other value stays."""
     if isinstance(value, Tensor):
         return treatment(run, name, value)
     return value.with_data(treatment(run, name, value.data)) if isinstance(value, Ragged) else value
