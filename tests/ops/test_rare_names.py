@@ -159,5 +159,5 @@ def test_a_static_variable_can_be_set_and_detached(exe):
     assert exe.run(fetch_list=[gradient]) == [3]
     with pytest.raises(ShapeError, match=r"\[1\], not \[2\]"):
         w.set_value([3, 4])
-    with pytest.raises(ProgramError, match="needs a value, but .* belongs to a Program"):
+    with pytest.raises(ProgramError, match=r"needs a value, but .* belongs to a Program"):
         w.clear_gradient()
